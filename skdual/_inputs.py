@@ -1,0 +1,160 @@
+"""Reading X, y and parameters as users have them."""
+
+import copy
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from skdual._typing import Array, Matrix, Rows
+
+
+def count_rows(X: Rows) -> int:
+    """Return the number of rows, refusing anything that is not a collection of rows."""
+    shape = getattr(X, "shape", None)
+    if shape:
+        return int(shape[0])
+    if isinstance(X, list | tuple):
+        return len(X)
+    raise TypeError(
+        "X must be a data frame, an array, a sparse matrix or a list of rows; got "
+        f"{type(X).__name__}. Pass the rows themselves, not a library's dataset object."
+    )
+
+
+def as_rows(X: Rows) -> Rows:
+    """Return X in a form whose rows can be selected; frames and arrays pass as is."""
+    if sparse.issparse(X):
+        return X if X.format in ("csr", "csc") else X.tocsr()
+    if hasattr(X, "__array__") and not hasattr(X, "shape"):
+        return np.asarray(X)
+    return X
+
+
+def private_copy(X: Rows) -> Rows:
+    """Return a copy that neither the user nor an in-place transformer can affect."""
+    return list(X) if _is_texts(X) else copy.deepcopy(X)
+
+
+def _is_texts(X: Rows) -> bool:
+    return isinstance(X, list) and bool(X) and isinstance(X[0], str)
+
+
+def take_rows(X: Rows, rows: Array) -> Rows:
+    """Select rows by position."""
+    return _safe_indexing(X, rows)
+
+
+def row_labels(X: Rows) -> pd.Index | None:
+    """Return the pandas index of X, if it has one."""
+    return X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+
+
+def column_labels(X: Rows) -> pd.Index | None:
+    """Return the column labels of a pandas or polars frame."""
+    columns = getattr(X, "columns", None)
+    return (
+        columns
+        if columns is None or isinstance(columns, pd.Index)
+        else pd.Index(columns)
+    )
+
+
+def require_same_columns(expected: pd.Index | None, X: Rows) -> None:
+    """Refuse a frame whose columns differ from those of the training frame."""
+    columns = column_labels(X)
+    if expected is None or columns is None or columns.equals(expected):
+        return
+    missing = expected.difference(columns, sort=False).tolist()
+    unknown = columns.difference(expected, sort=False).tolist()
+    difference = (
+        f"missing {missing[:5]}, unexpected {unknown[:5]}"
+        if missing or unknown
+        else "the same names in another order"
+    )
+    raise ValueError(
+        f"The feature names of X differ from those seen in training: {difference}. "
+        "Select the training columns, in their order."
+    )
+
+
+def as_matrix(X: Rows, dtype: Any = np.float64) -> Matrix:
+    """Return X as a numeric array or CSR array, without copying where possible."""
+    if sparse.issparse(X):
+        return sparse.csr_array(X, dtype=dtype)
+    if isinstance(X, pd.DataFrame | pd.Series):
+        try:
+            return X.to_numpy(dtype=dtype)
+        except (TypeError, ValueError):  # pd.NA has no float value of its own
+            return X.astype(object).where(X.notna(), np.nan).to_numpy(dtype=dtype)
+    return np.asarray(X, dtype=dtype)
+
+
+def as_dense(matrix: Matrix) -> Array:
+    """Return the entries of a dense or sparse matrix as a NumPy array."""
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def read_outcomes(y: Any, n_rows: int) -> Array:
+    """Return a read-only copy of y: 1-D, unless it has several columns."""
+    if y is None:
+        raise ValueError(
+            "This call requires y to be passed, but the target y is None. Pass the "
+            "outcomes that the model was fitted on."
+        )
+    outcomes = np.array(as_dense(y))
+    if outcomes.ndim not in (1, 2) or len(outcomes) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but y has shape {outcomes.shape}: inconsistent "
+            "numbers of samples. Pass one outcome for each row."
+        )
+    invalid = np.isinf(outcomes) if outcomes.dtype.kind == "f" else False
+    invalid = np.nonzero(pd.isna(outcomes) | invalid)[0]
+    if len(invalid):
+        raise ValueError(
+            f"Input y contains NaN or infinity in {len(invalid)} places, first at row "
+            f"{invalid[0]}. Drop those rows from both X and y."
+        )
+    return read_only(outcomes[:, 0] if outcomes.shape[1:] == (1,) else outcomes)
+
+
+def read_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
+    """Return a copy of the sample weights, one for each row."""
+    if sample_weight is None:
+        return None
+    weights = np.array(as_matrix(sample_weight))
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, expected ({n_rows},). Pass one "
+            "weight for each row."
+        )
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError(
+            "Sample weights must be finite and not negative, and must contain at least "
+            "one non-zero number."
+        )
+    return weights
+
+
+def read_only(values: Array) -> Array:
+    """Lock an array that this package owns."""
+    values.flags.writeable = False
+    return values
+
+
+def require_count(name: str, value: Any, minimum: int = 1) -> int:
+    """Return a parameter that must be a whole number of at least ``minimum``."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or int(value) < minimum
+    ):
+        raise ValueError(
+            f"{name} must be a whole number of at least {minimum}; got {value!r}."
+        )
+    return int(value)

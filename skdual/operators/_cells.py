@@ -1,0 +1,152 @@
+"""The backward boosting recursion, run on cells of rows where that is cheaper.
+
+Consecutive trees cut the rows into few distinct cells. Rows of one cell share their
+leaves and their bags, so those trees need only each cell's total weight, and what
+they add to a cell is split among its rows by sample weight. Cells merge again in turn.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skdual._typing import Array, Matrix
+from skdual.operators._base import indicator
+from skdual.operators._stages import Blend, Stage, flatten
+
+_MAX_CELL_SHARE = 0.25
+_MIN_ROWS_TO_MERGE = 256
+_MAX_TABLE_SIZE = 2**26
+
+
+@dataclass(frozen=True)
+class _Tree:
+    leaves: slice
+    step: Array
+    collect: Matrix
+    spread: Matrix
+
+    def run(self, queries: Array, weights: Array) -> None:
+        unexplained = queries[self.leaves] - self.collect @ weights
+        unexplained *= self.step
+        weights += self.spread @ unexplained
+
+
+@dataclass(frozen=True)
+class _Merged:
+    steps: list["Step"]
+    collect: Matrix
+    spread: Matrix
+
+    def run(self, queries: Array, weights: Array) -> None:
+        before = self.collect @ weights
+        totals = before.copy()
+        run_backward(self.steps, queries, totals)
+        totals -= before
+        weights += self.spread @ totals
+
+
+@dataclass(frozen=True)
+class _Branches:
+    branches: list[list["Step"]]
+    rate: float
+
+    def run(self, queries: Array, weights: Array) -> None:
+        start = weights.copy()
+        for steps in self.branches:
+            own = start.copy()
+            run_backward(steps, queries, own)
+            own -= start
+            weights += self.rate * own
+
+
+Step = _Tree | _Merged | _Branches
+
+
+def run_backward(steps: list[Step], queries: Array, weights: Array) -> None:
+    """Add to ``weights`` (rows by queries) what these steps contribute."""
+    for step in reversed(steps):
+        step.run(queries, weights)
+
+
+def plan_steps(
+    stages: Sequence[Stage | Blend], weights: Array | None, first_leaf: int
+) -> list[Step]:
+    """Group the stages, whose leaves are the parameters from ``first_leaf`` on."""
+    steps: list[Step] = []
+    position = 0
+    while position < len(stages):
+        stage = stages[position]
+        run, cells, examples = _longest_run(stages[position:])
+        if len(run) > 1:
+            steps.append(_merge(run, cells, examples, weights, first_leaf))
+        elif isinstance(stage, Stage):
+            leaves = slice(first_leaf, first_leaf + len(stage.step))
+            collect, spread = stage.members().T, stage.voters(weights)
+            steps.append(_Tree(leaves, stage.step[:, None], collect, spread))
+        else:
+            firsts = first_leaf + np.cumsum([0, *map(_count_leaves, stage.branches)])
+            branches = [
+                plan_steps(branch, weights, first)
+                for branch, first in zip(stage.branches, firsts, strict=False)
+            ]
+            steps.append(_Branches(branches, stage.rate))
+        done = stages[position : position + max(len(run), 1)]
+        first_leaf += _count_leaves(done)
+        position += len(done)
+    return steps
+
+
+def _count_leaves(stages: Sequence[Stage | Blend]) -> int:
+    return sum(len(stage.step) for stage in flatten(stages))
+
+
+def _longest_run(stages: Sequence[Stage | Blend]) -> tuple[list[Stage], Array, Array]:
+    """Return the leading trees worth merging, each row's cell, and a row of each cell."""
+    run: list[Stage] = []
+    cells = examples = np.zeros(1, dtype=np.int32)
+    for stage in stages:
+        if isinstance(stage, Blend) or stage.basis is not None:
+            break
+        n_rows = len(stage.leaves)
+        n_codes = len(stage.step) * (1 if stage.bag is None else 2)
+        if n_rows < _MIN_ROWS_TO_MERGE or len(examples) * n_codes > _MAX_TABLE_SIZE:
+            break
+        keys = np.add(cells * n_codes, stage.leaves, dtype=np.intp)
+        if stage.bag is not None:
+            keys += stage.bag * len(stage.step)
+        # Writing every row under its key leaves one row per cell, without sorting.
+        rows = np.arange(n_rows, dtype=np.int32)
+        table = np.empty(len(examples) * n_codes, dtype=np.int32)
+        table[keys] = rows
+        survivors = np.flatnonzero(table.take(keys) == rows)
+        if len(survivors) > _MAX_CELL_SHARE * n_rows:
+            break
+        table[keys[survivors]] = rows[: len(survivors)]
+        cells, examples = table.take(keys), survivors
+        run.append(stage)
+    return run, cells, examples
+
+
+def _merge(
+    run: list[Stage],
+    cells: Array,
+    examples: Array,
+    weights: Array | None,
+    first_leaf: int,
+) -> _Merged:
+    totals = np.bincount(cells, weights).astype(float)
+    shares = (1 if weights is None else weights) / np.where(totals, totals, 1)[cells]
+    on_cells = [
+        replace(
+            stage,
+            leaves=stage.leaves[examples],
+            bag=None if stage.bag is None else stage.bag[examples],
+        )
+        for stage in run
+    ]
+    return _Merged(
+        plan_steps(on_cells, totals, first_leaf),
+        indicator(cells, len(totals)).T,
+        indicator(cells, len(totals), shares),
+    )

@@ -1,0 +1,128 @@
+"""Operators built from other operators."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from skdual._inputs import as_dense
+from skdual._typing import Array, Matrix
+from skdual.operators._base import Operator, indicator, scale_rows
+
+
+class Sum(Operator):
+    """A sum of operators, each with a factor per query."""
+
+    def __init__(self, parts: Sequence[Operator], factors: Sequence[Array]) -> None:
+        self.parts = list(zip(parts, factors, strict=True))
+        self.shape = parts[0].shape
+
+    def take(self, rows: Array) -> "Sum":
+        parts, factors = zip(*self.parts, strict=True)
+        return Sum([part.take(rows) for part in parts], [f[rows] for f in factors])
+
+    def entries(self) -> Matrix:
+        blocks = (scale_rows(part.entries(), factor) for part, factor in self.parts)
+        return sum(blocks, next(blocks))
+
+    def dot(self, Z: Matrix) -> Array:
+        return np.asarray(sum(scale_rows(p.dot(Z), factor) for p, factor in self.parts))
+
+    def rdot(self, G: Array) -> Array:
+        return np.asarray(sum(part.rdot(G * factor) for part, factor in self.parts))
+
+    @property
+    def row_size(self) -> float:
+        sizes = [part.row_size for part, _ in self.parts]
+        return max(min(sum(sizes), self.shape[1]), *sizes)
+
+
+class Placed(Operator):
+    """An operator over some training rows, widened to all. Repeated rows add up."""
+
+    def __init__(self, inner: Operator, columns: Array, n_columns: int) -> None:
+        self.inner = inner
+        self.columns = columns
+        self.shape = (inner.shape[0], n_columns)
+
+    def take(self, rows: Array) -> "Placed":
+        return Placed(self.inner.take(rows), self.columns, self.shape[1])
+
+    def entries(self) -> Matrix:
+        return self._widen(self.inner.entries())
+
+    def rdot(self, G: Array) -> Array:
+        return as_dense(self._widen(self.inner.rdot(G)))
+
+    def _widen(self, block: Matrix) -> Matrix:
+        if sparse.issparse(block):
+            return block @ indicator(self.columns, self.shape[1])
+        wide = np.empty((len(block), self.shape[1]))
+        for out, row in zip(wide, block, strict=True):
+            out[:] = np.bincount(self.columns, row, self.shape[1])
+        return wide
+
+    def dot(self, Z: Matrix) -> Array:
+        return self.inner.dot(Z[self.columns])
+
+    @property
+    def row_size(self) -> float:
+        size = self.inner.row_size
+        return size if size < self.inner.shape[1] / 4 else max(size, self.shape[1])
+
+
+class Stack(Operator):
+    """The queries of several operators, in the order given by ``order``."""
+
+    def __init__(self, parts: Sequence[Operator], order: Array | None = None) -> None:
+        self.parts = parts
+        self.starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+        self.order = order
+        self.shape = (int(self.starts[-1]), parts[0].shape[1])
+
+    def take(self, rows: Array) -> Operator:
+        rows = rows if self.order is None else self.order[rows]
+        owners = np.searchsorted(self.starts, rows, side="right") - 1
+        used = np.unique(owners) if len(rows) else np.array([0])
+        parts = [self.parts[k].take(rows[owners == k] - self.starts[k]) for k in used]
+        if len(parts) == 1:
+            return parts[0]
+        if (np.diff(owners) >= 0).all():
+            return Stack(parts)
+        return Stack(parts, np.argsort(np.argsort(owners, kind="stable")))
+
+    def entries(self) -> Matrix:
+        return self._join([part.entries() for part in self.parts])
+
+    def dot(self, Z: Matrix) -> Array:
+        return as_dense(self._join([part.dot(Z) for part in self.parts]))
+
+    def _join(self, blocks: list[Matrix]) -> Matrix:
+        if all(map(sparse.issparse, blocks)):
+            joined = sparse.vstack(blocks, format="csr")
+        else:
+            joined = np.concatenate([as_dense(block) for block in blocks])
+        return joined if self.order is None else joined[self.order]
+
+    @property
+    def row_size(self) -> float:
+        return max(part.row_size for part in self.parts)
+
+
+class OnResiduals(Operator):
+    """``outer @ (I - fitted)``: a model trained on another model's residuals."""
+
+    def __init__(self, outer: Operator, fitted: Operator) -> None:
+        self.outer = outer
+        self.fitted = fitted
+        self.shape = outer.shape
+
+    def take(self, rows: Array) -> "OnResiduals":
+        return OnResiduals(self.outer.take(rows), self.fitted)
+
+    def entries(self) -> Matrix:
+        block = as_dense(self.outer.entries())
+        return block - self.fitted.rdot(block)
+
+    def dot(self, Z: Matrix) -> Array:
+        return self.outer.dot(as_dense(Z) - self.fitted.dot(Z))

@@ -1,0 +1,265 @@
+"""The map from outcomes to the coefficients of a weighted ridge regression."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, lsmr
+
+from skdual._config import require_room
+from skdual._inputs import as_dense
+from skdual._typing import Array, Matrix
+from skdual.operators._base import scale_rows
+from skdual.operators._factored import ParameterMap
+from skdual.operators._solvers import (
+    EPSILON,
+    MAX_DIRECT_SIZE,
+    MAX_GRAM_CONDITION,
+    Cholesky,
+    Solver,
+    Spectral,
+    cholesky,
+    conjugate_gradients,
+    eigen,
+)
+
+
+class CentredDesign:
+    """A design's slope columns, centred on their weighted means without a copy.
+
+    Column 0 of ``design`` is the intercept: ones, or zeros if there is none.
+    """
+
+    def __init__(self, design: Matrix, weights: Array | None) -> None:
+        self.design = design
+        self.weights = weights
+        self.n_rows, self.n_slopes = design.shape[0], design.shape[1] - 1
+        sums = (np.ones(self.n_rows) if weights is None else weights) @ design
+        self.inverse_total = 1 / sums[0] if sums[0] else 0.0
+        self.mean = sums[1:] * self.inverse_total
+
+    def lift(self, slopes: Array) -> Array:
+        """Add the intercepts under which the design gives centred values."""
+        return np.vstack([-self.mean @ slopes, slopes])
+
+    def lower(self, sums: Array) -> Array:
+        """Turn column sums of the design into those of the centred slopes."""
+        return np.asarray(sums[1:] - np.outer(self.mean, sums[0]))
+
+    def dot(self, slopes: Array) -> Array:
+        return np.asarray(self.design @ self.lift(slopes))
+
+    def tdot(self, Z: Array) -> Array:
+        return self.lower(self.design.T @ Z)
+
+    @property
+    def root(self) -> Array | None:
+        return None if self.weights is None else np.sqrt(self.weights)
+
+    def gram(self) -> Array:
+        """Return the weighted cross-products of the centred columns."""
+        if self.weights is not None and self.weights.min() < 0:
+            raw = as_dense(self.design.T @ scale_rows(self.design, self.weights))
+        else:
+            scaled = scale_rows(self.design, self.root)
+            raw = as_dense(scaled.T @ scaled)
+        gram = self.lower(raw)[:, 1:]
+        # What centring leaves of a constant column is noise, not a direction.
+        constant = np.abs(gram.diagonal()) <= 1e3 * EPSILON * raw.diagonal()[1:]
+        gram[constant] = gram[:, constant] = 0
+        return gram
+
+    def kernel(self) -> Array:
+        """Return the weighted inner products of the centred rows."""
+        slopes = self.design[:, 1:]
+        along_mean = slopes @ self.mean
+        kernel = as_dense(slopes @ slopes.T) - along_mean
+        kernel -= (along_mean - self.mean @ self.mean)[:, None]
+        return np.asarray(scale_rows(scale_rows(kernel, self.root).T, self.root))
+
+    def squares(self) -> Array:
+        """Return each slope column's weighted sum of squares, before centring."""
+        weights = np.ones(self.n_rows) if self.weights is None else np.abs(self.weights)
+        if sparse.issparse(self.design):
+            return np.asarray(weights @ self.design.power(2))[1:]
+        return np.asarray(np.einsum("i,ij,ij->j", weights, self.design, self.design))[
+            1:
+        ]
+
+    def spectrum(self, penalty: float, rank: int | None) -> Spectral:
+        """Decompose the penalised Gram matrix through the SVD of the design."""
+        matrix = scale_rows(as_dense(self.design)[:, 1:] - self.mean, self.root)
+        if self.n_rows > 2 * self.n_slopes:
+            matrix = np.linalg.qr(matrix, mode="r")
+        _, singular, vectors = linalg.svd(matrix, full_matrices=False)
+        if rank is None:
+            rank = int((singular > 1e-13 * singular[0]).sum())
+        rank = min(rank, np.count_nonzero(singular**2))
+        return Spectral(vectors[:rank].T, singular[:rank] ** 2 + penalty)
+
+
+@dataclass(frozen=True)
+class _Woodbury:
+    """Solve over rows, for designs with more columns than rows."""
+
+    centred: CentredDesign
+    penalty: float
+    over_rows: Solver
+
+    def solve(self, V: Array) -> Array:
+        root = self.centred.root
+        dual = self.over_rows.solve(scale_rows(self.centred.dot(V), root))
+        return np.asarray(
+            (V - self.centred.tdot(scale_rows(dual, root))) / self.penalty
+        )
+
+
+@dataclass(frozen=True)
+class _Iterative:
+    """Solve by products with the design alone, for large sparse problems."""
+
+    centred: CentredDesign
+    penalty: float
+
+    def solve(self, V: Array) -> Array:
+        if not self.penalty:
+            return np.column_stack([self._least_norm(column) for column in V.T])
+        return conjugate_gradients(
+            self._product, V, self.centred.squares() + self.penalty
+        )
+
+    def _product(self, V: Array) -> Array:
+        centred = self.centred
+        image = centred.tdot(scale_rows(centred.dot(V), centred.weights))
+        return np.asarray(image + self.penalty * V)
+
+    def _least_norm(self, vector: Array) -> Array:
+        # Without a penalty the system may be singular, where conjugate gradients diverge.
+        centred, root = self.centred, self.centred.root
+        design = LinearOperator(
+            (centred.n_rows, centred.n_slopes),
+            matvec=lambda v: scale_rows(centred.dot(v.reshape(-1, 1)), root),
+            rmatvec=lambda z: centred.tdot(scale_rows(z.reshape(-1, 1), root)),
+            dtype=float,
+        )
+        limits = {"atol": 1e-13, "btol": 1e-13, "maxiter": 10 * min(design.shape)}
+        over_rows = lsmr(design.T, vector, **limits)[0]
+        return np.asarray(lsmr(design, over_rows, **limits)[0])
+
+
+class RidgeMap(ParameterMap):
+    """``A = (D' C D + penalty)^+ D' G``, with the intercept unpenalised.
+
+    Parameters
+    ----------
+    design : array or sparse array
+        D. Column 0 is the intercept: ones, or zeros if there is none.
+    penalty : float
+    curvature, gain : arrays over rows, optional
+        The diagonals C and G. In least squares both are the sample weights.
+    rank : int, optional
+        The number of singular directions to keep.
+    solver : optional
+        The inverse of the centred, penalised Gram matrix, if the model stores it.
+    """
+
+    def __init__(
+        self,
+        design: Matrix,
+        penalty: float,
+        curvature: Array | None = None,
+        gain: Array | None = None,
+        rank: int | None = None,
+        solver: Solver | None = None,
+    ) -> None:
+        self.design = design
+        self.penalty = penalty
+        self.gain = gain
+        self.shape = design.shape[::-1]
+        self.centred = CentredDesign(design, curvature)
+        self._squares: Array | None = None
+        self.solver = solver or self._factor(rank)
+
+    def _factor(self, rank: int | None) -> Solver:
+        centred, penalty = self.centred, self.penalty
+        n_rows, n_slopes = centred.n_rows, centred.n_slopes
+        if n_slopes == 0 or rank == 0:
+            return Spectral(np.empty((n_slopes, 0)), np.empty(0))
+        is_sparse = sparse.issparse(self.design)
+        if is_sparse and min(n_rows, n_slopes) > MAX_DIRECT_SIZE:
+            return _Iterative(centred, penalty)
+        signed = centred.weights is not None and centred.weights.min() < 0
+        if n_slopes <= n_rows or signed:
+            gram = centred.gram()
+            if not is_sparse:
+                self._squares = gram.diagonal().copy()
+            gram.flat[:: n_slopes + 1] += penalty
+            if rank in (None, n_slopes) and (
+                factor := cholesky(gram, MAX_GRAM_CONDITION)
+            ):
+                return factor
+            if signed or (is_sparse and n_rows * n_slopes > MAX_DIRECT_SIZE**2):
+                return eigen(gram)
+        elif penalty:
+            kernel = centred.kernel()
+            condition = np.abs(kernel).sum(axis=0).max() / penalty
+            kernel.flat[:: n_rows + 1] += penalty
+            if condition < MAX_GRAM_CONDITION and (factor := cholesky(kernel, np.inf)):
+                return _Woodbury(centred, penalty, factor)
+        if is_sparse and n_rows * n_slopes > MAX_DIRECT_SIZE**2:
+            return _Iterative(centred, penalty)
+        return centred.spectrum(penalty, rank)
+
+    @property
+    def is_full_rank(self) -> bool:
+        """Whether every direction of the slopes is known to be determined."""
+        if isinstance(self.solver, Spectral):
+            return len(self.solver.values) == self.centred.n_slopes
+        return isinstance(self.solver, Cholesky)
+
+    def column_norms(self) -> Array:
+        """Return the weighted length of each slope column."""
+        return np.sqrt(
+            self.centred.squares() if self._squares is None else self._squares
+        )
+
+    def solve(self, V: Array) -> Array:
+        """Apply ``(D' C D + penalty)^+`` to each column of V."""
+        solution = self.centred.lift(self.solver.solve(self.centred.lower(V)))
+        solution[0] += V[0] * self.centred.inverse_total
+        return solution
+
+    def product(self, V: Array) -> Array:
+        """Apply ``D' C D + penalty`` to each column of V."""
+        image = self.design.T @ scale_rows(self.design @ V, self.centred.weights)
+        image[1:] += self.penalty * V[1:]
+        return np.asarray(image)
+
+    def forward(self, Z: Matrix) -> Array:
+        return self.solve(as_dense(scale_rows(Z, self.gain).T @ self.design).T)
+
+    def backward(self, features: Matrix) -> Array:
+        block = np.ascontiguousarray(self.solve(as_dense(features).T).T @ self.design.T)
+        if self.gain is not None:
+            block *= self.gain
+        return block
+
+    def row_size(self, features: Matrix) -> float:
+        return max(self.shape)  # each query is solved for as a dense vector
+
+    def whitening(self) -> Array:
+        """Return T with ``W = (features @ T) @ (design @ T).T @ G``."""
+        solver: Any = self.solver
+        if isinstance(solver, _Woodbury | _Iterative):
+            require_room(
+                24 * self.shape[0] * self.shape[1],
+                "The embedding of this design",
+                "Use explain, which needs no embedding",
+            )
+            solver = self.centred.spectrum(self.penalty, None)
+        slopes = self.centred.lift(solver.root())
+        if not self.centred.inverse_total:
+            return slopes
+        level = np.eye(self.shape[0], 1) * np.sqrt(self.centred.inverse_total)
+        return np.hstack([level, slopes])

@@ -1,0 +1,152 @@
+"""Weights together with their offset, their rounding and their parts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdual._typing import Array, Matrix
+from skdual.operators._base import Entries, Operator
+from skdual.operators._combine import Placed, Stack, Sum
+from skdual.operators._factored import Factored, MatrixMap
+
+#: Parts are built on request: a forest has hundreds, and few callers want them.
+Parts = Callable[[], dict[str, "Terms"]]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a route says about some queries: ``prediction = weights @ y + offset``.
+
+    Attributes
+    ----------
+    weights : Operator
+    offset : array over queries
+    rounding : array over queries
+        How far floating point alone may move the model from the identity.
+    channels : callable, optional
+        Returns named terms that sum to these.
+    members : callable, optional
+        The same, for ensemble members that differ only by chance.
+    """
+
+    weights: Operator
+    offset: Array
+    rounding: Array
+    channels: Parts | None = None
+    members: Parts | None = None
+
+    @classmethod
+    def of(
+        cls, weights: Matrix, offset: Array | float = 0.0, rounding: Array | float = 0.0
+    ) -> "Terms":
+        """Wrap an operator, or a copy of a dense or sparse array."""
+        if sparse.issparse(weights):
+            weights = sparse.csr_array(weights, dtype=float, copy=True)
+            weights.sum_duplicates()
+        elif not isinstance(weights, Operator):
+            weights = np.array(weights, dtype=float)
+        if len(weights.shape) != 2:
+            raise ValueError(
+                f"Weights must be 2-D, queries by training rows; got shape {weights.shape}."
+            )
+        operator = weights if isinstance(weights, Operator) else Entries(weights)
+        zeros = np.zeros(operator.shape[0])
+        return cls(operator, zeros + offset, zeros + rounding)
+
+    @classmethod
+    def constant(cls, offset: Array, n_rows: int) -> "Terms":
+        """Return terms that are all offset."""
+        return cls.of(sparse.csr_array((len(offset), n_rows)), offset)
+
+    @classmethod
+    def sum(
+        cls, parts: Mapping[str, "Terms"], *, random_members: bool = False
+    ) -> "Terms":
+        """Add up terms, which become the channels."""
+        values = list(parts.values())
+        ones = np.ones(len(values[0].offset))
+        channels = partial(dict, parts)
+        return cls(
+            Sum([part.weights for part in values], [ones] * len(values)),
+            np.sum([part.offset for part in values], axis=0),
+            np.sum([part.rounding for part in values], axis=0),
+            channels,
+            channels if random_members else None,
+        )
+
+    @classmethod
+    def stack(cls, parts: Sequence["Terms"]) -> "Terms":
+        """Put the queries of several terms one after another."""
+        channels = all(part.channels for part in parts)
+        members = all(part.members for part in parts)
+        return cls(
+            Stack([part.weights for part in parts]),
+            np.concatenate([part.offset for part in parts]),
+            np.concatenate([part.rounding for part in parts]),
+            partial(_stack_parts, parts, "channels") if channels else None,
+            partial(_stack_parts, parts, "members") if members else None,
+        )
+
+    def take(self, rows: Array) -> "Terms":
+        """Keep the queries at these positions."""
+        parts = self._on_parts(Terms.take, rows)
+        return Terms(
+            self.weights.take(rows), self.offset[rows], self.rounding[rows], *parts
+        )
+
+    def scaled(self, factor: Array | float) -> "Terms":
+        """Multiply by a number, or by one number per query."""
+        weights = Sum([self.weights], [np.zeros(len(self.offset)) + factor])
+        parts = self._on_parts(Terms.scaled, factor)
+        return Terms(
+            weights, self.offset * factor, self.rounding * np.abs(factor), *parts
+        )
+
+    def placed(self, columns: Array, n_columns: int) -> "Terms":
+        """Widen from the training rows at ``columns`` to all ``n_columns`` rows."""
+        weights = Placed(self.weights, columns, n_columns)
+        parts = self._on_parts(Terms.placed, columns, n_columns)
+        return Terms(weights, self.offset, self.rounding, *parts)
+
+    def around_mean(self, rounding: float) -> "Terms":
+        """Return the terms of a model fitted to y less its mean, with the mean put back.
+
+        Whatever a row's weights lack of summing to one is spread evenly.
+        """
+        n_rows = self.weights.shape[1]
+        shortfall = 1 - self.weights.dot(np.ones((n_rows, 1)))
+        if np.abs(shortfall).max() < 1e-12:  # and sparse weights stay sparse
+            return replace(self, rounding=self.rounding + rounding)
+        mean = Factored(shortfall, MatrixMap(np.full((1, n_rows), 1 / n_rows)))
+        spread = Terms.of(mean, 0.0, rounding * (1 + np.abs(shortfall[:, 0])))
+        return replace(Terms.sum({"model": self, "mean": spread}), channels=None)
+
+    def _on_parts(
+        self, method: Callable[..., "Terms"], *args: Any
+    ) -> list[Parts | None]:
+        return [
+            parts and partial(_apply, parts, method, *args)
+            for parts in (self.channels, self.members)
+        ]
+
+
+def _apply(parts: Parts, method: Callable[..., Terms], *args: Any) -> dict[str, Terms]:
+    return {name: method(part, *args) for name, part in parts().items()}
+
+
+def _stack_parts(stacked: Sequence[Terms], kind: str) -> dict[str, Terms]:
+    splits = [getattr(terms, kind)() for terms in stacked]
+    absent = [
+        Terms.constant(np.zeros_like(t.offset), t.weights.shape[1]) for t in stacked
+    ]
+    names = dict.fromkeys(name for split in splits for name in split)
+    return {
+        name: Terms.stack(
+            [s.get(name, zero) for s, zero in zip(splits, absent, strict=True)]
+        )
+        for name in names
+    }

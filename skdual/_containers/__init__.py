@@ -1,0 +1,1 @@
+"""Labelled results, and the selection of their rows."""

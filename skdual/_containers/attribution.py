@@ -1,0 +1,93 @@
+"""Predictions split among features or episodes."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from skdual._containers.archive import read_archive, write_archive
+from skdual._containers.labels import as_index, describe
+from skdual._containers.record import Record
+from skdual._optional import import_extra
+from skdual._typing import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Attribution(Record):
+    """``prediction = base_values + values.sum(axis=1) + error``, row by row.
+
+    Attributes
+    ----------
+    values : array of rows by features
+    base_values, prediction, error : arrays over rows
+    data : array of rows by features
+        The features' own values; for episodes, their total weights.
+    feature_names : list
+    index : pandas.Index
+    fold : array over rows
+        Which model made each prediction; all 0 for one model.
+    scale : str
+    positive_class : label or None
+        The class whose score is explained.
+    coefficients : array of folds by features, or None
+        NaN where a feature has no single slope. Episodes have none.
+    """
+
+    values: Array
+    base_values: Array
+    prediction: Array
+    error: Array
+    data: Array
+    feature_names: list[Any]
+    index: pd.Index
+    fold: Array
+    scale: str
+    positive_class: Any = None
+    coefficients: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def with_index(self, index: Any) -> "Attribution":
+        """Return the same attribution with these row labels."""
+        return replace(self, index=as_index(index, len(self), "index"))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the values, labelled by row and by feature."""
+        return pd.DataFrame(self.values, self.index, self.feature_names, copy=True)
+
+    def to_shap(self) -> Any:
+        """Return a ``shap.Explanation``, for shap's own plots."""
+        shap = import_extra("shap", "shap")
+        data, display = self.data.copy(), None
+        if data.dtype == object:  # shap colours by number, and prints the original
+            frame, display = pd.DataFrame(data).infer_objects(), data
+            for name in frame.select_dtypes(exclude=["number", "bool"]):
+                frame[name] = pd.factorize(frame[name])[0]
+            data = frame.to_numpy(dtype=float)
+        return shap.Explanation(
+            self.values.copy(),
+            base_values=self.base_values.copy(),
+            data=data,
+            display_data=display,
+            feature_names=[str(name) for name in self.feature_names],
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a NumPy ``.npz`` archive, with no pickles, at exactly this path."""
+        write_archive(path, vars(self))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Attribution":
+        """Read what :meth:`save` wrote."""
+        return cls(**read_archive(path))
+
+    def _facts(self) -> dict[str, str]:
+        leading = self.to_frame().abs().mean().nlargest(3).index
+        return {
+            "rows": f"{len(self):,}, {describe(self.index)}",
+            "features": f"{len(self.feature_names):,}, led by {', '.join(map(str, leading))}",
+            "scale": self.scale,
+            "largest error": f"{pd.Series(self.error).abs().max():.1e}",
+        }

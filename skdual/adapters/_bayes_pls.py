@@ -1,0 +1,76 @@
+"""Linear models that learn their own penalty or their own directions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.linear_model import ARDRegression, BayesianRidge
+
+from skdual._inputs import as_matrix
+from skdual._typing import Array
+from skdual.adapters._features import Features
+from skdual.adapters._hat import closed_form_route, linear_model_parts
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData
+from skdual.adapters._verify import precision, require_row_count
+from skdual.operators import RidgeMap
+from skdual.operators._solvers import Spectral
+
+
+@register_adapter(BayesianRidge)
+def bayesian_ridge(model: BayesianRidge, data: TrainingData) -> Route:
+    """Ridge with the learned penalty ``lambda_ / alpha_``."""
+    features, design = Features.fit(data.X, model.fit_intercept)
+    penalty = float(model.lambda_) / float(model.alpha_)
+    hat = RidgeMap(design, penalty, data.sample_weight, data.sample_weight)
+    return _route("bayesian_ridge", model, data, features, hat)
+
+
+@dataclass(frozen=True)
+class _StoredInverse:
+    inverse: Array
+
+    def solve(self, V: Array) -> Array:
+        return np.asarray(self.inverse @ V)
+
+    def root(self) -> Array:
+        values, vectors = np.linalg.eigh(self.inverse)
+        return Spectral(vectors[:, values > 0], 1 / values[values > 0]).root()
+
+
+@register_adapter(ARDRegression, route="ard")
+def relevance_determination(model: ARDRegression, data: TrainingData) -> Route:
+    """``W = x (alpha_ sigma_) X'`` on the centred columns that were kept."""
+    kept = np.flatnonzero(model.lambda_ < model.threshold_lambda)
+    features, design = Features.fit(data.X, model.fit_intercept, kept)
+    inverse = _StoredInverse(float(model.alpha_) * model.sigma_.astype(float))
+    return _route("ard", model, data, features, RidgeMap(design, 0.0, solver=inverse))
+
+
+def _route(
+    name: str, model: Any, data: TrainingData, features: Features, hat: RidgeMap
+) -> Route:
+    own = features.parameters(*linear_model_parts(model, data))
+    unit = precision(model.coef_) + data.rounding
+    return closed_form_route(name, features, hat, own, data.outcomes, unit, "eigen")
+
+
+@register_adapter(PLSRegression, route="pls")
+def partial_least_squares(model: PLSRegression, data: TrainingData) -> Route:
+    """Least squares on the model's scores, which are held fixed."""
+    X = as_matrix(data.X)
+    require_row_count(len(model.x_scores_), len(X))
+    spread = X.std(axis=0, ddof=1) if model.scale else np.ones(X.shape[1])
+    directions = model.x_rotations_ / np.where(spread, spread, 1)[:, None]
+    features, design = Features.fit(X, True, projection=directions)
+    level, coef = linear_model_parts(model, data)
+    # The model's intercept_ is its prediction at the mean row.
+    slopes = data.pick(model.y_loadings_) * (
+        data.outcomes.std(ddof=1) or 1 if model.scale else 1
+    )
+    unit = precision(coef) * (1 + model.n_components) + data.rounding
+    own = np.r_[level, slopes]
+    return closed_form_route(
+        "pls", features, RidgeMap(design, 0.0), own, data.outcomes, unit, "svd"
+    )

@@ -1,0 +1,104 @@
+"""The description of a boosted model that each library's reader fills in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from skdual._typing import Array, Rows
+
+
+@dataclass
+class Tree:
+    """One tree as its library stores it. Arrays run over its leaves, or all its nodes.
+
+    Attributes
+    ----------
+    values : what each leaf adds to the score; 0 on other nodes
+    totals : the rows, weight or hessian that each leaf held; 0 on other nodes, and NaN
+        where none was recorded
+    rate : the learning rate
+    l2 : the penalty, for the tree or for each leaf
+    output : which score the tree adds to
+    """
+
+    values: Array
+    totals: Array
+    rate: float
+    l2: Any = 0.0
+    output: int = 0
+
+    def holds(self, totals: Array, slack: Any) -> bool:
+        """Say whether these are the totals that its leaves held."""
+        return not (np.abs(totals - self.totals) > slack).any()
+
+
+#: Given a tree's number, a test of a bag, and what each row adds to the leaf totals,
+#: returns the rows that the tree saw, or None for all.
+Bags = Callable[[int, Callable[[Array], bool], Array], Array | None]
+
+
+@dataclass
+class Boosted:
+    """A boosted model.
+
+    Attributes
+    ----------
+    trees : in the order in which they were grown
+    leaves : from rows to their leaf in each tree, as trees by rows
+    outcomes : rows by outputs; class indicators under log loss
+    base : the initial score of each output, or of each row and output
+    base_is_mean : whether that is the weighted mean outcome, and not a constant
+    weights : the row weights; None for ones
+    rows : the rows it was trained on, if some were held out
+    bags : replays row subsampling
+    totals : what :attr:`Tree.totals` counts
+    unit : the relative rounding of its gradients
+    score_unit : the relative rounding of its running scores
+    per_round : the number of consecutive trees that share their gradients
+    hessian_factor : a constant on the log-loss hessian
+    l1, max_step, min_hessian : how leaf values are shrunk, clipped and zeroed
+    rates_known : False if the stored learning rates may be rounded or out of date
+    settings_known : False if the penalties were lost when the model was saved
+    unreplayable : why the bags cannot be replayed, and how to fix that
+    """
+
+    name: str
+    trees: Sequence[Tree]
+    leaves: Callable[[Rows], Any]
+    outcomes: Array
+    base: Array
+    base_is_mean: bool = True
+    classes: Any = None
+    weights: Array | None = None
+    rows: Array | None = None
+    bags: Bags | None = None
+    totals: Literal["rows", "weight", "hessian"] = "weight"
+    unit: float = 0.0
+    score_unit: float = 0.0
+    per_round: int = 1
+    hessian_factor: float = 1.0
+    l1: float = 0.0
+    max_step: float = 0.0
+    min_hessian: float = 0.0
+    rates_known: bool = True
+    settings_known: bool = True
+    unreplayable: tuple[str, str] | None = None
+    #: Added to the message when the data do not match.
+    hint: str = ""
+    fields: dict[str, Any] = field(default_factory=dict)
+
+
+def class_indicators(codes: Array, n_classes: int) -> Array:
+    """Return rows by scores: one column for two classes, else one for each."""
+    return np.asarray(
+        codes[:, None] == (1 if n_classes == 2 else np.arange(n_classes)), dtype=float
+    )
+
+
+def row_mask(rows: Array, n_rows: int) -> Array:
+    """Return which of all rows are among ``rows``."""
+    mask = np.zeros(n_rows, dtype=bool)
+    mask[rows] = True
+    return mask

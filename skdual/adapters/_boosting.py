@@ -1,0 +1,152 @@
+"""From the description of a boosted model to its route."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._boosted import Boosted
+from skdual.adapters._replay import Grown, LeafRule, leaf_rules, replay
+from skdual.adapters._route import Route, TrainingData
+from skdual.adapters._verify import DOUBLE, require_close, require_related
+from skdual.operators import (
+    Blend,
+    Factored,
+    MatrixMap,
+    ParameterMap,
+    Stage,
+    StagewiseMap,
+    Terms,
+)
+from skdual.operators._base import indicator
+
+
+def boosting_route(model: Boosted, data: TrainingData) -> Route:
+    """Return the route of a boosted regressor or classifier."""
+    fields = dict(model.fields)
+    if model.unreplayable is not None:
+        reason, remedy = model.unreplayable
+        data.require_approximate(reason, f"{remedy}. ")
+        model = replace(model, bags=None)
+        fields |= {"exact": False, "advice": f"{remedy}."}
+    if model.classes is None:
+        output, sign = (data.column if model.outcomes.shape[1] > 1 else 0), 1
+    else:
+        position = data.class_position(model.classes)
+        output, sign = (
+            (position, 1) if len(model.classes) > 2 else (0, 2 * position - 1)
+        )
+        fields |= {"scale": "log_odds", "classes": model.classes}
+    grown = list(replay(model, model.leaves(data.X), output))
+    rules = leaf_rules(model, grown)
+    if model.unreplayable is not None:
+        fitted = sum(
+            (each.tree.values[each.leaves] for each in grown), np.zeros(len(data.y))
+        )
+        require_related(fitted, model.outcomes[:, output])
+    leaf_map: ParameterMap
+    if model.classes is None:
+        leaf_map = StagewiseMap(
+            stages_of(model, grown, rules, output), len(data.y), model.weights
+        )
+        constant = leaf_map.constant()
+    else:
+        target = data.class_target(model.classes, signed=True)
+        leaf_map = _contributions(grown, rules, sign * target)
+        constant = sign * np.concatenate(
+            [[model.base[output]], *(rule.shift for rule in rules)]
+        )
+    kept = [number for number, tree in enumerate(model.trees) if tree.output == output]
+    starts = np.cumsum([1, *(len(each.tree.values) for each in grown)])[:-1]
+    gaps = _leaf_rounding(model, grown, rules, output)
+    find_leaves = model.leaves
+
+    def weights(X: Rows) -> Terms:
+        found = np.asarray(find_leaves(X))
+        columns = np.zeros((found.shape[1], len(kept) + 1), dtype=np.int64)
+        columns[:, 1:] = found[kept].T + starts
+        leaves = indicator(columns, leaf_map.shape[0])
+        return Terms(Factored(leaves, leaf_map), leaves @ constant, leaves @ gaps)
+
+    return Route(model.name, weights, **fields)
+
+
+def stages_of(
+    model: Boosted, grown: Sequence[Grown], rules: Sequence[LeafRule], output: int = 0
+) -> list[Stage | Blend]:
+    """Return the stages of a regressor. The first is its initial score, as one leaf."""
+    y, root = model.outcomes[:, output], np.zeros(len(model.outcomes), dtype=np.uint8)
+    base = model.base[output : output + 1] if model.base.ndim == 1 else np.zeros(1)
+    if model.base_is_mean:
+        weights = np.ones(len(y)) if model.weights is None else model.weights
+        weights = weights if model.rows is None else weights * model.rows
+        tolerance = 4 * (model.unit + DOUBLE * np.sqrt(len(y))) * np.abs(y).max()
+        require_close(base, np.average(y, weights=weights), tolerance, "mean outcomes")
+        first = Stage(root, np.array([1 / weights.sum()]), model.rows)
+    else:
+        first = Stage(root, np.zeros(1), shift=base)
+    trees = [
+        Stage(
+            each.leaves, rule.step, each.bag, rule.shift if rule.shift.any() else None
+        )
+        for each, rule in zip(grown, rules, strict=True)
+    ]
+    together = model.per_round // model.outcomes.shape[1]
+    if together == 1:
+        return [first, *trees]
+    rounds = range(0, len(trees), together)
+    return [
+        first,
+        *(Blend([[tree] for tree in trees[k : k + together]]) for k in rounds),
+    ]
+
+
+def _contributions(
+    grown: Sequence[Grown], rules: Sequence[LeafRule], signs: Array
+) -> MatrixMap:
+    """Return each row's part in each leaf's Newton step. Leaf 0 is the prior."""
+    blocks: list[Matrix] = [sparse.csr_array((1, len(signs)))]
+    for each, rule in zip(grown, rules, strict=True):
+        parts = rule.step[each.leaves] * each.gradients * signs
+        blocks.append(indicator(each.leaves, len(rule.step), parts).T.tocsr())
+        blocks[-1].eliminate_zeros()
+    return MatrixMap(sparse.vstack(blocks, format="csr"))
+
+
+def _leaf_rounding(
+    model: Boosted, grown: Sequence[Grown], rules: Sequence[LeafRule], output: int
+) -> Array:
+    """Return each leaf's part in a query's rounding. Leaf 0 holds what all share."""
+    y = model.outcomes[:, output]
+    base = np.abs(model.base[..., output]).max()
+    level = base + (np.abs(y).max() if model.classes is None else 0)
+    running = (model.score_unit + DOUBLE) * (2 + np.sqrt(len(grown)))
+    if model.classes is None:
+        # Later trees correct the rounding of earlier ones, so their gaps do not add up.
+        spread = np.abs(y - model.base[..., output]).max()
+        shared = running * level + (model.unit + DOUBLE * np.sqrt(len(y))) * (
+            2 * level + 8 * spread
+        )
+        gaps: list[Any] = [0 * rule.gap for rule in rules]
+    else:
+        shared = running * (level + 1)
+        gaps = [rule.gap * (model.unreplayable is None) for rule in rules]
+    sizes = [(running + model.unit) * np.abs(each.tree.values) for each in grown]
+    return np.concatenate(
+        [[shared], *(gap + size for gap, size in zip(gaps, sizes, strict=True))]
+    )
+
+
+def sequential_bags(draw: Callable[[], Array], per_round: int) -> Any:
+    """Return a source of bags that draws anew for each round."""
+    current: list[Array] = []
+
+    def bags(number: int, holds: Callable[[Array], bool], mass: Array) -> Array:
+        if number % per_round == 0:
+            current[:] = [draw()]
+        return current[0]
+
+    return bags

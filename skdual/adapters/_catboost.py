@@ -1,0 +1,72 @@
+"""CatBoost."""
+
+from typing import Any
+
+import numpy as np
+
+from skdual._typing import Array, Rows
+from skdual.adapters._boosted import Boosted, Tree
+from skdual.adapters._boosting import boosting_route
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData, refuse_setting
+from skdual.adapters._verify import SINGLE
+
+#: Settings that change how leaves are computed, and the value at which they do not.
+_REQUIRED = {
+    "loss_function": "RMSE",
+    "leaf_estimation_iterations": 1,
+    "langevin": False,
+    "posterior_sampling": False,
+    "model_shrink_rate": 0,
+    "eval_fraction": 0,
+}
+
+
+@register_adapter("catboost.CatBoostRegressor")
+def catboost(model: Any, data: TrainingData) -> Route:
+    """The boosting recursion on all rows, since row sampling affects only the splits.
+
+    The penalty is ``l2_leaf_reg`` times the mean sample weight.
+    """
+    settings = model.get_all_params()
+    why = "its leaves are not plain Newton steps"
+    if settings.get("monotone_constraints"):
+        raise refuse_setting(model, "monotone_constraints", why, "Refit without them")
+    for name, required in _REQUIRED.items():
+        if settings.get(name, required) != required:
+            raise refuse_setting(
+                model, f"{name}={settings[name]!r}", why, f"Use {name}={required!r}"
+            )
+    if model.get_cat_feature_indices() or model.get_text_feature_indices():
+        why = "it encodes them with the outcomes, in a random order"
+        raise refuse_setting(
+            model, "cat_features or text_features", why, "One-hot encode them"
+        )
+    scale, bias = model.get_scale_and_bias()
+    ends = np.cumsum(model.get_tree_leaf_counts())[:-1]
+    l2 = settings["l2_leaf_reg"] * data.weights.mean()
+    trees = [
+        Tree(scale * values, totals, settings["learning_rate"], l2)
+        for values, totals in zip(
+            np.split(model.get_leaf_values(), ends),
+            np.split(model.get_leaf_weights(), ends),
+            strict=True,
+        )
+    ]
+    source = model.copy()  # a refit works in place
+    smallest = np.min_scalar_type(max(len(tree.values) for tree in trees))
+
+    def leaves(X: Rows) -> Array:
+        return np.ascontiguousarray(source.calc_leaf_indexes(X).astype(smallest).T)
+
+    boosted = Boosted(
+        "catboost",
+        trees,
+        leaves,
+        data.pick([data.outcomes])[:, None].astype(np.float32).astype(float),
+        np.array([bias]),
+        base_is_mean=settings["boost_from_average"],
+        weights=data.sample_weight,
+        unit=SINGLE,
+    )
+    return boosting_route(boosted, data)

@@ -1,0 +1,84 @@
+"""From a linear model's input rows to the design that its operator works on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from skdual._inputs import as_dense, as_matrix
+from skdual._typing import Array, Matrix, Rows
+
+
+@dataclass(frozen=True)
+class Features:
+    """Builds ``[intercept, X[:, columns] @ projection - shift]``.
+
+    Shifting dense columns to a mean of zero keeps large means out of the Gram matrix.
+    Sparse columns are not shifted, and stay sparse.
+    """
+
+    n_inputs: int
+    intercept: bool
+    shift: Array
+    columns: Array | None = None
+    projection: Array | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        X: Rows,
+        intercept: bool,
+        columns: Array | None = None,
+        projection: Array | None = None,
+    ) -> tuple["Features", Matrix]:
+        """Return the features of a model trained on X, and its design."""
+        matrix = as_matrix(X)
+        if matrix.ndim != 2:
+            raise ValueError(
+                f"X must be 2-D, rows by features; got shape {matrix.shape}."
+            )
+        chosen = _choose(matrix, columns, projection)
+        means = np.full(chosen.shape[0], 1 / chosen.shape[0]) @ chosen
+        if not np.isfinite(means).all():
+            raise ValueError(
+                "Input X contains NaN or infinity, which this model cannot have been "
+                "fitted on. Pass the rows as it saw them, or the whole pipeline."
+            )
+        shifted = intercept and not sparse.issparse(chosen)
+        features = cls(matrix.shape[1], intercept, means * shifted, columns, projection)
+        return features, features._design(chosen)
+
+    def __call__(self, X: Rows) -> Matrix:
+        return self._design(_choose(as_matrix(X), self.columns, self.projection))
+
+    def _design(self, chosen: Matrix) -> Matrix:
+        level = np.full((chosen.shape[0], 1), float(self.intercept))
+        if sparse.issparse(chosen) and not self.shift.any():
+            return sparse.hstack([sparse.csr_array(level), chosen], format="csr")
+        chosen = as_dense(chosen)
+        order = "F" if chosen.flags.f_contiguous else "C"
+        design = np.empty((len(chosen), chosen.shape[1] + 1), order=order)
+        design[:, :1] = level
+        np.subtract(chosen, self.shift, out=design[:, 1:])
+        return design
+
+    def parameters(self, intercept: float, coef: Array) -> Array:
+        """Return an unprojected model's intercept and slopes in terms of the design."""
+        slopes = np.asarray(
+            coef if self.columns is None else coef[self.columns], dtype=float
+        )
+        return np.asarray(np.r_[intercept + self.shift @ slopes, slopes])
+
+    def coefficients(self, parameters: Array) -> Array:
+        """Invert :meth:`parameters`, for each column: the intercept, then the slopes."""
+        slopes = parameters[1:]
+        full = np.zeros((self.n_inputs + 1, parameters.shape[1]))
+        full[0] = parameters[0] - self.shift @ slopes
+        rows = slice(1, None) if self.columns is None else self.columns + 1
+        full[rows] = slopes if self.projection is None else self.projection @ slopes
+        return full
+
+
+def _choose(matrix: Matrix, columns: Array | None, projection: Array | None) -> Matrix:
+    matrix = matrix if columns is None else matrix[:, columns]
+    return matrix if projection is None else matrix @ projection

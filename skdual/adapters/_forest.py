@@ -1,0 +1,232 @@
+"""Decision trees and forests."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import ensemble, tree
+from sklearn.base import is_classifier
+
+from skdual._inputs import as_matrix
+from skdual._parallel import thread_map
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData, refuse_setting
+from skdual.adapters._sklearn_private import weights_steer_draws
+from skdual.adapters._verify import DOUBLE, require_close
+from skdual.exceptions import ReconstructionError
+from skdual.operators import Factored, MatrixMap, Terms
+from skdual.operators._base import indicator
+
+_ROWS_PER_TASK = 2**16  # small trees are handled together, large ones one by one
+
+
+@register_adapter(
+    tree.DecisionTreeClassifier,
+    tree.DecisionTreeRegressor,
+    tree.ExtraTreeClassifier,
+    tree.ExtraTreeRegressor,
+    route="tree",
+)
+def decision_tree(model: Any, data: TrainingData) -> Route:
+    """Each row's share of the sample weight in the query's leaf."""
+    return _Forest(model, [model], data).route("tree")
+
+
+@register_adapter(
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    route="random_forest",
+)
+def random_forest(model: Any, data: TrainingData) -> Route:
+    """The mean over trees of each row's share of the draws in the query's leaf."""
+    return _Forest(model, model.estimators_, data).route("random_forest")
+
+
+@register_adapter(
+    ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor, route="extra_trees"
+)
+def extra_trees(model: Any, data: TrainingData) -> Route:
+    """As the random forest."""
+    return _Forest(model, model.estimators_, data).route("extra_trees")
+
+
+def tree_input(X: Rows) -> Matrix:
+    """Convert rows once to the form that ``Tree.apply`` takes unchecked."""
+    matrix = as_matrix(X, np.float32)
+    if not sparse.issparse(matrix):
+        return np.ascontiguousarray(matrix)
+    matrix = sparse.csr_matrix(matrix)
+    matrix.indices, matrix.indptr = (
+        matrix.indices.astype(np.int32),
+        matrix.indptr.astype(np.int32),
+    )
+    return matrix
+
+
+class _Forest:
+    """The trees' nodes, numbered in one sequence, and each leaf's shares of the rows."""
+
+    def __init__(self, model: Any, members: Sequence[Any], data: TrainingData) -> None:
+        if model.criterion == "absolute_error":
+            raise refuse_setting(
+                model,
+                "criterion='absolute_error'",
+                "its leaves are medians",
+                "Refit with criterion='squared_error'",
+            )
+        self.model, self.data = model, data
+        self.trees = [member.tree_ for member in members]
+        self.starts = np.cumsum([0, *(tree.node_count for tree in self.trees)])
+        self.X = tree_input(data.X)
+        self.classifies = is_classifier(model)
+        if self.classifies:
+            self.codes = data.class_codes(model.classes_)
+            self.position = data.class_position(model.classes_)
+            self.target = data.class_target(model.classes_, signed=False)
+        else:
+            self.target = data.outcomes
+        self.rounding = DOUBLE * (4 + np.sqrt(len(data.y))) * np.abs(self.target).max()
+        self.bagged = getattr(model, "bootstrap", False)
+        draws = model.estimators_samples_ if self.bagged else None
+        tasks = self._tasks(len(data.y))
+        shares = list(thread_map(partial(self._shares, draws), tasks, data.n_jobs))
+        self.map = MatrixMap(sparse.vstack(shares, format="csr"))
+
+    def _tasks(self, n_rows: int) -> list[range]:
+        step, n_trees = max(_ROWS_PER_TASK // n_rows, 1), len(self.trees)
+        return [range(k, min(k + step, n_trees)) for k in range(0, n_trees, step)]
+
+    def _row_weights(self, k: int, draws: list[Array] | None) -> Array:
+        """Return the weight of each row in tree k."""
+        weights = self.data.weights
+        if draws is not None:
+            counts = np.bincount(draws[k], minlength=len(weights))
+            if len(counts) > len(weights):
+                raise ReconstructionError(
+                    f"it drew from more than {len(weights):,} rows"
+                )
+            weights = counts if weights_steer_draws(self.model) else counts * weights
+        if self.classifies and self.model.class_weight is not None:
+            # However the class weights were chosen, the root holds each class's total.
+            root = self.trees[k]
+            stored = root.value[0, 0] * root.weighted_n_node_samples[0]
+            given = np.bincount(self.codes, weights, len(stored))
+            weights = weights * (stored / np.where(given, given, 1))[self.codes]
+        return weights
+
+    def _node_values(self, k: int) -> Array:
+        values = self.trees[k].value
+        if self.classifies:
+            return np.asarray(values[:, 0, self.position])
+        return np.asarray(self.data.pick(values[:, :, 0].T))
+
+    def _shares(self, draws: list[Array] | None, task: range) -> Matrix:
+        """Return the nodes-by-rows shares of some trees, checked against their leaves."""
+        first, per_tree = self.starts[task.start], []
+        for k in task:
+            weights = self._row_weights(k, draws)
+            rows = np.flatnonzero(weights)
+            if draws is not None and self.X.shape[1] <= 64:  # else copying costs more
+                nodes = self.trees[k].apply(_take(self.X, rows))
+            else:
+                nodes = self.trees[k].apply(self.X)[rows]
+            per_tree.append((nodes + (self.starts[k] - first), rows, weights[rows]))
+        nodes, rows, weights = map(np.concatenate, zip(*per_tree, strict=True))
+        totals = np.bincount(nodes, weights, self.starts[task.stop] - first)
+        trees = self.trees[task.start : task.stop]
+        is_leaf = np.concatenate([tree.children_left for tree in trees]) < 0
+        stored = np.concatenate([tree.weighted_n_node_samples for tree in trees])
+        if (
+            np.abs(totals - stored * is_leaf) > 1e-6 * stored + DOUBLE * stored.max()
+        ).any():
+            raise ReconstructionError(
+                "its leaves hold other counts of rows than these data give"
+                + self._nan_hint()
+            )
+        shares = sparse.csr_array(
+            (weights / totals[nodes], (nodes.astype(np.int32), rows.astype(np.int32))),
+            shape=(len(totals), len(self.target)),
+        )
+        values = np.concatenate([self._node_values(k) for k in task]) * is_leaf
+        self._require_leaf_means(values, shares @ self.target)
+        return shares
+
+    def _nan_hint(self) -> str:
+        if sparse.issparse(self.X) or not np.isnan(self.X).any():
+            return ""
+        return (
+            " (before scikit-learn 1.8, trees may also route rows with NaN differently "
+            "after fitting: upgrade and refit, or impute)"
+        )
+
+    def _require_leaf_means(self, stored: Array, rebuilt: Array) -> None:
+        tolerance = self.rounding + 1e-6 * self.target.std() * (
+            self.data.sample_weight is not None
+        )
+        if (
+            self.model.monotonic_cst is not None
+            and np.abs(stored - rebuilt).max() > tolerance
+        ):
+            why = "the constraint clips leaves, which are then not means of y"
+            raise refuse_setting(self.model, "monotonic_cst", why, "Refit without it")
+        require_close(stored, rebuilt, tolerance, "leaf values")
+
+    def _nodes(self, X: Matrix) -> Array:
+        """Return each row's node in each tree, as rows by trees."""
+        nodes = np.empty((len(self.trees), X.shape[0]), dtype=np.intp)
+
+        def fill(task: range) -> None:
+            for k in task:
+                nodes[k] = self.trees[k].apply(X)
+
+        list(thread_map(fill, self._tasks(X.shape[0]), self.data.n_jobs))
+        nodes += self.starts[:-1, None]
+        return nodes.T
+
+    def _weights(self, X: Rows) -> Terms:
+        leaves = indicator(
+            self._nodes(tree_input(X)), self.map.shape[0], 1 / len(self.trees)
+        )
+        whole = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
+        members = partial(_per_tree, leaves, self.map) if len(self.trees) > 1 else None
+        return Terms(whole.weights, whole.offset, whole.rounding, members, members)
+
+    def _out_of_bag(self) -> tuple[Terms, Array]:
+        nodes = self._nodes(self.X)
+        missed = np.ones(nodes.shape, dtype=bool, order="F")
+        for k, drawn in enumerate(self.model.estimators_samples_):
+            missed[drawn, k] = False
+        counts = missed.sum(axis=1, keepdims=True)
+        leaves = indicator(nodes, self.map.shape[0], missed / np.maximum(counts, 1))
+        leaves.eliminate_zeros()
+        own = leaves @ np.concatenate(
+            [self._node_values(k) for k in range(len(self.trees))]
+        )
+        terms = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
+        return terms, np.where(counts[:, 0], own, np.nan)
+
+    def route(self, name: str) -> Route:
+        return Route(
+            name,
+            self._weights,
+            target=self.target,
+            scale="probability" if self.classifies else "response",
+            out_of_bag=self._out_of_bag if self.bagged else None,
+        )
+
+
+def _take(X: Matrix, rows: Array) -> Matrix:
+    return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
+
+
+def _per_tree(leaves: Matrix, shares: MatrixMap) -> dict[str, Terms]:
+    nodes = leaves.indices.reshape(leaves.shape[0], -1).T
+    return {
+        f"tree_{k}": Terms.of(
+            Factored(indicator(own, shares.shape[0], 1 / len(nodes)), shares)
+        )
+        for k, own in enumerate(nodes)
+    }

@@ -1,0 +1,45 @@
+"""Poisson, Gamma and Tweedie regression."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
+
+from skdual.adapters._features import Features
+from skdual.adapters._hat import gradient_size, linear_model_parts, linear_route
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData
+from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter
+from skdual.operators import RidgeMap
+
+
+@register_adapter(PoissonRegressor, GammaRegressor, TweedieRegressor, closed_form=False)
+def glm(model: Any, data: TrainingData) -> Route:
+    """``W = x H^-1 X' diag(s m' / m^power)`` on the link scale, H the observed Hessian.
+
+    Here m is the fitted mean and m' its derivative in the score. The offset is the rest
+    of one Newton step from the fitted scores.
+    """
+    if isinstance(model, TweedieRegressor):
+        power = model.power
+        log_link = model.link == "log" or (model.link == "auto" and power > 0)
+    else:
+        power, log_link = (1 if isinstance(model, PoissonRegressor) else 2), True
+    features, design = Features.fit(data.X, model.fit_intercept)
+    own = features.parameters(*linear_model_parts(model, data))
+    y, score = data.outcomes, design @ own
+    mean = np.exp(score) if log_link else score
+    # The loss falls at gain * (y - mean) per unit of score; bend is d log(gain) / d score.
+    if log_link:
+        gain, slope, bend = data.weights * mean ** (1 - power), mean, 1 - power
+    else:
+        gain, slope, bend = data.weights / mean**power, 1, power and -power / mean
+    curvature = gain * (slope - bend * (y - mean))
+    total = data.weights.sum()
+    hat = RidgeMap(design, model.alpha * total, curvature, gain)
+    constant = hat.solve((design.T @ (curvature * score - gain * mean))[:, None])[:, 0]
+    gradient = design.T @ (gain * (y - mean)) - hat.penalty * np.r_[0, own[1:]]
+    optimal = gradient_size(features, gradient) <= SLACK * model.tol * total
+    fields = accept_solution(model, data, optimal, exhausted=hit_max_iter(model))
+    scale = "log" if log_link else "response"
+    return linear_route("glm", features, hat, constant, scale=scale, **fields)

@@ -1,0 +1,120 @@
+"""Kernel ridge and Gaussian processes."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.utils import check_array
+
+from skdual._inputs import as_dense
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._hat import probes, row_norms
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData, refuse_setting
+from skdual.adapters._verify import (
+    DOUBLE,
+    precision,
+    require_close,
+    require_row_count,
+    require_same_rows,
+)
+from skdual.operators import Factored, InverseMap, Terms
+from skdual.operators._base import scale_rows
+from skdual.operators._solvers import Cholesky, Solver, cholesky, eigen
+
+
+@register_adapter(KernelRidge, route="krr")
+def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
+    """``W = k(x, X) R (R K R + alpha I)^-1 R``, R holding the root sample weights."""
+    require_same_rows(model.X_fit_, data.X)
+    rows, metric = copy.deepcopy(model.X_fit_), model.kernel
+    options = {"gamma": model.gamma, "degree": model.degree, "coef0": model.coef0}
+    options = (model.kernel_params or {}) if callable(metric) else options
+
+    def kernel(X: Matrix) -> Array:
+        if metric == "precomputed":
+            return np.array(as_dense(X), dtype=float)
+        values = pairwise_kernels(X, rows, metric=metric, filter_params=True, **options)
+        return np.asarray(values, dtype=float)
+
+    alphas = np.ravel(model.alpha)
+    alpha = alphas[0] if len(alphas) == 1 else data.pick(alphas)
+    root = None if data.sample_weight is None else np.sqrt(data.sample_weight)
+    system = scale_rows(scale_rows(kernel(rows), root).T, root)
+    system.flat[:: len(system) + 1] += alpha
+    solver: Solver | None = cholesky(system, 1 / DOUBLE)
+    if solver is None:  # kernels such as the sigmoid are not positive definite
+        solver = eigen(system)
+        if len(solver.values) < len(system):
+            raise refuse_setting(
+                model,
+                f"alpha={alpha:g}",
+                "its kernel matrix is singular, so the fit itself is rounding noise",
+                "Refit with a larger alpha, or on scaled features",
+            )
+    inverse = InverseMap(solver, len(system), root)
+    own = data.pick_column(model.dual_coef_)
+    size = np.sqrt(np.abs(system.diagonal())) if isinstance(solver, Cholesky) else 1.0
+    size = size * np.sqrt(max(1, np.abs(system).max() / np.max(size) ** 2))
+    weights = _kernel_weights(inverse, own, data.outcomes, size, precision(rows))
+    return Route(
+        "krr", lambda X: weights(kernel(check_array(X, accept_sparse=("csr", "csc"))))
+    )
+
+
+@register_adapter(GaussianProcessRegressor, route="gaussian_process")
+def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Route:
+    """``W = k(x, X) (K + alpha I)^-1``; ``normalize_y`` spreads ``1 - sum(W)`` evenly."""
+    kernel, rows, y = model.kernel_, copy.deepcopy(model.X_train_), data.outcomes
+    require_row_count(len(rows), len(y))
+    if kernel.requires_vector_input:
+        require_same_rows(rows, data.X)
+    mean, spread = (
+        (y.mean(), y.std() if np.ptp(y) else 1) if model.normalize_y else (0, 1)
+    )
+    stored = data.pick_column(model.y_train_) * spread
+    unit = precision(model.y_train_)
+    require_close(stored, y - mean, 16 * unit * np.abs(y).max(), "outcomes")
+    inverse = InverseMap(Cholesky(model.L_), len(y))
+    own = data.pick_column(model.alpha_) * spread
+    weights = _kernel_weights(inverse, own, y - mean, row_norms(model.L_), unit)
+    centred = model.normalize_y
+
+    def evaluate(X: Rows) -> Terms:
+        X = check_array(X) if kernel.requires_vector_input else np.asarray(X)
+        terms = weights(np.asarray(kernel(X, rows), dtype=float))
+        return terms.around_mean(unit * np.abs(y).max()) if centred else terms
+
+    return Route("gaussian_process", evaluate)
+
+
+def _kernel_weights(
+    inverse: InverseMap, own: Array, target: Array, size: Any, unit: float
+) -> Callable[[Array], Terms]:
+    """Check the dual coefficients, and return a function from kernel rows to terms.
+
+    Rounding changes entry (i, j) of the system by about ``unit * size[i] * size[j]``.
+    """
+    root = inverse.root
+    solved = own if root is None else np.divide(own, root, out=0 * own, where=root > 0)
+    change = size * np.linalg.norm(size * solved) + np.abs(scale_rows(target, root))
+    noise = scale_rows(
+        inverse.solver.solve(unit * change[:, None] * probes(len(own))), root
+    )
+    magnitude = 4 * unit * np.abs(own)
+    require_close(
+        own,
+        inverse.parameters(target),
+        row_norms(noise) + magnitude,
+        "dual coefficients",
+    )
+
+    def weights(kernel: Array) -> Terms:
+        rounding = row_norms(kernel @ noise) + np.abs(kernel) @ magnitude
+        return Terms.of(Factored(kernel, inverse), 0.0, rounding)
+
+    return weights

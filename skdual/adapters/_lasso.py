@@ -1,0 +1,143 @@
+"""Sparse linear models: least squares on the active set, and the shrinkage as offset."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+
+from skdual._inputs import as_matrix
+from skdual._typing import Array
+from skdual.adapters._features import Features
+from skdual.adapters._hat import (
+    closed_form_route,
+    has_zero_mean_residual,
+    linear_model_parts,
+    linear_route,
+)
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData, refuse_setting
+from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter, precision
+from skdual.exceptions import ReconstructionError
+from skdual.operators import RidgeMap
+
+
+@register_adapter(
+    linear_model.ElasticNet,
+    linear_model.ElasticNetCV,
+    linear_model.Lasso,
+    linear_model.LassoCV,
+    route="lasso, elastic_net",
+    closed_form=False,
+)
+def elastic_net(model: Any, data: TrainingData) -> Route:
+    """Ridge on the non-zero columns; the L1 shrinkage is the offset.
+
+    With ``H = X'SX + l2 I`` on those columns, ``W = x H^-1 X'S`` and
+    ``offset = -l1 x H^-1 sign(coef)``.
+    """
+    intercept, coef = linear_model_parts(model, data)
+    ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))
+    strength = (
+        model.alpha_ if hasattr(model, "alpha_") else model.alpha
+    ) * data.weights.sum()
+    l1, l2 = strength * ratio, strength * (1 - ratio)
+    features, hat, own = _active_set(model, data, intercept, coef, l2)
+    fitted, unit = hat.design @ own, precision(coef)
+    optimal = has_zero_mean_residual(hat, data.outcomes, fitted, unit)
+    optimal = optimal and _duality_gap(model, data, fitted, l1, l2) <= SLACK * (
+        model.tol + 8 * unit
+    )
+    fields = accept_solution(
+        model,
+        data,
+        optimal,
+        exhausted=hit_max_iter(model),
+        random=model.selection == "random",
+    )
+    name = "lasso" if ratio == 1 else "elastic_net"
+    return linear_route(name, features, hat, l1_constant(hat, own, l1), **fields)
+
+
+@register_adapter(
+    linear_model.LassoLars,
+    linear_model.LassoLarsCV,
+    linear_model.LassoLarsIC,
+    route="lasso",
+)
+def lasso_lars(model: Any, data: TrainingData) -> Route:
+    """As the lasso, at the penalty where the path ended."""
+    if getattr(model, "jitter", None):
+        raise refuse_setting(
+            model, "jitter", "it adds noise to y", "Refit with jitter=None"
+        )
+    intercept, coef = linear_model_parts(model, data)
+    # The path leaves rounding dust where it has just dropped a column.
+    coef[np.abs(coef) <= 1e-13 * np.abs(coef).max()] = 0
+    if isinstance(model, linear_model.LassoLarsIC):
+        alpha = model.alpha_
+    else:
+        alpha = (data.pick(model.alphas_) if data.n_targets > 1 else model.alphas_)[-1]
+    features, hat, own = _active_set(model, data, intercept, coef, 0.0)
+    constant = l1_constant(hat, own, alpha * len(data.y))
+    unit = precision(coef) * (1 + len(coef)) + data.rounding  # each step adds its error
+    try:
+        return closed_form_route(
+            "lasso", features, hat, own, data.outcomes, unit, "cholesky", constant
+        )
+    except ReconstructionError:  # on degenerate columns the path leaves the solution
+        fields = accept_solution(model, data, optimal=False)
+        fields["advice"] = "LARS lost accuracy on collinear columns; use Lasso."
+        return linear_route("lasso", features, hat, constant, **fields)
+
+
+@register_adapter(
+    linear_model.OrthogonalMatchingPursuit,
+    linear_model.OrthogonalMatchingPursuitCV,
+    route="omp",
+)
+def matching_pursuit(model: Any, data: TrainingData) -> Route:
+    """Least squares on the chosen columns."""
+    intercept, coef = linear_model_parts(model, data)
+    features, hat, own = _active_set(model, data, intercept, coef, 0.0)
+    unit = precision(coef) + data.rounding
+    return closed_form_route("omp", features, hat, own, data.outcomes, unit, "cholesky")
+
+
+def _active_set(
+    model: Any, data: TrainingData, intercept: float, coef: Array, l2: float
+) -> tuple[Features, RidgeMap, Array]:
+    features, design = Features.fit(data.X, model.fit_intercept, np.flatnonzero(coef))
+    hat = RidgeMap(design, l2, data.sample_weight, data.sample_weight)
+    return features, hat, features.parameters(intercept, coef)
+
+
+def l1_constant(hat: RidgeMap, own: Array, l1: float) -> Array:
+    """Return the part of the parameters that an L1 penalty puts outside the outcomes."""
+    column = own[:, None]
+    signs = np.r_[0, np.sign(own[1:])][:, None]
+    constant = -l1 * hat.solve(signs)
+    if not hat.penalty and not hat.is_full_rank:
+        # How duplicate columns split their coefficient is the solver's choice.
+        constant += column - hat.solve(hat.product(column))
+    return np.asarray(constant[:, 0])
+
+
+def _duality_gap(
+    model: Any, data: TrainingData, fitted: Array, l1: float, l2: float
+) -> float:
+    """Return coordinate descent's stopping measure: the gap over the size of y."""
+    weights, y = data.weights, data.outcomes
+    coef = linear_model_parts(model, data)[1].astype(float)
+    residual = y - fitted
+    if model.fit_intercept:
+        y, residual = (v - np.average(v, weights=weights) for v in (y, residual))
+    correlation = (weights * residual) @ as_matrix(data.X) - l2 * coef
+    largest = (correlation if model.positive else np.abs(correlation)).max()
+    shrink = l1 / largest if largest > l1 else 1.0
+    squares = weights @ residual**2 + l2 * coef @ coef
+    gap = (
+        squares * (1 + shrink**2) / 2
+        + l1 * np.abs(coef).sum()
+        - shrink * weights @ (residual * y)
+    )
+    return float(gap / (weights @ y**2 or 1))

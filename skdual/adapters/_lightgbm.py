@@ -1,0 +1,261 @@
+"""LightGBM, read from its model text, which also survives saving and loading."""
+
+import copy
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.utils.class_weight import compute_sample_weight
+
+from skdual._inputs import column_labels, count_rows, require_same_columns
+from skdual._typing import Array, Rows
+from skdual.adapters._boosted import Bags, Boosted, Tree, class_indicators
+from skdual.adapters._boosting import boosting_route
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
+from skdual.adapters._verify import SINGLE
+from skdual.exceptions import ReconstructionError
+
+#: Settings that change how leaves are computed, and the values at which they do not.
+_REQUIRED = {
+    "objective": ("regression", "binary", "multiclass"),
+    "boosting": ("gbdt",),
+    "data_sample_strategy": ("bagging",),
+    "linear_tree": ("0",),
+    "path_smooth": ("0",),
+    "reg_sqrt": ("0",),
+    "sigmoid": ("1",),
+    "bagging_by_query": ("0",),
+}
+_ROWS_PER_GENERATOR = 1024
+
+
+@register_adapter(
+    "lightgbm.Booster", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor"
+)
+def lightgbm(model: Any, data: TrainingData) -> Route:
+    """As gradient boosting, with L2 in each leaf. L1 shrinkage and clipping are offset."""
+    booster = getattr(model, "booster_", model)
+    columns = column_labels(data.X)
+    _require_feature_names(booster, columns)
+    text = ModelText(model, booster)
+    weights, classes = data.sample_weight, None
+    if text.settings["objective"] == "regression":
+        outcomes = data.pick([data.outcomes])[:, None]
+    else:
+        classes = getattr(model, "classes_", np.arange(max(text.n_scores, 2)))
+        outcomes = class_indicators(data.class_codes(classes), len(classes))
+        if text.n_scores == 2:
+            raise refuse_setting(
+                model, "objective='multiclass'", "it has two classes", "Use 'binary'"
+            )
+    if getattr(model, "class_weight", None) is not None:
+        weights = data.weights * compute_sample_weight(model.class_weight, data.y)
+    source, n_rounds = (
+        copy.copy(model) if model is not booster else booster,
+        text.n_rounds,
+    )
+
+    def leaves(X: Rows) -> Array:
+        found = source.predict(X, pred_leaf=True, num_iteration=n_rounds)
+        return text.compact(found, count_rows(X))
+
+    def predict(X: Rows) -> Array:
+        require_same_columns(columns, X)  # LightGBM itself goes by position
+        if classes is None:
+            return np.asarray(model.predict(X), dtype=float)
+        scores = model.predict(X, raw_score=True)
+        return class_score(scores, data.class_position(classes), len(classes))
+
+    boosted = text.describe(leaves, outcomes, weights, classes)
+    boosted.fields = {"predict": predict}
+    return boosting_route(boosted, data)
+
+
+def _require_feature_names(booster: Any, columns: Any) -> None:
+    names = booster.feature_name()
+    if columns is not None and names[0] != "Column_0":
+        given = [re.sub(r"\s", "_", str(name)) for name in columns]
+        if given != names:
+            raise ReconstructionError(
+                "its feature names differ from the columns of X, or their order"
+            )
+
+
+class ModelText:
+    """The settings and trees in a booster's text form."""
+
+    def __init__(self, model: Any, booster: Any) -> None:
+        body, _, settings = booster.model_to_string().partition("\nend of trees")
+        head, *blocks = body.split("\nTree=")
+        self.settings = dict(
+            re.findall(r"^\[(\w+): (.*)\]$", settings, flags=re.MULTILINE)
+        )
+        self.header, *self.records = (
+            dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+            for block in (head, *blocks)
+        )
+        self.n_scores = int(self.header["num_tree_per_iteration"])
+        self.n_rounds = len(self.records) // self.n_scores
+        self._refuse_unsupported(model)
+
+    def _refuse_unsupported(self, model: Any) -> None:
+        settings, why = self.settings, "its leaves are not plain Newton steps"
+        for name, allowed in _REQUIRED.items():
+            if settings.get(name, allowed[0]) not in allowed:
+                raise refuse_setting(
+                    model, f"{name}={settings[name]}", why, f"Use {name}={allowed[0]}"
+                )
+        if "1" in settings["monotone_constraints"]:
+            raise refuse_setting(
+                model, "monotone_constraints", why, "Refit without them"
+            )
+        if (
+            settings.get("use_quantized_grad") == "1"
+            and settings["quant_train_renew_leaf"] == "0"
+        ):
+            raise refuse_setting(
+                model, "use_quantized_grad", why, "Add quant_train_renew_leaf=True"
+            )
+
+    def compact(self, found: Array, n_rows: int) -> Array:
+        """Return predicted leaves as trees by rows, in the smallest integer type."""
+        size = max(int(record["num_leaves"]) for record in self.records)
+        return np.ascontiguousarray(
+            found.reshape(n_rows, -1).astype(np.min_scalar_type(size)).T
+        )
+
+    def describe(
+        self,
+        leaves: Callable[[Rows], Any],
+        outcomes: Array,
+        weights: Array | None,
+        classes: Any = None,
+    ) -> Boosted:
+        """Return the model as trained on these outcomes."""
+        number = {
+            name: float(self.settings[name]) for name in ("lambda_l1", "max_delta_step")
+        }
+        # LightGBM rounds labels and weights on input.
+        labels = outcomes.astype(np.float32).astype(float)
+        weights = None if weights is None else weights.astype(np.float32).astype(float)
+        unsplit = self.records[0]["num_leaves"] == "1" and self.n_scores == 1
+        averaged = self.settings["boost_from_average"] == "1" or unsplit
+        base = np.average(labels, axis=0, weights=weights)
+        if classes is not None:
+            base = np.clip(base, 1e-15, 1 - 1e-15)
+            base = logit(base) if self.n_scores == 1 else np.log(base)
+        base = base * averaged
+        trees = [self._tree(k, base) for k in range(len(self.records))]
+        if self.settings["objective"] == "binary":
+            weights = self._label_weights(labels[:, 0]) * (
+                1 if weights is None else weights
+            )
+        return Boosted(
+            "lightgbm",
+            trees,
+            leaves,
+            labels,
+            base,
+            base_is_mean=averaged,
+            classes=classes,
+            weights=weights,
+            bags=self._bags(labels[:, 0]),
+            totals="rows",
+            unit=SINGLE,
+            per_round=self.n_scores,
+            hessian_factor=self.n_scores / (self.n_scores - 1)
+            if self.n_scores > 1
+            else 1,
+            l1=number["lambda_l1"],
+            max_step=max(number["max_delta_step"], 0),
+            rates_known=False,  # the text keeps six digits, and none for the first round
+            hint=" (init_score, and bagging continued from an init_model, are not supported)",
+        )
+
+    def _label_weights(self, labels: Array) -> Array:
+        positive, negative = labels.sum(), (1 - labels).sum()
+        factors = np.array([1.0, float(self.settings["scale_pos_weight"])])
+        if self.settings["is_unbalance"] == "1" and positive and negative:
+            factors *= max(positive, negative) / np.array([negative, positive])
+        return factors[labels.astype(int)]
+
+    def _tree(self, number: int, base: Array) -> Tree:
+        record, output = self.records[number], number % self.n_scores
+
+        def field(name: str) -> Array:
+            return np.array(record.get(name, "").split(), dtype=float)
+
+        values, first = field("leaf_value"), number < self.n_scores
+        values -= (
+            base[output] * first
+        )  # the initial score is folded into the first round
+        if (
+            len(values) == 1
+        ):  # a tree that found no split adds nothing, and keeps no count
+            return Tree(values, np.full(1, np.nan), 0.0, output=output)
+        l2 = np.full(len(values), float(self.settings["lambda_l2"]))
+        if record["num_cat"] != "0":
+            bins = [
+                info.count(":") + 1 for info in self.header["feature_infos"].split()
+            ]
+            many = np.take(bins, field("split_feature").astype(int)) > int(
+                self.settings["max_cat_to_onehot"]
+            )
+            sorted_split = many & (field("decision_type") % 2 == 1)
+            children = np.r_[
+                field("left_child")[sorted_split], field("right_child")[sorted_split]
+            ]
+            l2[~children[children < 0].astype(int)] += float(self.settings["cat_l2"])
+        rate = (
+            self.settings["learning_rate"]
+            if first and base[output]
+            else record["shrinkage"]
+        )
+        return Tree(values, field("leaf_count"), float(rate), l2, output)
+
+    def _bags(self, labels: Array) -> Bags | None:
+        settings = self.settings
+        shares: Any = float(settings["bagging_fraction"])
+        by_class = [
+            float(settings[f"{side}_bagging_fraction"]) for side in ("neg", "pos")
+        ]
+        if settings["objective"] == "binary" and min(by_class) < 1:
+            shares = np.take(by_class, labels.astype(int))
+        period = int(settings["bagging_freq"]) * self.n_scores
+        if period <= 0 or np.min(shares) >= 1:
+            return None
+        draw = _uniform_draws(int(settings["bagging_seed"]), len(labels))
+        # A round that finds no split uses up a bag, and leaves no tree.
+        spare = iter(range(min(int(settings["num_iterations"]) - self.n_rounds, 1000)))
+        bag = np.empty(0)
+
+        def bags(number: int, holds: Callable[[Array], bool], mass: Array) -> Array:
+            nonlocal bag
+            if number % period == 0:
+                bag = draw() < shares
+                while not holds(bag) and next(spare, None) is not None:
+                    bag = draw() < shares
+            return bag
+
+        return bags
+
+
+def _uniform_draws(seed: int, n_rows: int) -> Callable[[], Array]:
+    """Return LightGBM's stream: a congruential generator for each block of rows."""
+    multipliers = np.cumprod(np.full(_ROWS_PER_GENERATOR, 214013), dtype=np.uint32)
+    increments = np.cumsum(
+        np.r_[np.uint32(1), multipliers[:-1]] * np.uint32(2531011), dtype=np.uint32
+    )
+    starts = np.arange(0, n_rows, _ROWS_PER_GENERATOR)
+    lasts = np.minimum(starts + _ROWS_PER_GENERATOR, n_rows) - 1
+    states = (seed + np.arange(len(starts))).astype(np.uint32)
+
+    def draw() -> Array:
+        words = (states[:, None] * multipliers + increments).ravel()[:n_rows]
+        states[:] = words[lasts]
+        return np.asarray((words >> 16 & 0x7FFF) / 32768)
+
+    return draw

@@ -1,0 +1,214 @@
+"""Logistic regression, on the log-odds scale."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+from sklearn import __version__ as sklearn_version
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.utils.class_weight import compute_sample_weight
+
+from skdual._inputs import as_dense, as_matrix
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._features import Features
+from skdual.adapters._hat import linear_route
+from skdual.adapters._lasso import l1_constant
+from skdual.adapters._newton import binary_step, softmax_step
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
+from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter
+from skdual.exceptions import ReconstructionError
+
+
+@register_adapter(LogisticRegression, LogisticRegressionCV, closed_form=False)
+def logistic(model: Any, data: TrainingData) -> Route:
+    """One IRLS step: ``W = x H^-1 X' diag(s t (p(1-p) score + y - p))``, t being +1 or -1.
+
+    H is the penalised Hessian on the non-zero coefficients, over all classes if there
+    are more than two. L1 shrinkage is the offset.
+    """
+    classes = model.classes_
+    codes = data.class_codes(classes)
+    if len(np.unique(codes)) < len(classes):
+        raise ReconstructionError("y lacks some of its classes")
+    _refuse_unsupported(model)
+    l1, l2 = _penalties(model)
+    weights = data.weights * _class_weights(model, data, codes)
+    # Rows of `own` are the intercept and the features; columns are the scores.
+    own = np.column_stack([model.intercept_, as_dense(model.coef_)]).T.astype(float)
+    X = as_matrix(data.X)
+    scores = X @ own[1:] + own[0]
+    build = _binary if len(classes) == 2 else _multinomial
+    route = build(model, data, X, own, scores, weights, l1, l2)
+    if model.solver in (
+        "sag",
+        "saga",
+    ):  # these watch their steps, and have no such test
+        fitted = class_score(scores, data.class_position(classes), len(classes))
+        terms = route.evaluate(X)
+        rebuilt = (
+            terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
+        )
+        optimal = np.sqrt(np.mean((rebuilt - fitted) ** 2)) <= 0.01 * fitted.std()
+    else:
+        optimal = _is_optimal(model, X, codes, own, scores, weights, l1, l2)
+    random = model.solver in ("sag", "saga") or (
+        model.solver == "liblinear" and bool(l1 or model.dual)
+    )
+    fields = accept_solution(
+        model, data, optimal, exhausted=hit_max_iter(model), random=random
+    )
+    return replace(route, **fields)
+
+
+def _binary(
+    model: Any,
+    data: TrainingData,
+    X: Matrix,
+    own: Array,
+    scores: Array,
+    weights: Array,
+    l1: float,
+    l2: float,
+) -> Route:
+    position = data.class_position(model.classes_)
+    own, scores = class_score(own, position, 2), class_score(scores, position, 2)
+    scaling = _penalised_intercept(model)
+
+    def widen(rows: Rows) -> Matrix:
+        rows = as_matrix(rows)
+        column = np.full((rows.shape[0], 1), scaling)
+        return (sparse.hstack if sparse.issparse(rows) else np.hstack)([column, rows])
+
+    if scaling:  # liblinear's intercept is one more feature
+        X, own = widen(X), np.r_[0, own[0] / scaling, own[1:]]
+    columns = np.flatnonzero(own[1:]) if l1 else None
+    features, design = Features.fit(X, model.fit_intercept and not scaling, columns)
+    target = data.class_target(model.classes_, signed=True)
+    hat = binary_step(design, scores, target, weights, l2)
+    constant = (
+        l1_constant(hat, features.parameters(own[0], own[1:]), l1) if l1 else None
+    )
+    route = linear_route("logistic", features, hat, constant, scale="log_odds")
+    if not scaling:
+        return route
+    linear, evaluate = route.linear, route.weights
+    assert linear is not None and linear.embed is not None
+    coefficients, embed = linear.coefficients, linear.embed
+    back = np.r_[scaling, np.ones(len(own) - 2)]
+    linear = replace(
+        linear,
+        coefficients=lambda Z: coefficients(Z)[1:] * back[:, None],
+        constant=linear.constant[1:] * back,
+        embed=lambda rows: embed(None if rows is None else widen(rows)),
+    )
+    return replace(route, weights=lambda rows: evaluate(widen(rows)), linear=linear)
+
+
+def _multinomial(
+    model: Any,
+    data: TrainingData,
+    X: Matrix,
+    own: Array,
+    scores: Array,
+    weights: Array,
+    l1: float,
+    l2: float,
+) -> Route:
+    position, codes = (
+        data.class_position(model.classes_),
+        data.class_codes(model.classes_),
+    )
+    features, design = Features.fit(X, model.fit_intercept)
+    parameters = np.column_stack([features.parameters(c[0], c[1:]) for c in own.T])
+    active = own != 0 if l1 else np.ones(own.shape, dtype=bool)
+    active[0] = model.fit_intercept
+    hat = softmax_step(design, scores, codes, position, weights, l2, active)
+    # What the Hessian cannot see, such as a number added to every class, stays outside.
+    if l2 and not l1:
+        constant = np.eye(1, len(own))[0] * parameters[0].mean()
+    else:
+        signs = np.vstack([0 * own[0], np.sign(own[1:])])
+        seen = hat.solve((hat.product(parameters) + l1 * signs)[:, :, None])[:, :, 0]
+        constant = (parameters - seen)[:, position]
+    return linear_route("logistic", features, hat, constant, scale="log_odds")
+
+
+def _refuse_unsupported(model: Any) -> None:
+    if not getattr(model, "refit", True):
+        why = "it averages the coefficients of its folds"
+        raise refuse_setting(model, "refit=False", why, "Refit with refit=True")
+    scheme = getattr(model, "multi_class", "auto")
+    many = len(model.classes_) > 2
+    if scheme == ("ovr" if many else "multinomial") or (
+        many and model.solver == "liblinear"
+    ):
+        setting = (
+            "solver='liblinear'"
+            if model.solver == "liblinear"
+            else f"multi_class={scheme!r}"
+        )
+        why = "it is not the usual logistic model for this number of classes"
+        raise refuse_setting(model, setting, why, "Refit with the default")
+
+
+def _penalties(model: Any) -> tuple[float, float]:
+    """Return the L1 and L2 penalties on the summed loss."""
+    penalty = getattr(model, "penalty", "deprecated")
+    if penalty is None:
+        return 0.0, 0.0
+    strength = 1 / float(np.ravel(model.C_ if hasattr(model, "C_") else model.C)[0])
+    chosen = model.l1_ratio_ if hasattr(model, "l1_ratio_") else model.l1_ratio
+    ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, np.ravel(chosen)[0] or 0.0)
+    return strength * ratio, strength * (1 - ratio)
+
+
+def _class_weights(model: Any, data: TrainingData, codes: Array) -> Array:
+    if model.class_weight != "balanced" or sklearn_version.startswith("1.6."):
+        return np.asarray(compute_sample_weight(model.class_weight, data.y))
+    totals = np.bincount(codes, data.weights)  # later versions balance the weights
+    return np.asarray(totals.mean() / np.where(totals, totals, 1)[codes])
+
+
+def _penalised_intercept(model: Any) -> float:
+    return float(
+        model.intercept_scaling * (model.solver == "liblinear" and model.fit_intercept)
+    )
+
+
+def _is_optimal(
+    model: Any,
+    X: Matrix,
+    codes: Array,
+    own: Array,
+    scores: Array,
+    weights: Array,
+    l1: float,
+    l2: float,
+) -> bool:
+    """Apply the solver's own test to the gradient on the given data."""
+    binary = scores.shape[1] == 1
+    labels = codes[:, None] == (1 if binary else np.arange(scores.shape[1]))
+    scaling = _penalised_intercept(model)
+
+    def gradient(fitted: Array, coefficients: Array) -> Array:
+        residual = weights[:, None] * (labels - fitted)
+        level = residual.sum(axis=0) * model.fit_intercept
+        penalised = coefficients.copy()
+        penalised[0] = coefficients[0] / scaling if scaling else 0
+        smooth = np.vstack([level * (scaling or 1), X.T @ residual]) - l2 * penalised
+        at_zero = np.maximum(np.abs(smooth) - l1, 0)
+        return np.where(penalised, np.abs(smooth - l1 * np.sign(penalised)), at_zero)
+
+    final = gradient(expit(scores) if binary else softmax(scores, axis=1), own)
+    if model.solver != "liblinear":
+        return bool(final.max() <= SLACK * model.tol * weights.sum())
+    # liblinear compares with the gradient at zero, more strictly for rare classes.
+    initial, order = gradient(np.full(scores.shape, 0.5), 0 * own), 1 if l1 else 2
+    allowed = SLACK * model.tol * np.bincount(codes).min() / len(codes)
+    return bool(
+        np.linalg.norm(final[:, 0], order)
+        <= allowed * np.linalg.norm(initial[:, 0], order)
+    )

@@ -1,0 +1,29 @@
+"""What ensembles of whole models share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from skdual.adapters._registry import build_route
+from skdual.adapters._route import Route, TrainingData, refuse_setting
+
+
+def member_route(ensemble: Any, member: Any, data: TrainingData, scale: str) -> Route:
+    """Return the route of a member, which must be on the scale the ensemble combines."""
+    route = build_route(member, data)
+    if route.scale != scale:
+        raise refuse_setting(
+            ensemble,
+            f"a {type(member).__name__} member",
+            f"that member's weights are on the {route.scale} scale, and members are "
+            f"combined on the {scale} scale",
+            "Explain the member on its own",
+        )
+    return route
+
+
+def merged_fields(routes: Iterable[Route]) -> dict[str, Any]:
+    """Return the route fields of an ensemble that is only as exact as its members."""
+    for route in routes:
+        if not route.exact:
+            return {"exact": False, "advice": route.advice, "warning": route.warning}
+    return {}

@@ -1,0 +1,109 @@
+"""Pipelines, searches, and other wrappers that only transform X or choose a model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from skdual._inputs import as_dense, as_matrix, count_rows
+from skdual._typing import Array, Rows
+from skdual.adapters._registry import build_route, model_output, register_adapter
+from skdual.adapters._route import LinearForm, Route, TrainingData
+from skdual.adapters._training_output import TrainingOutput, protected
+from skdual.adapters._unwrap import is_a, transform, unwrap
+from skdual.exceptions import ReconstructionError
+
+
+@register_adapter(
+    "sklearn.Pipeline",
+    "sklearn.BaseSearchCV",
+    "sklearn.GridSearchCV",
+    "sklearn.RandomizedSearchCV",
+    "sklearn.HalvingGridSearchCV",
+    "sklearn.HalvingRandomSearchCV",
+    "sklearn.FrozenEstimator",
+    "sklearn.FixedThresholdClassifier",
+    "sklearn.TunedThresholdClassifierCV",
+    "sklearn.RFE",
+    "sklearn.RFECV",
+    "skdual.DualExplainer",
+    route="wrapper",
+)
+def wrapped(model: Any, data: TrainingData) -> Route:
+    """The weights of the model inside, on the transformed rows."""
+    steps, final = unwrap(model)
+    if is_a(model, "Pipeline") and get_config()["enable_metadata_routing"]:
+        request = get_routing_for_object(final)
+        if (
+            getattr(getattr(request, "fit", None), "requests", {}).get("sample_weight")
+            is False
+        ):
+            data = replace(data, sample_weight=None)  # they went to other steps
+    training = TrainingOutput(data.y, thorough=False)
+    try:
+        inner = _final_route(steps, final, data, training)
+    except ReconstructionError as error:
+        if training.miscount:
+            raise ReconstructionError(f"{training.miscount}, and {error}") from None
+        # A step may have given the model other values than its transform does.
+        training = TrainingOutput(data.y, thorough=True)
+        inner = _final_route(steps, final, data, training)
+
+    def prepare(X: Rows) -> Rows:
+        return transform(steps, protected(steps, X))
+
+    def predict(X: Rows) -> Array:
+        if not inner.own_predict:
+            return model_output(model, X, data, inner.scale, inner.classes)
+        # The wrapper has no method on this scale, so score with its present steps.
+        present, last = unwrap(model)
+        if last is not final:
+            raise ReconstructionError(
+                "The model has changed since fit. Call fit again."
+            )
+        return np.asarray(inner.predict(transform(present, X)))
+
+    linear = inner.linear and _through_steps(
+        inner.linear, steps, data.X, training.rebuilt
+    )
+    return replace(
+        inner,
+        weights=lambda X: inner.evaluate(prepare(X)),
+        offset=None,
+        predict=predict,
+        linear=linear,
+    )
+
+
+def _final_route(
+    steps: list[Any], final: Any, data: TrainingData, training: TrainingOutput
+) -> Route:
+    design = training.through(steps, data.X)
+    rounding = data.rounding + training.rounding
+    doubtful = data.doubtful or training.miscount is not None
+    return build_route(
+        final, replace(data, X=design, rounding=rounding, doubtful=doubtful)
+    )
+
+
+def _through_steps(
+    linear: LinearForm, steps: list[Any], train: Rows, rebuilt: bool
+) -> LinearForm:
+    inner = linear.embed
+
+    def embed(X: Rows | None) -> Array:
+        assert inner is not None
+        if X is None:
+            return inner(None)
+        rows = transform(steps, protected(steps, X))
+        if rebuilt and count_rows(X) == count_rows(train):
+            again = transform(steps, protected(steps, train))
+            if np.allclose(
+                as_dense(as_matrix(rows)), as_dense(as_matrix(again)), 1e-12, 0
+            ):
+                return inner(None)  # as keys, the training rows are what the model saw
+        return inner(rows)
+
+    return replace(linear, embed=inner and embed, steps=(*steps, *linear.steps))

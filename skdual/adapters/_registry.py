@@ -1,0 +1,216 @@
+"""Finding the adapter for a model, and completing the route that it returns."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.weights import SIGNED_SCALES
+from skdual._inputs import column_labels, read_only, require_same_columns
+from skdual._typing import Array, Rows
+from skdual.adapters._route import Route, TrainingData, class_score
+from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
+
+Adapter = TypeVar("Adapter", bound=Callable[[Any, TrainingData], Route])
+
+SCALES = ("response", "probability", "log_odds", "margin", "log", "transformed")
+
+# Adapter modules load when a class from their package first arrives.
+_MODULES = {
+    "sklearn.compose": ["_target_transform"],
+    "sklearn.cross_decomposition": ["_bayes_pls"],
+    "sklearn.dummy": ["_neighbors"],
+    "sklearn.ensemble": ["_forest", "_sklearn_boosting", "_bagging", "_voting"],
+    "sklearn.feature_selection": ["_pipeline"],
+    "sklearn.frozen": ["_pipeline"],
+    "sklearn.gaussian_process": ["_kernel"],
+    "sklearn.kernel_ridge": ["_kernel"],
+    "sklearn.linear_model": [
+        "_ridge",
+        "_lasso",
+        "_bayes_pls",
+        "_robust",
+        "_glm",
+        "_logistic",
+    ],
+    "sklearn.model_selection": ["_pipeline"],
+    "sklearn.multioutput": ["_voting"],
+    "sklearn.neighbors": ["_neighbors"],
+    "sklearn.neural_network": ["_neural"],
+    "sklearn.pipeline": ["_pipeline"],
+    "sklearn.svm": ["_svm"],
+    "sklearn.tree": ["_forest"],
+    "catboost": ["_catboost"],
+    "lightgbm": ["_lightgbm"],
+    "macroforecast": ["_lgb_plus"],
+    "skdual": ["_neural", "_pipeline"],
+    "xgboost": ["_xgboost"],
+}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    adapter: Callable[[Any, TrainingData], Route]
+    route: str
+    closed_form: bool
+
+
+_entries: dict[type | str, _Entry] = {}
+
+
+def register_adapter(
+    *classes: type | str, route: str = "", closed_form: bool = True
+) -> Callable[[Adapter], Adapter]:
+    """Register a function as the adapter of these classes and their subclasses.
+
+    Parameters
+    ----------
+    *classes : type or str
+        A string such as ``"lightgbm.Booster"`` (the top-level package and the class
+        name) registers a class without importing it.
+    route : str, optional
+        The name to show in :func:`supported_estimators`; by default the function's.
+    closed_form : bool
+        False if the reconstruction check is not proof enough of the route. Subclasses
+        that override ``fit`` then need their own registration.
+    """
+    if not classes or not all(isinstance(cls, type | str) for cls in classes):
+        raise TypeError("Name the estimator's class: @register_adapter(MyEstimator).")
+
+    def register(adapter: Adapter) -> Adapter:
+        entry = _Entry(adapter, route or adapter.__name__, closed_form)
+        for cls in classes:
+            # Ours load late, and must not displace what a user registered earlier.
+            if cls not in _entries or not adapter.__module__.startswith(
+                "skdual.adapters"
+            ):
+                _entries[cls] = entry
+        return adapter
+
+    return register
+
+
+def supported_estimators() -> pd.DataFrame:
+    """List the registered classes: ``library``, ``estimator``, ``route``, ``weights``."""
+    for package in _MODULES:
+        _load(package)
+    rows = [
+        (
+            *qualified_name(cls).split(".", 1),
+            entry.route,
+            " ".join((inspect.getdoc(entry.adapter) or "").split("\n\n")[0].split()),
+        )
+        for cls, entry in _entries.items()
+    ]
+    table = pd.DataFrame(rows, columns=["library", "estimator", "route", "weights"])
+    return table.sort_values(["library", "estimator"], ignore_index=True)
+
+
+def qualified_name(cls: type | str) -> str:
+    """Return a class's top-level package and name."""
+    return (
+        cls
+        if isinstance(cls, str)
+        else f"{cls.__module__.split('.')[0]}.{cls.__name__}"
+    )
+
+
+def _load(package: str) -> None:
+    for module in _MODULES.get(package, ()):
+        import_module(f"skdual.adapters.{module}")
+
+
+def find_adapter(model: Any) -> tuple[type, _Entry]:
+    """Return the nearest registered class of a model, and its registration."""
+    for cls in type(model).__mro__:
+        parts = cls.__module__.split(".")
+        _load(".".join(parts[: 2 if parts[0] == "sklearn" else 1]))
+        if entry := _entries.get(cls) or _entries.get(qualified_name(cls)):
+            return cls, entry
+    raise UnsupportedEstimatorError(
+        f"{type(model).__name__} has no route to weights. skdual.supported_estimators() "
+        "lists the classes that do, and skdual.register_adapter adds your own."
+    )
+
+
+def build_route(model: Any, data: TrainingData) -> Route:
+    """Return the route of a fitted model. Adapters of wrappers call this on their parts."""
+    cls, entry = find_adapter(model)
+    own_fit = getattr(type(model), "fit", None) is not getattr(cls, "fit", None)
+    unproven = UnsupportedEstimatorError(
+        f"{type(model).__name__} overrides the fit of {cls.__name__}, so that class's "
+        "weights may not be its own. Give it an adapter with skdual.register_adapter."
+    )
+    if own_fit and not entry.closed_form:
+        raise unproven
+    _require_model_columns(model, data.X)
+    route = entry.adapter(model, data)
+    if not isinstance(route, Route):
+        raise TypeError(
+            f"The adapter of {cls.__name__} must return a Route; got {route!r}."
+        )
+    if own_fit and not route.exact and entry.route != "wrapper":
+        raise unproven
+    return _complete(route, model, data)
+
+
+def _require_model_columns(model: Any, X: Rows) -> None:
+    if not type(model).__module__.startswith("sklearn"):
+        return
+    names, columns = vars(model).get("feature_names_in_"), column_labels(X)
+    expected, shape = vars(model).get("n_features_in_"), getattr(X, "shape", ())
+    if names is not None and columns is not None:
+        require_same_columns(pd.Index(names), X)
+    elif expected is not None and shape and shape[1:2] != (expected,):
+        raise ReconstructionError(
+            f"X has shape {shape} and the model has {expected} features"
+        )
+
+
+def _complete(route: Route, model: Any, data: TrainingData) -> Route:
+    """Fill in the target and the prediction that the route's scale implies."""
+    if route.scale not in SCALES:
+        raise ValueError(
+            f"A route's scale must be one of {SCALES}; got {route.scale!r}."
+        )
+    signed, classes = route.scale in SIGNED_SCALES, route.classes
+    if classes is None and (signed or route.scale == "probability"):
+        classes = model.classes_
+    target = route.target
+    if target is None:
+        target = (
+            data.outcomes
+            if classes is None
+            else data.class_target(classes, signed=signed)
+        )
+    if not (isinstance(target, np.ndarray) and not target.flags.writeable):
+        target = read_only(np.array(target, dtype=float))
+
+    def predict(X: Rows) -> Array:
+        return model_output(model, X, data, route.scale, classes)
+
+    own = route.predict is not None if route.own_predict is None else route.own_predict
+    return replace(
+        route,
+        target=target,
+        predict=route.predict or predict,
+        classes=classes,
+        own_predict=own,
+    )
+
+
+def model_output(
+    model: Any, X: Rows, data: TrainingData, scale: str, classes: Any
+) -> Array:
+    """Return the model's own output for the chosen target or class."""
+    if classes is None:
+        prediction = data.pick_column(model.predict(X))
+        return np.log(prediction) if scale == "log" else prediction
+    position = data.class_position(classes)
+    if scale == "probability":
+        return np.asarray(model.predict_proba(X), dtype=float)[:, position]
+    return class_score(model.decision_function(X), position, len(classes))

@@ -1,0 +1,180 @@
+"""Least squares and ridge, for regression and classification."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import (
+    LinearRegression,
+    Ridge,
+    RidgeClassifier,
+    RidgeClassifierCV,
+    RidgeCV,
+)
+from sklearn.utils.class_weight import compute_sample_weight
+
+from skdual._inputs import as_matrix
+from skdual._typing import Array
+from skdual.adapters._features import Features
+from skdual.adapters._hat import (
+    Method,
+    closed_form_route,
+    has_zero_mean_residual,
+    linear_model_parts,
+    linear_route,
+)
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData, class_score
+from skdual.adapters._verify import (
+    SLACK,
+    accept_solution,
+    precision,
+)
+from skdual.exceptions import ReconstructionError
+from skdual.operators import RidgeMap
+from skdual.operators._base import scale_rows
+
+_CLOSED_FORMS: dict[str, Method] = {
+    "cholesky": "cholesky",
+    "svd": "svd",
+    "gcv": "eigen",
+}
+
+
+@register_adapter(LinearRegression, route="ols")
+def least_squares(model: LinearRegression, data: TrainingData) -> Route:
+    """``W = x (X'SX)^+ X'S`` on centred columns, cut at the model's rank.
+
+    S holds the sample weights. With ``positive``, only non-zero columns count.
+    """
+    intercept, coef = linear_model_parts(model, data)
+    columns = np.flatnonzero(coef) if model.positive else None
+    features, design = Features.fit(data.X, model.fit_intercept, columns)
+    rank = None if model.positive else getattr(model, "rank_", None)
+    hat = RidgeMap(design, 0.0, data.sample_weight, data.sample_weight, rank)
+    own = features.parameters(intercept, coef)
+    if rank is None and not model.positive:  # sparse X, solved by LSQR
+        tol = getattr(model, "tol", 1e-6)
+        optimal = _is_optimal("lsqr", tol, hat, own, data.outcomes, precision(coef))
+        return linear_route(
+            "ols", features, hat, **accept_solution(model, data, optimal)
+        )
+    if rank is not None and len(model.singular_) != min(design.shape[0], len(coef)):
+        raise ReconstructionError("it was fitted on another number of rows")
+    unit = precision(coef) + data.rounding
+    return closed_form_route("ols", features, hat, own, data.outcomes, unit, "svd")
+
+
+@register_adapter(Ridge, RidgeCV, route="ridge")
+def ridge(model: Ridge | RidgeCV, data: TrainingData) -> Route:
+    """``W = x (X'SX + alpha I)^-1 X'S`` on centred columns, plus the weighted mean."""
+    alphas = np.ravel(_alpha(model))
+    alpha = alphas[0] if len(alphas) == 1 else data.pick(alphas)
+    parts = linear_model_parts(model, data)
+    return _ridge_route(model, data, alpha, *parts, data.outcomes, data.sample_weight)
+
+
+@register_adapter(RidgeClassifier, RidgeClassifierCV, route="ridge")
+def ridge_classifier(model: Any, data: TrainingData) -> Route:
+    """Ridge on labels coded +1 and -1. Class weights multiply the sample weights."""
+    classes = model.classes_
+    target = data.class_target(classes, signed=True)
+    position = data.class_position(classes)
+    coef = np.atleast_2d(model.coef_)
+    stored = np.column_stack([np.broadcast_to(model.intercept_, len(coef)), coef])
+    own = class_score(stored.T, position, len(classes))
+    weights = data.sample_weight
+    if model.class_weight:
+        weights = data.weights * compute_sample_weight(model.class_weight, data.y)
+    alphas = np.ravel(_alpha(model))
+    alpha = alphas[position if len(alphas) > 1 else 0]
+    slopes = own[1:].astype(coef.dtype)
+    return _ridge_route(
+        model, data, alpha, own[0], slopes, target, weights, scale="margin"
+    )
+
+
+def _alpha(model: Any) -> Any:
+    return model.alpha_ if hasattr(model, "alpha_") else model.alpha
+
+
+def _ridge_route(
+    model: Any,
+    data: TrainingData,
+    alpha: float,
+    intercept: float,
+    coef: Array,
+    target: Array,
+    weights: Array | None,
+    **fields: Any,
+) -> Route:
+    columns = np.flatnonzero(coef) if getattr(model, "positive", False) else None
+    features, design = Features.fit(data.X, model.fit_intercept, columns)
+    hat = RidgeMap(design, float(alpha), weights, weights)
+    own = features.parameters(intercept, coef)
+    solver = _solver(model, sparse.issparse(design))
+    unit = precision(coef) + data.rounding
+    if solver in _CLOSED_FORMS:
+        method = _CLOSED_FORMS[solver]
+        return closed_form_route(
+            "ridge", features, hat, own, target, unit, method, **fields
+        )
+    if solver == "lbfgs":
+        residual = scale_rows(target - design @ own, weights)
+        gradient = residual @ as_matrix(data.X) - alpha * coef
+        optimal = np.where(coef > 0, abs(gradient), gradient).max() <= SLACK * model.tol
+    else:
+        optimal = _is_optimal(
+            solver, getattr(model, "tol", 1e-4), hat, own, target, unit
+        )
+    random = solver in ("sag", "saga")
+    limit = getattr(model, "max_iter", None) or (1000 if random else None)
+    used = getattr(model, "n_iter_", None)  # some solvers keep no count
+    exhausted = limit is not None and (used is None or np.max(used) >= limit)
+    fields |= accept_solution(model, data, optimal, exhausted=exhausted, random=random)
+    return linear_route("ridge", features, hat, target=target, **fields)
+
+
+def _solver(model: Any, is_sparse: bool) -> str:
+    if hasattr(model, "alpha_"):
+        # Given a cv, these search over plain Ridge and keep its coefficients.
+        return "gcv" if model.cv is None else "sparse_cg" if is_sparse else "cholesky"
+    return str(model.solver_)
+
+
+def _is_optimal(
+    solver: str, tol: float, hat: RidgeMap, own: Array, target: Array, unit: float
+) -> bool:
+    """Apply an iterative least-squares solver's own stopping rule to the given data."""
+    centred, norm = hat.centred, np.linalg.norm
+    fitted, slopes = hat.design @ own, own[1:]
+    if solver in ("sag", "saga"):  # these watch their steps, and have no such rule
+        return bool(
+            norm(hat.design @ hat.parameters(target) - fitted)
+            <= 0.01 * norm(fitted - fitted.mean())
+        )
+    if not has_zero_mean_residual(hat, target, fitted, unit):
+        return False
+    tol = SLACK * (tol + 8 * unit)
+    if not hat.penalty:  # iterations stay in the span of the rows
+        spanned = hat.forward(fitted[:, None])[1:, 0]
+        if norm(spanned - slopes) > 1e-3 * norm(slopes):
+            return False
+    weighted = scale_rows(target - fitted, centred.weights)[:, None]
+    gradient = norm(centred.tdot(weighted)[:, 0] - hat.penalty * slopes)
+    outcomes = target - np.average(target, weights=centred.weights) * bool(
+        centred.inverse_total
+    )
+    size = norm(scale_rows(outcomes, centred.root))
+    width = np.sqrt(norm(hat.column_norms()) ** 2 + hat.penalty * len(slopes))
+    if solver == "lsqr":
+        residual = np.sqrt(
+            weighted[:, 0] @ (target - fitted) + hat.penalty * slopes @ slopes
+        )
+        return bool(gradient <= tol * width * residual or residual <= tol * size)
+    if centred.n_slopes > centred.n_rows:
+        return bool(gradient <= tol * width * size)
+    return bool(
+        gradient
+        <= tol * norm(centred.tdot(scale_rows(outcomes, centred.weights)[:, None]))
+    )

@@ -1,0 +1,235 @@
+"""What an adapter receives, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skdual._inputs import read_only, take_rows
+from skdual._typing import Array, Matrix, Rows
+from skdual.exceptions import (
+    ApproximationWarning,
+    ReconstructionError,
+    UnsupportedEstimatorError,
+)
+from skdual.operators import Terms
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The data that a model was fitted on.
+
+    Attributes
+    ----------
+    X : the rows as this model saw them, after any pipeline steps
+    y : array
+        1-D, unless the model has several targets.
+    sample_weight : array or None
+    output : the position of the target column, or the label of the class, to explain
+    approximate : bool
+        Whether the user accepts an approximation.
+    n_jobs : int or None
+    """
+
+    X: Rows
+    y: Array
+    sample_weight: Array | None = None
+    output: Any = None
+    approximate: bool = False
+    n_jobs: int | None = None
+    #: The relative error of X, where a pipeline step's output had to be rebuilt.
+    rounding: float = 0.0
+    #: Whether a pipeline step recorded another number of rows, which calls for proof.
+    doubtful: bool = False
+
+    @property
+    def weights(self) -> Array:
+        """The sample weights, or ones."""
+        return (
+            np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+        )
+
+    @property
+    def n_targets(self) -> int:
+        """The number of columns of y."""
+        return 1 if self.y.ndim == 1 else int(self.y.shape[1])
+
+    @property
+    def column(self) -> int:
+        """The position of the target to explain."""
+        output = 0 if self.output is None and self.n_targets == 1 else self.output
+        if not isinstance(output, Integral) or not 0 <= int(output) < self.n_targets:
+            raise ValueError(
+                f"A WeightMatrix explains one target. Pass output= one of "
+                f"{list(range(self.n_targets))}; got {self.output!r}."
+            )
+        return int(output)
+
+    @cached_property
+    def outcomes(self) -> Array:
+        """The chosen column of y, as floats."""
+        return read_only(
+            np.array(self.y.reshape(len(self.y), -1)[:, self.column], dtype=float)
+        )
+
+    def pick(self, per_target: Any) -> Any:
+        """Return the chosen target's entry, from an array with targets on its first axis."""
+        if len(per_target) != self.n_targets:
+            raise ReconstructionError(
+                f"the model has {len(per_target)} targets and y has {self.n_targets}; "
+                "pass all columns of y, and choose one with output="
+            )
+        return per_target[self.column]
+
+    def pick_column(self, values: Any) -> Array:
+        """Return the chosen target's column of an array over rows."""
+        values = np.asarray(values)
+        return np.asarray(self.pick(values.reshape(len(values), -1).T), dtype=float)
+
+    def class_position(self, classes: Any) -> int:
+        """Return the position of the class to explain."""
+        return class_position(classes, self.output)
+
+    def class_codes(self, classes: Any) -> Array:
+        """Return the position of each row's label among ``classes``."""
+        if self.y.ndim > 1 or isinstance(classes, list):
+            raise UnsupportedEstimatorError(
+                "Classifiers with several label columns have no route. Fit and explain "
+                "one classifier for each column."
+            )
+        codes = np.full(len(self.y), -1)
+        for position, label in enumerate(classes):
+            codes[self.y == label] = position
+        if codes.min() < 0:
+            raise ReconstructionError(
+                f"y holds the label {self.y[codes < 0].tolist()[0]!r}, which is not among "
+                f"the model's classes {np.asarray(classes).tolist()}"
+            )
+        return codes
+
+    def class_target(self, classes: Any, *, signed: bool) -> Array:
+        """Return 1 for rows of the chosen class, and 0 (or -1, if signed) for others."""
+        chosen = self.class_codes(classes) == self.class_position(classes)
+        return np.where(chosen, 1.0, -1.0 if signed else 0.0)
+
+    def subset(self, rows: Array) -> "TrainingData":
+        """Return the data of the rows at these positions."""
+        weights = None if self.sample_weight is None else self.sample_weight[rows]
+        return replace(
+            self, X=take_rows(self.X, rows), y=self.y[rows], sample_weight=weights
+        )
+
+    def require_approximate(self, reason: str, remedy: str) -> None:
+        """Refuse, unless the user accepts an approximation."""
+        if not self.approximate:
+            raise UnsupportedEstimatorError(
+                f"{reason}, so exact weights cannot be had. {remedy}Pass approximate=True "
+                "to accept approximate weights, with the gap reported in W.error."
+            )
+
+
+def class_position(classes: Any, output: Any) -> int:
+    """Return the position of ``output`` among the classes; by default, the last of two."""
+    labels = np.asarray(classes).tolist()
+    if output is None and len(labels) <= 2:
+        return len(labels) - 1
+    if output not in labels:
+        raise ValueError(
+            f"One class is explained at a time. Pass output= one of {labels}; got {output!r}."
+        )
+    return int(labels.index(output))
+
+
+def class_score(scores: Any, position: int, n_classes: int) -> Array:
+    """Return one class's entries from the last axis. Two classes share one signed score."""
+    scores = np.asarray(scores, dtype=float)
+    if n_classes > 2:
+        return scores[..., position]
+    return np.asarray(
+        (1 if position else -1) * (scores[..., 0] if scores.ndim > 1 else scores)
+    )
+
+
+@dataclass(frozen=True)
+class LinearForm:
+    """A linear route's coefficients as a function of the outcomes.
+
+    Attributes
+    ----------
+    coefficients : returns the intercept and slopes (as rows) for each column of outcomes
+    constant : the intercept and slopes that do not come from the outcomes
+    embed : returns the attention embedding of some rows; None for the training rows
+    steps : the fitted transformers that lead to the linear model
+    """
+
+    coefficients: Callable[[Matrix], Array]
+    constant: Array
+    embed: Callable[[Rows | None], Array] | None
+    steps: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class Route:
+    """How one fitted model's predictions decompose.
+
+    Attributes
+    ----------
+    name : str
+    weights : callable
+        From query rows to their weights: a dense or sparse array, an ``Operator``, or
+        ``Terms``.
+    target : array over training rows, optional
+        By default y; for a classifier the class indicator, or +1 and -1 on the
+        log-odds and margin scales.
+    offset : callable, optional
+        From query rows to the part of the prediction outside the outcomes.
+    predict : callable, optional
+        By default the model's ``predict``, ``predict_proba`` or ``decision_function``,
+        according to ``scale``.
+    scale : str
+    exact : bool
+        Exact routes must match the model to rounding; others warn past 1%.
+    advice : str
+        On an inexact route, how to narrow the gap.
+    warning : type
+        The category of that warning.
+    """
+
+    name: str
+    weights: Callable[[Rows], Any]
+    _: KW_ONLY
+    target: Any = None
+    offset: Callable[[Rows], Any] | None = None
+    predict: Any = None
+    scale: str = "response"
+    exact: bool = True
+    advice: str = ""
+    warning: type[Warning] = ApproximationWarning
+    #: The class labels, if the model has no ``classes_``.
+    classes: Any = None
+    #: Returns the training rows' out-of-bag terms, and the members' own predictions.
+    out_of_bag: Callable[[], tuple[Terms, Array]] | None = None
+    linear: LinearForm | None = None
+    #: Set by the registry: whether ``predict`` is other than the scale's usual method.
+    own_predict: bool | None = None
+
+    def evaluate(self, X: Rows) -> Terms:
+        """Return the weights and offset of these queries."""
+        terms = self.weights(X)
+        if not isinstance(terms, Terms):
+            terms = Terms.of(terms)
+        if self.offset is not None:
+            terms = replace(terms, offset=terms.offset + np.ravel(self.offset(X)))
+        return terms
+
+
+def refuse_setting(
+    model: Any, setting: str, why: str, remedy: str
+) -> UnsupportedEstimatorError:
+    """Return the error for a setting that has no route."""
+    return UnsupportedEstimatorError(
+        f"{type(model).__name__} with {setting} has no route to weights: {why}. {remedy}."
+    )

@@ -1,0 +1,227 @@
+"""scikit-learn's two gradient boosting families."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn import ensemble
+from sklearn.base import is_classifier
+from sklearn.model_selection import train_test_split
+from sklearn.utils.class_weight import compute_sample_weight
+
+from skdual._parallel import thread_map
+from skdual._typing import Array, Rows
+from skdual.adapters import _sklearn_private as private
+from skdual.adapters._boosted import Boosted, Tree, class_indicators, row_mask
+from skdual.adapters._boosting import boosting_route, sequential_bags
+from skdual.adapters._forest import tree_input
+from skdual.adapters._members import member_route, merged_fields
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route, TrainingData, refuse_setting
+from skdual.adapters._verify import SINGLE
+from skdual.operators import OnResiduals, Terms
+
+
+@register_adapter(
+    ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
+)
+def gradient_boosting(model: Any, data: TrainingData) -> Route:
+    """The boosting recursion; for classifiers, each row's gradient in the query's leaves."""
+    outcomes, classes = _outcomes(model, data)
+    n_rows, n_scores = outcomes.shape
+    trees = [member.tree_ for member in model.estimators_.ravel()]
+    shrink = (n_scores - 1) / n_scores or 1
+
+    def leaves(X: Rows) -> list[Array]:
+        matrix = tree_input(X)
+
+        def apply(tree: Any) -> Array:
+            return np.asarray(
+                tree.apply(matrix), dtype=np.min_scalar_type(tree.node_count)
+            )
+
+        return list(
+            thread_map(apply, trees, data.n_jobs if matrix.shape[0] > 2000 else None)
+        )
+
+    boosted = Boosted(
+        "gradient_boosting",
+        [
+            Tree(
+                model.learning_rate * tree.value[:, 0, 0] * (tree.children_left < 0),
+                tree.weighted_n_node_samples * (tree.children_left < 0),
+                model.learning_rate * shrink,
+                output=number % n_scores,
+            )
+            for number, tree in enumerate(trees)
+        ],
+        leaves,
+        outcomes,
+        np.zeros(n_scores),
+        base_is_mean=False,
+        classes=classes,
+        weights=data.sample_weight,
+        per_round=n_scores,
+    )
+    rows = np.arange(n_rows)
+    if not isinstance(model.random_state, int | np.integer):
+        if model.subsample < 1 or model.n_iter_no_change is not None:
+            setting = "subsample" if model.subsample < 1 else "n_iter_no_change"
+            boosted.unreplayable = (
+                f"The rows that {setting} chose cannot be replayed without a seed",
+                "Refit with an integer random_state, or hand DualExplainer the unfitted estimator",
+            )
+    else:
+        if model.n_iter_no_change is not None:
+            rows = _training_split(model, data, model.random_state)
+            boosted.rows = row_mask(rows, n_rows)
+        if model.subsample < 1:
+            boosted.bags = _bags(model, rows, n_rows)
+    return _with_init(model, boosted, data, rows)
+
+
+def _bags(model: Any, rows: Array, n_rows: int) -> Any:
+    generator = np.random.RandomState(model.random_state)
+    size, n_scores = (
+        max(1, int(model.subsample * len(rows))),
+        model.estimators_.shape[1],
+    )
+
+    def draw() -> Array:
+        bag = np.zeros(n_rows, dtype=bool)
+        bag[rows] = private.boosting_bag(len(rows), size, generator)
+        for _ in range(n_scores):
+            generator.randint(0, 2**31 - 1)  # each tree draws the seed of its splitter
+        return bag
+
+    return sequential_bags(draw, n_scores)
+
+
+def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) -> Route:
+    init = model.init_
+    if isinstance(init, str):  # "zero"
+        return boosting_route(boosted, data)
+    if model.init is None:
+        if boosted.classes is None:
+            mean = boosted.unreplayable is None or model.n_iter_no_change is None
+            base = (
+                np.ravel(init.constant_)
+                if mean
+                else np.average(boosted.outcomes, 0, data.sample_weight)
+            )
+            return boosting_route(replace(boosted, base=base, base_is_mean=True), data)
+        prior = np.clip(init.class_prior_, np.finfo(float).eps, 1 - np.finfo(float).eps)
+        base = (
+            logit(prior[1:])
+            if len(prior) == 2
+            else np.log(prior) - np.log(prior).mean()
+        )
+        return boosting_route(replace(boosted, base=base), data)
+    if boosted.classes is not None:
+        why = "its log-odds are not a sum over rows"
+        raise refuse_setting(model, "an init estimator", why, "Use init=None or 'zero'")
+    X, n_rows = tree_input(data.X), len(data.y)
+    first = member_route(model, init, replace(data, X=X).subset(rows), "response")
+    fitted = first.evaluate(X).placed(rows, n_rows)
+    trees = boosting_route(replace(boosted, base=first.predict(X)[:, None]), data)
+    shift = fitted.offset[:, None] if fitted.offset.any() else None
+
+    def weights(queries: Rows) -> Terms:
+        later = trees.evaluate(queries)
+        offset = (
+            later.offset
+            if shift is None
+            else later.offset - later.weights.dot(shift)[:, 0]
+        )
+        rounding = later.rounding + 4 * fitted.rounding.max()
+        return Terms.sum(
+            {
+                "base": first.evaluate(tree_input(queries)).placed(rows, n_rows),
+                "tree": Terms(
+                    OnResiduals(later.weights, fitted.weights), offset, rounding
+                ),
+            }
+        )
+
+    return Route(trees.name, weights, **merged_fields([trees, first]))
+
+
+@register_adapter(
+    ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
+)
+def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
+    """As gradient boosting. Rows held out for early stopping get zero weight."""
+    outcomes, classes = _outcomes(model, data)
+    constraints = model.monotonic_cst
+    constraints = (
+        list(constraints.values()) if isinstance(constraints, dict) else constraints
+    )
+    if constraints is not None and np.any(constraints):
+        raise refuse_setting(
+            model, "monotonic_cst", "it clips the leaves", "Refit without it"
+        )
+    n_rows, n_scores = outcomes.shape
+    trees = [
+        Tree(
+            nodes["value"] * nodes["is_leaf"],
+            nodes["count"] * nodes["is_leaf"].astype(float),
+            model.learning_rate * (len(nodes) > 1),  # an unsplit tree adds nothing
+            model.l2_regularization + 1e-15,
+            number % n_scores,
+        )
+        for number, nodes in enumerate(private.hist_nodes(model))
+    ]
+    weights, rows = data.sample_weight, None
+    if getattr(model, "class_weight", None) is not None:
+        codes = outcomes.argmax(axis=1) if n_scores > 1 else outcomes[:, 0].astype(int)
+        weights = data.weights * compute_sample_weight(model.class_weight, codes)
+    # With X_val the flags are the same but no rows are held out, so count them.
+    if (
+        model.do_early_stopping_
+        and model.validation_fraction
+        and trees[0].totals.sum() < n_rows
+    ):
+        rows = row_mask(
+            _training_split(model, data, private.hist_split_seed(model)), n_rows
+        )
+    boosted = Boosted(
+        "hist_gradient_boosting",
+        trees,
+        private.hist_router(model),
+        outcomes,
+        private.hist_baseline(model),
+        classes=classes,
+        weights=weights,
+        rows=rows,
+        totals="rows",
+        unit=SINGLE,
+        per_round=n_scores,
+    )
+    return boosting_route(boosted, data)
+
+
+def _outcomes(model: Any, data: TrainingData) -> tuple[Array, Any]:
+    supported = "log_loss" if is_classifier(model) else "squared_error"
+    if model.loss != supported:
+        why = "its leaves are not the Newton steps of a supported loss"
+        raise refuse_setting(
+            model, f"loss={model.loss!r}", why, f"Refit with loss={supported!r}"
+        )
+    if not is_classifier(model):
+        return data.pick([data.outcomes])[:, None], None
+    classes = model.classes_
+    return class_indicators(data.class_codes(classes), len(classes)), classes
+
+
+def _training_split(model: Any, data: TrainingData, seed: int) -> Array:
+    """Return the rows left after holding out the validation set, in their new order."""
+    classes = data.class_codes(model.classes_) if is_classifier(model) else None
+    return np.asarray(
+        train_test_split(
+            np.arange(len(data.y)),
+            test_size=model.validation_fraction,
+            random_state=seed,
+            stratify=classes,
+        )[0]
+    )

@@ -1,0 +1,85 @@
+"""Every read of scikit-learn's private attributes. Each has a test of the same name."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from skdual._typing import Array, Matrix, Rows
+
+
+def weights_steer_draws(ensemble: Any) -> bool:
+    """Say whether sample weights set the draws, and so never reach the members.
+
+    True from scikit-learn 1.9 for forests, and from 1.8 for bagging.
+    """
+    return hasattr(ensemble, "_sample_weight")
+
+
+def neighbors_training_data(model: Any) -> tuple[Matrix, Array]:
+    """Return the rows and the outcomes (class positions, in a classifier) it holds."""
+    return model._fit_X, model._y
+
+
+def svm_gamma(model: Any) -> float:
+    """Return the kernel width, with "scale" and "auto" resolved."""
+    return float(model._gamma)
+
+
+def boosting_bag(n_rows: int, size: int, generator: np.random.RandomState) -> Array:
+    """Draw one bag as GradientBoosting does. The selection cannot be vectorised."""
+    from sklearn.ensemble._gradient_boosting import _random_sample_mask
+
+    return np.asarray(_random_sample_mask(n_rows, size, generator))
+
+
+def hist_split_seed(model: Any) -> int:
+    """Return the seed of HistGradientBoosting's validation split."""
+    return int(model._random_seed)
+
+
+def hist_baseline(model: Any) -> Array:
+    """Return HistGradientBoosting's initial raw score, per output."""
+    return np.ravel(model._baseline_prediction)
+
+
+def hist_nodes(model: Any) -> list[Array]:
+    """Return each tree's node records, by round and then by output."""
+    return [tree.nodes for trees in model._predictors for tree in trees]
+
+
+def hist_router(model: Any) -> Callable[[Rows], list[Array]]:
+    """Return a function from rows to their leaf in each tree, as there is no ``apply``."""
+    from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+
+    model = copy.copy(model)
+    categories = model._bin_mapper.make_known_categories_bitsets()
+    trees = [copy.copy(tree) for trees in model._predictors for tree in trees]
+    for tree in trees:
+        tree.nodes = tree.nodes.copy()
+        tree.nodes["value"] = np.arange(len(tree.nodes))
+
+    def route(X: Rows) -> list[Array]:
+        rows, n_threads = (
+            model._preprocess_X(X, reset=False),
+            _openmp_effective_n_threads(),
+        )
+        return [
+            tree.predict(rows, *categories, n_threads).astype(
+                np.min_scalar_type(len(tree.nodes))
+            )
+            for tree in trees
+        ]
+
+    return route
+
+
+def pca_is_randomized(pca: Any) -> bool:
+    """Say whether PCA used its randomized solver, by choice or by default."""
+    return bool(getattr(pca, "_fit_svd_solver", None) == "randomized")
+
+
+def has_own_request(estimator: Any) -> bool:
+    """Say whether a ``set_*_request`` method was called on this estimator."""
+    return hasattr(estimator, "_metadata_request")

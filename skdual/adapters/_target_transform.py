@@ -1,0 +1,109 @@
+"""Models fitted on a transformed target."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.preprocessing import StandardScaler
+
+from skdual._typing import Array, Rows
+from skdual.adapters._coefficients import affine_target, transform_target
+from skdual.adapters._registry import build_route, register_adapter
+from skdual.adapters._route import LinearForm, Route, TrainingData, refuse_setting
+from skdual.adapters._verify import DOUBLE, SINGLE
+from skdual.operators import Terms
+
+
+@register_adapter(TransformedTargetRegressor, route="wrapper")
+def transformed_target(model: TransformedTargetRegressor, data: TrainingData) -> Route:
+    """The regressor's weights: in y's units if the transform is affine, else in its own.
+
+    Where a scaler removes the mean of y, ``1 - sum(W)`` is spread evenly.
+    """
+    transformed = transform_target(model, data.y)
+    inner = build_route(model.regressor_, replace(data, y=transformed))
+    if inner.scale != "response":
+        setting = f"a {type(model.regressor_).__name__} inside"
+        why = "the target would be transformed twice"
+        raise refuse_setting(
+            model, setting, why, "Explain its regressor_ on the transformed y"
+        )
+    affine = affine_target(model, data.column, data.n_targets)
+    if affine is None:
+
+        def predict(X: Rows) -> Array:
+            model.predict(
+                X
+            )  # validates the rows; inverting its result could lose digits
+            return data.pick_column(model.regressor_.predict(X))
+
+        return replace(inner, predict=predict, scale="transformed", own_predict=True)
+    slope, intercept = affine  # y = slope * transformed + intercept
+    transformer, y = model.transformer_, data.outcomes
+    centred = isinstance(transformer, StandardScaler) and transformer.with_mean
+    single = np.float32 in (data.y.dtype, getattr(data.X, "dtype", None))
+    rounding = 8 * (SINGLE if single else DOUBLE) * (np.abs(y).max() + abs(intercept))
+
+    def in_original_units(terms: Terms) -> Terms:
+        parts = terms.channels
+        terms = Terms(
+            terms.weights,
+            slope * terms.offset,
+            abs(slope) * terms.rounding,
+            None,
+            terms.members,
+        )
+        shortfall = 1 - terms.weights.dot(np.ones((len(y), 1)))[:, 0]
+        if (
+            parts is not None
+            and not terms.offset.any()
+            and np.abs(shortfall).max() < 1e-12
+        ):
+            terms = replace(terms, channels=parts)
+        if centred:
+            return terms.around_mean(rounding)
+        return replace(
+            terms,
+            offset=terms.offset + intercept * shortfall,
+            rounding=terms.rounding + rounding * (1 + np.abs(shortfall)),
+        )
+
+    out_of_bag = inner.out_of_bag
+
+    def missed() -> tuple[Terms, Array]:
+        assert out_of_bag is not None
+        terms, prediction = out_of_bag()
+        known = np.isfinite(prediction)
+        return in_original_units(terms).scaled(
+            known * 1.0
+        ), slope * prediction + intercept
+
+    return replace(
+        inner,
+        weights=lambda X: in_original_units(inner.evaluate(X)),
+        target=None,
+        offset=None,
+        predict=None,
+        own_predict=False,
+        out_of_bag=out_of_bag and missed,
+        linear=inner.linear
+        and _linear_form(inner.linear, len(y), slope, intercept, centred),
+    )
+
+
+def _linear_form(
+    inner: LinearForm, n_rows: int, slope: float, intercept: float, centred: bool
+) -> LinearForm:
+    shortfall = -inner.coefficients(np.ones((n_rows, 1)))[:, 0]
+    shortfall[0] += 1
+    if not centred:
+        return replace(inner, constant=slope * inner.constant + intercept * shortfall)
+
+    def coefficients(Z: Any) -> Array:
+        return np.asarray(
+            inner.coefficients(Z) + np.outer(shortfall, Z.sum(axis=0) / n_rows)
+        )
+
+    embed = inner.embed if np.abs(shortfall[0]) < 1e-9 else None
+    return LinearForm(coefficients, slope * inner.constant, embed, inner.steps)

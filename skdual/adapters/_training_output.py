@@ -1,0 +1,201 @@
+"""Rebuilding what pipeline steps gave their model in training.
+
+That was ``fit_transform``, which for a few steps is not what ``transform`` returns.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+from sklearn.base import clone
+
+from skdual._inputs import as_dense, as_matrix, count_rows, private_copy, take_rows
+from skdual._typing import Array, Rows
+from skdual.adapters._branches import branches_of
+from skdual.adapters._sklearn_private import pca_is_randomized
+from skdual.adapters._unwrap import is_a, is_passthrough
+from skdual.adapters._verify import DOUBLE, precision
+from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
+
+#: Steps that reuse their input's memory only if their ``copy`` parameter says so.
+_TRUSTED_MODULES = (
+    "sklearn.preprocessing._data",
+    "sklearn.impute",
+    "sklearn.decomposition",
+    "sklearn.linear_model",
+)
+
+
+def protected(steps: Sequence[Any], X: Rows) -> Rows:
+    """Return X, or a copy if one of the steps might edit it in place."""
+    for step in steps:
+        trusted = type(step).__module__.startswith(_TRUSTED_MODULES)
+        if not (trusted and getattr(step, "copy", True)):
+            return private_copy(X)
+    return X
+
+
+class TrainingOutput:
+    """Passes the training rows through fitted steps as they were passed in ``fit``.
+
+    With ``thorough``, a clone of every step is fitted to learn whether its two outputs
+    differ. Otherwise only the steps known to differ are treated.
+    """
+
+    def __init__(self, y: Array, *, thorough: bool) -> None:
+        self.y, self.thorough = y, thorough
+        #: Whether any output is not that of ``transform``.
+        self.rebuilt = False
+        #: The relative error that rebuilding may have added.
+        self.rounding = 0.0
+        #: A step that recorded another number of rows.
+        self.miscount: str | None = None
+
+    def through(self, steps: Sequence[Any], X: Rows) -> Rows:
+        """Return the last step's training output."""
+        for step in steps:
+            if not is_passthrough(step):
+                own = self._differing(step, X)
+                X = step.transform(protected([step], X)) if own is None else own
+        return X
+
+    def _differing(self, step: Any, X: Rows) -> Rows | None:
+        """Return the step's training output, or None if ``transform`` gives it."""
+        if is_a(step, "FrozenEstimator", "RFE"):
+            return None
+        if is_a(step, "Pipeline"):
+            steps = [inner for _, inner in step.steps if not is_passthrough(inner)]
+            return (
+                self.through(steps, X)
+                if self._needs_care(step)
+                else self._count(steps, X)
+            )
+        if is_a(step, "ColumnTransformer", "FeatureUnion"):
+            return self._side_by_side(step, X) if self._needs_care(step) else None
+        self._count([step], X)
+        if pca_is_randomized(step):
+            return self._randomized_scores(step, X)
+        return self._refitted(step, X) if self._needs_care(step) else None
+
+    def _needs_care(self, step: Any) -> bool:
+        if self.thorough or is_a(step, "TargetEncoder") or pca_is_randomized(step):
+            return True
+        parts = (
+            vars(step).get(name, ())
+            for name in ("steps", "transformers_", "transformer_list")
+        )
+        return any(
+            not isinstance(part[1], str | None) and self._needs_care(part[1])
+            for listed in parts
+            for part in listed
+        )
+
+    def _count(self, steps: Sequence[Any], X: Rows) -> None:
+        for step in steps:
+            seen = getattr(step, "n_samples_seen_", None)
+            if np.ndim(seen) == 0 and seen is not None and seen != count_rows(X):
+                self.miscount = f"its {type(step).__name__} saw {seen:,.0f} rows"
+
+    def _side_by_side(self, step: Any, X: Rows) -> Rows | None:
+        output = None
+        for branch in branches_of(step, take_rows(X, np.arange(1))) or ():
+            if branch.transformer is None:
+                continue
+            own = self._differing(branch.transformer, branch.select(X))
+            if own is not None:
+                output = step.transform(private_copy(X)) if output is None else output
+                output = _with_columns(output, branch.outputs, own, branch.weight)
+        return output
+
+    def _randomized_scores(self, pca: Any, X: Rows) -> Rows | None:
+        """Return the least-norm D with ``A'D = V S^2``, A being the centred input."""
+        centred = as_matrix(X) - pca.mean_
+        if len(centred) != pca.n_samples_:
+            raise ReconstructionError(f"its PCA was fitted on {pca.n_samples_:,} rows")
+        if len(centred) < centred.shape[1]:  # the solver then works on the transpose
+            return None
+        singular = pca.singular_values_.astype(float)
+        # Power iterations leave nothing along directions far weaker than those kept.
+        damped = pca.iterated_power == "auto" or pca.iterated_power >= 4
+        unit = precision(pca.components_)
+        cutoff = max(
+            (1e-2 if damped else 1e-6) * singular[-1] / singular[0], np.sqrt(unit) / 10
+        )
+        scores = centred @ pca.components_.T
+        missing = pca.components_.T * singular**2 - centred.T @ scores
+        scores += linalg.lstsq(centred.T, missing, cond=cutoff)[0]
+        if pca.whiten:
+            scores /= np.sqrt(np.maximum(pca.explained_variance_, DOUBLE**2))
+        self.rebuilt, self.rounding = True, max(self.rounding, min(unit / cutoff, 1e-6))
+        return _with_columns(pca.transform(private_copy(X)), slice(None), scores, 1.0)
+
+    def _refitted(self, step: Any, X: Rows) -> Rows | None:
+        """Return a clone's ``fit_transform``, if it differs and can be trusted."""
+        if not hasattr(step, "get_params") or not hasattr(step, "fit_transform"):
+            return None
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the user saw these when fitting
+            try:
+                twin = clone(step)
+                output = twin.fit_transform(private_copy(X), self.y.copy())
+            except (
+                TypeError,
+                ValueError,
+            ):  # these data cannot be what it was fitted on
+                return None
+            later = twin.transform(private_copy(X))
+            if _alike(output, later):
+                return None
+            repeatable = _alike(
+                output, clone(step).fit_transform(private_copy(X), self.y.copy())
+            )
+        name = type(step).__name__
+        if not repeatable:
+            raise UnsupportedEstimatorError(
+                f"The pipeline step {name} gave its model other values in training than its "
+                "transform gives now, and they were random, so they cannot be rebuilt. Seed "
+                "that step (random_state, or a seeded cv splitter) and refit, or hand "
+                "DualExplainer the unfitted pipeline."
+            )
+        if not _alike(later, step.transform(private_copy(X)), 1e-6):
+            raise ReconstructionError(
+                f"its {name} learned something else than these data give"
+            )
+        self.rebuilt = True
+        return output
+
+
+def _alike(first: Rows, second: Rows, tolerance: float = 1e-14) -> bool:
+    try:
+        first, second = as_matrix(first), as_matrix(second)
+    except (TypeError, ValueError):  # text or categories
+        return bool(
+            pd.DataFrame(np.asarray(first)).equals(pd.DataFrame(np.asarray(second)))
+        )
+    if not sparse.issparse(first):
+        first, second = np.nan_to_num(first), np.nan_to_num(second)
+    if first.shape != second.shape:
+        return False
+    return not first.size or bool(
+        abs(first - second).max() <= tolerance * abs(first).max()
+    )
+
+
+def _with_columns(output: Rows, columns: slice, values: Rows, weight: float) -> Rows:
+    """Return a step's output, in its own container, with some columns replaced."""
+    if sparse.issparse(output):
+        output = sparse.csc_array(output)
+        middle = sparse.csc_array(as_matrix(values) * weight)
+        parts = [output[:, : columns.start], middle, output[:, columns.stop :]]
+        return sparse.hstack(parts, format="csr")
+    values = as_dense(values) if weight == 1 else as_dense(values) * weight
+    if isinstance(output, np.ndarray):
+        output[:, columns] = values
+        return output
+    new = dict(zip(output.columns[columns], values.T, strict=True))
+    if isinstance(output, pd.DataFrame):
+        return output.assign(**new).astype(output.dtypes)
+    return output.with_columns(**new).cast(output.schema)  # polars

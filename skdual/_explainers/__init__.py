@@ -1,0 +1,1 @@
+"""The explainers, and the check that stands behind their results."""

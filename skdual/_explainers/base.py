@@ -1,0 +1,56 @@
+"""What the two explainers share."""
+
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+
+from skdual._inputs import as_rows, column_labels, count_rows, require_same_columns
+from skdual._typing import Rows
+
+
+class Explainer(BaseEstimator):
+    """An estimator that holds the user's model, and never edits it."""
+
+    estimator: Any
+    output: Any
+    _columns: pd.Index | None
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of the model go to an unfitted clone of it."""
+        if any(name.startswith("estimator__") for name in params):
+            params["estimator"] = clone(params.get("estimator", self.estimator))
+        super().set_params(**params)
+        return self
+
+    def _chosen_output(self, y: Any) -> Any:
+        """Return ``output``, with a target's name replaced by its position."""
+        names = column_labels(y)
+        if names is None:
+            named = isinstance(self.output, str) and self.output == getattr(
+                y, "name", None
+            )
+            return None if named else self.output
+        if self.output is not None and self.output in names:
+            return None if len(names) == 1 else names.get_loc(self.output)
+        if len(names) > 1 and (self.output is None or isinstance(self.output, str)):
+            raise ValueError(
+                f"One target is explained at a time. Pass output= one of {names.tolist()}; "
+                f"got {self.output!r}."
+            )
+        return self.output
+
+    def _read_queries(self, X: Rows) -> Rows:
+        X = as_rows(X)
+        if not count_rows(X):
+            raise ValueError(
+                "X has 0 rows, so there is nothing to explain. Check its selection."
+            )
+        columns = self._columns
+        # scikit-learn compares names only where all of them are text.
+        if columns is not None and not (
+            columns.inferred_type == "string"
+            and hasattr(self.estimator_, "feature_names_in_")
+        ):
+            require_same_columns(columns, X)
+        return X

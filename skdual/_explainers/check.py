@@ -1,0 +1,157 @@
+"""The reconstruction check: ``prediction = W @ target + offset``, measured on every call."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdual._containers.weights import largest
+from skdual._inputs import count_rows, private_copy, take_rows
+from skdual._typing import Array, Rows
+from skdual.adapters._route import Route
+from skdual.adapters._verify import DOUBLE
+from skdual.exceptions import ApproximationWarning, ReconstructionError
+from skdual.operators import Terms
+
+#: Errors past this share of the spread are worth a warning.
+NOTICEABLE = 0.01
+#: Adapters compare what the model stores about every row, so a sample is enough here.
+_N_CHECKED = 512
+_N_WITNESSES = 8
+CHANGED = "The model has changed since this explainer was fitted. Call fit again."
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Terms beside the model's own predictions."""
+
+    terms: Terms
+    prediction: Array
+    error: Array
+    tolerance: Array
+
+    @property
+    def misses(self) -> Array:
+        """Where the error is more than rounding. A missing prediction is no miss."""
+        return np.asarray(
+            ~(np.abs(self.error) <= self.tolerance) & ~np.isnan(self.prediction)
+        )
+
+
+class CheckedRoute:
+    """A route that has reproduced its model on the training rows."""
+
+    def __init__(self, route: Route, X: Rows) -> None:
+        self.route = route
+        self._level = DOUBLE * 8 * np.abs(route.target).max()
+        n_rows = count_rows(X)
+        rows = np.unique(
+            np.linspace(0, n_rows - 1, min(n_rows, _N_CHECKED)).astype(int)
+        )
+        sample = X if len(rows) == n_rows else take_rows(X, rows)
+        measured = self.measure(sample)
+        known = np.isfinite(measured.prediction)
+        self.spread = float(measured.prediction[known].std()) if known.any() else 0.0
+        self.exact = route.exact
+        self.warning: Warning | None = None
+        self._judge(measured, known)
+        # Inexact routes cannot tell a changed model by their error, so they ask again.
+        self._witnesses = take_rows(
+            sample, np.arange(0, len(rows), -(-len(rows) // _N_WITNESSES))
+        )
+        self._testimony = self._predict(self._witnesses) if not self.exact else None
+
+    def _judge(self, measured: Measured, known: Array) -> None:
+        route = self.route
+        gap = (
+            float(np.sqrt(np.mean(measured.error[known] ** 2))) if known.any() else 0.0
+        )
+        if not np.isfinite(gap):
+            raise ReconstructionError("its weights on these data are not finite")
+        if not route.exact:
+            if gap > NOTICEABLE * self.spread + largest(measured.tolerance):
+                self.warning = self._gap_warning(gap, "typically")
+            return
+        if measured.misses.any():
+            raise ReconstructionError(
+                f"the weights miss its fitted values by up to {largest(measured.error):.3g}, "
+                f"where their spread is {self.spread:.3g}"
+            )
+        spread = max(self.spread, route.target.std())
+        if np.ptp(route.target) and np.median(measured.tolerance) > NOTICEABLE * spread:
+            if gap > spread / 4:
+                raise ReconstructionError(
+                    f"the weights miss its fitted values by {gap:.3g} (or the fit is rounding "
+                    "noise: centre y, drop collinear columns or add a penalty, and refit)"
+                )
+            self.exact = False
+            self.warning = ApproximationWarning(
+                f"Rounding in the model may reach {np.median(measured.tolerance):.2g}, over 1% of "
+                "the spread of y, so the weights cannot be proved exact. Centre y, scale the "
+                "features or use float64, and refit."
+            )
+
+    def _gap_warning(self, gap: float, how: str) -> Warning:
+        share = (
+            f", {gap / self.spread:.1%} of the spread of its fitted values"
+            if self.spread
+            else ""
+        )
+        return self.route.warning(
+            f"The weights miss the model {how} by {gap:.3g}{share}. The gap is in W.error. "
+            f"{self.route.advice}".strip()
+        )
+
+    def _predict(self, X: Rows) -> Array:
+        # The model gets a copy: steps with copy=False edit their input.
+        return np.array(self.route.predict(private_copy(X)), dtype=float).reshape(
+            count_rows(X)
+        )
+
+    def measure(self, X: Rows) -> Measured:
+        """Explain some rows, without judging the result."""
+        prediction = self._predict(X)  # first, so that the model validates the rows
+        return self._compare(self.route.evaluate(X), prediction)
+
+    def _compare(self, terms: Terms, prediction: Array) -> Measured:
+        target = self.route.target
+        if terms.weights.shape != (len(prediction), len(target)):
+            raise ReconstructionError(
+                f"the weights have shape {terms.weights.shape}, not {(len(prediction), len(target))}"
+            )
+        error = prediction - terms.weights.dot(target) - terms.offset
+        tolerance = (
+            terms.rounding
+            + self._level
+            + 8 * DOUBLE * np.abs(np.nan_to_num(prediction))
+        )
+        return Measured(terms, prediction, error, tolerance)
+
+    def explain(self, X: Rows) -> Measured:
+        """Explain some rows; raise if the route misses, and warn if it is far off."""
+        self._require_unchanged()
+        return self._accept(self.measure(X))
+
+    def explain_out_of_bag(self) -> Measured:
+        """Do the same for each training row, by the members that did not see it."""
+        assert self.route.out_of_bag is not None
+        self.explain(self._witnesses)
+        return self._accept(self._compare(*self.route.out_of_bag()))
+
+    def _require_unchanged(self) -> None:
+        if self._testimony is not None:
+            now = self._predict(self._witnesses)
+            if not np.allclose(now, self._testimony, 1e-9, self._level, equal_nan=True):
+                raise ReconstructionError(CHANGED)
+
+    def _accept(self, measured: Measured) -> Measured:
+        gap = largest(measured.error)
+        if self.route.exact and measured.misses.any():
+            raise ReconstructionError(
+                f"The weights miss {measured.misses.sum()} of the model's predictions, by up to "
+                f"{gap:.3g}. Most likely the model was refitted or changed after this explainer's "
+                "fit: call fit again. Otherwise fit was given only part of the training rows."
+            )
+        if not self.exact and gap > NOTICEABLE * self.spread + self._level:
+            warnings.warn(self._gap_warning(gap, "at worst"), stacklevel=4)
+        return measured

@@ -1,0 +1,350 @@
+"""The explainer of predictions by training rows."""
+
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import MetaEstimatorMixin, TransformerMixin
+from sklearn.utils import TransformerTags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skdual._containers.labels import as_index
+from skdual._containers.weights import WeightMatrix
+from skdual._explainers.base import Explainer
+from skdual._explainers.check import CheckedRoute, Measured
+from skdual._explainers.fitting import fit_clone, is_fitted, require_supported
+from skdual._explainers.joint import joint_table
+from skdual._inputs import (
+    as_rows,
+    column_labels,
+    count_rows,
+    private_copy,
+    read_outcomes,
+    read_sample_weight,
+    row_labels,
+    take_rows,
+)
+from skdual._typing import Rows
+from skdual.adapters._registry import build_route
+from skdual.adapters._route import LinearForm, TrainingData
+from skdual.adapters._sklearn_private import has_own_request
+from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
+
+
+def _model_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(vars(self).get("estimator_", self.estimator), method)
+
+
+class DualExplainer(
+    TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_output_keys=None
+):  # type: ignore[call-arg]
+    """Explain a model's predictions as weighted sums of its training outcomes.
+
+    Parameters
+    ----------
+    estimator : object
+        A fitted model is used as it is, and never changed. An unfitted one is cloned,
+        its unset seeds are fixed, and it is fitted.
+    output : int, str or class label, optional
+        The target column or the class to explain. By default the only target, or the
+        second of two classes.
+    approximate : bool
+        Accept models that have no exact weights: neural networks, bags that cannot be
+        replayed, and solvers stopped by ``max_iter``.
+    n_jobs : int, optional
+        The number of threads for trees, and for passes over the weights.
+    verbose : bool
+        Show the progress of passes over the weights.
+
+    Attributes
+    ----------
+    estimator_ : object
+        The fitted model.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = [[0.0], [1.0], [2.0]], [1.0, 2.0, 6.0]
+    >>> explainer = DualExplainer(LinearRegression()).fit(X, y)
+    >>> explainer.explain([[3.0]]).to_numpy().round(2)
+    array([[-0.67,  0.33,  1.33]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        output: Any = None,
+        approximate: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.output = output
+        self.approximate = approximate
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Take in the data that the model was, or is to be, trained on.
+
+        Raises
+        ------
+        UnsupportedEstimatorError
+            If the model's class or one of its settings has no route.
+        ReconstructionError
+            If the data are not what the model was fitted on.
+        """
+        X = as_rows(X)
+        n_rows, model = count_rows(X), self.estimator
+        if not n_rows:
+            raise ValueError(
+                "X has 0 samples. Pass the rows that the model was fitted on."
+            )
+        outcomes = read_outcomes(y, n_rows)
+        weights = read_sample_weight(sample_weight, n_rows)
+        output = self._chosen_output(y)
+        if not is_fitted(model):
+            require_supported(model)
+            model = fit_clone(model, X, y, weights)
+        data = TrainingData(
+            private_copy(X), outcomes, weights, output, self.approximate, self.n_jobs
+        )
+        labels = [
+            index for index in (row_labels(X), row_labels(y)) if index is not None
+        ]
+        checked = _check(model, data, labels)
+        if checked.warning is not None:
+            warnings.warn(checked.warning, stacklevel=2)
+        # Nothing is stored until all has passed, so a failed fit loses no earlier one.
+        self.estimator_, self._data, self._labels = model, data, labels
+        self._columns = column_labels(X)
+        self._checked: CheckedRoute | None = checked
+        return self
+
+    def explain(self, X: Rows | None = None) -> WeightMatrix:
+        """Return the weights of these rows' predictions; by default the training rows'."""
+        checked = self._route()
+        if X is None:
+            return self._matrix(checked.explain(self._data.X), self._train_index())
+        X = self._read_queries(X)
+        return self._matrix(checked.explain(X), row_labels(X))
+
+    def explain_oob(self) -> WeightMatrix:
+        """Return each training row's weights under the members that did not draw it.
+
+        A row that every member drew gets zero weights, a NaN prediction and a warning.
+        """
+        checked = self._route()
+        if checked.route.out_of_bag is None:
+            raise UnsupportedEstimatorError(
+                f"The {checked.route.name} model has no out-of-bag rows. Use a forest with "
+                "bootstrap=True or a bagging model, or cross_explain for any other."
+            )
+        measured = checked.explain_out_of_bag()
+        if n_unseen := np.isnan(measured.prediction).sum():
+            warnings.warn(
+                f"{n_unseen} rows were never out of bag. Their weights are zero and their "
+                "prediction is NaN; more members would cover them.",
+                stacklevel=2,
+            )
+        return self._matrix(measured, self._train_index())
+
+    def embed(self, X: Rows | None = None) -> pd.DataFrame:
+        """Return the whitened embedding of a linear model, in which weights are dot products.
+
+        ``embed(X_new) @ embed(X_train).T`` is W, before each column is multiplied by its
+        row's sample weight. Component 0 is the intercept, if there is one.
+        """
+        embed = self._linear_form("embed").embed
+        if embed is None:
+            raise UnsupportedEstimatorError(
+                "This model's weights are not dot products of one embedding. Use explain."
+            )
+        index = self.explain(X).test_index  # validates the rows, and the model
+        values = embed(None if X is None else as_rows(X))
+        return pd.DataFrame(
+            values, index, [f"component_{k}" for k in range(values.shape[1])]
+        )
+
+    def explain_joint(self, X: Rows | None, groups: Any) -> pd.DataFrame:
+        """Split a linear model's predictions by feature and by episode at once.
+
+        Summed over groups, ``contribution`` is the feature's SHAP value. Summed over
+        features, it is the episode's value in :meth:`WeightMatrix.attribute`. The
+        feature "(intercept)" holds the prediction at the mean row, and the group "base"
+        what no episode explains.
+        """
+        linear, W = self._linear_form("explain_joint"), self.explain(X)
+        return joint_table(
+            W, linear, self._data.X, self._data.X if X is None else as_rows(X), groups
+        )
+
+    @property
+    def fidelity_(self) -> float:
+        """The R^2 of the reconstruction against the model, on all training rows."""
+        checked, X, n_rows = self._route(), self._data.X, len(self._data.y)
+        batches = np.array_split(np.arange(n_rows), -(-n_rows // 4096))
+        parts = (checked.measure(take_rows(X, rows)) for rows in batches)
+        prediction, error, misses = np.hstack(
+            [(p.prediction, p.error, p.misses) for p in parts]
+        )
+        if not misses.any():
+            return 1.0
+        variance = np.nanvar(prediction)
+        return float(1 - np.nanmean(error**2) / variance) if variance else 0.0
+
+    def _route(self) -> CheckedRoute:
+        check_is_fitted(self)
+        if self._checked is None:
+            self._checked = _check(self.estimator_, self._data, self._labels)
+        return self._checked
+
+    def _linear_form(self, method: str) -> LinearForm:
+        route = self._route().route
+        if route.linear is None:
+            raise UnsupportedEstimatorError(
+                f"{method} needs a linear model, and this one's route is {route.name}. Use "
+                "explain, and W.attribute for episodes."
+            )
+        return route.linear
+
+    def _train_index(self) -> pd.Index:
+        return self._labels[0] if self._labels else pd.RangeIndex(len(self._data.y))
+
+    def _matrix(self, measured: Measured, index: pd.Index | None) -> WeightMatrix:
+        checked, n_queries = self._route(), len(measured.prediction)
+        route = checked.route
+        classes = [] if route.classes is None else np.asarray(route.classes).tolist()
+        return WeightMatrix(
+            prediction=measured.prediction,
+            error=measured.error,
+            target=route.target,
+            test_index=as_index(index, n_queries, "X"),
+            train_index=self._train_index(),
+            route=route.name,
+            scale=route.scale,
+            exact=checked.exact,
+            fold=np.zeros(n_queries, dtype=int),
+            _terms=measured.terms,
+            _positional=tuple(self._labels),
+            _positive_class=classes[self._data.class_position(classes)]
+            if classes
+            else None,
+            _n_classes=len(classes),
+            _n_jobs=self.n_jobs,
+            _verbose=self.verbose,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Routes are closures. They are rebuilt, and checked again, on first use.
+        state = dict(super().__getstate__())
+        return state | {"_checked": None} if "_checked" in state else state
+
+    def transform(self, X: Rows) -> WeightMatrix:
+        """Return ``explain(X)``, so that diagnostics can follow in a pipeline."""
+        return self.explain(X)
+
+    def set_output(self, *, transform: Any = None) -> Self:
+        """Do nothing: the output is always a WeightMatrix."""
+        return self
+
+    def _delegate(self, name: str) -> Any:
+        check_is_fitted(self)
+        return getattr(self.estimator_, name)
+
+    @available_if(_model_has("predict"))
+    def predict(self, X: Rows, **params: Any) -> Any:
+        """Call the model's ``predict``."""
+        return self._delegate("predict")(X, **params)
+
+    @available_if(_model_has("predict_proba"))
+    def predict_proba(self, X: Rows) -> Any:
+        """Call the model's ``predict_proba``."""
+        return self._delegate("predict_proba")(X)
+
+    @available_if(_model_has("decision_function"))
+    def decision_function(self, X: Rows) -> Any:
+        """Call the model's ``decision_function``."""
+        return self._delegate("decision_function")(X)
+
+    @available_if(_model_has("score"))
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> Any:
+        """Call the model's ``score``."""
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self._delegate("score")(X, y, **weights)
+
+    @property
+    def classes_(self) -> Any:
+        """The model's class labels."""
+        return self._delegate("classes_")
+
+    @property
+    def n_features_in_(self) -> Any:
+        """The model's number of features."""
+        return self._delegate("n_features_in_")
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The model's feature names."""
+        return self._delegate("feature_names_in_")
+
+    def get_metadata_routing(self) -> Any:
+        """Return the model's requests for metadata, unless this explainer made its own."""
+        if has_own_request(self):
+            return super().get_metadata_routing()
+        mapping = (
+            MethodMapping()
+            .add(caller="fit", callee="fit")
+            .add(caller="score", callee="score")
+        )
+        return MetadataRouter(owner=type(self).__name__).add(
+            estimator=self.estimator, method_mapping=mapping
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        known = hasattr(self.estimator, "__sklearn_tags__")
+        tags = (
+            deepcopy(get_tags(self.estimator)) if known else super().__sklearn_tags__()
+        )
+        tags.transformer_tags = TransformerTags(preserves_dtype=[])
+        tags.requires_fit, tags.array_api_support = True, False
+        tags.target_tags.required = True
+        # Several targets need output=, and several label columns have no route.
+        tags.target_tags.multi_output &= (
+            self.output is not None and tags.classifier_tags is None
+        )
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_label = False
+        return tags
+
+
+def _check(model: Any, data: TrainingData, labels: list[pd.Index]) -> CheckedRoute:
+    """Build and check the route. Adapters give the evidence; this adds cause and remedy."""
+    try:
+        return CheckedRoute(build_route(model, data), data.X)
+    except ReconstructionError as error:
+        name = type(model).__name__
+        if len(labels) == 2 and _reordered(*labels):
+            raise ReconstructionError(
+                "X and y carry the same labels in a different order, and y is taken by "
+                f"position. Pass y.loc[X.index] if that is how this {name} was fitted: {error}."
+            ) from None
+        weights = (
+            "any sample_weight it was given"
+            if data.sample_weight is None
+            else "the same sample_weight"
+        )
+        raise ReconstructionError(
+            f"These are not the data that this {name} was fitted on: {error}. Pass the rows "
+            f"used in training, all of them and in the same order, with {weights}."
+        ) from None
+
+
+def _reordered(first: pd.Index, second: pd.Index) -> bool:
+    return not first.equals(second) and set(first) == set(second)

@@ -1,0 +1,162 @@
+"""Exact SHAP values for linear models inside pipelines."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from skdual._config import require_room
+from skdual._containers.attribution import Attribution
+from skdual._containers.labels import as_index
+from skdual._containers.weights import largest
+from skdual._explainers.base import Explainer
+from skdual._explainers.fitting import fit_clone, is_fitted
+from skdual._explainers.tracing import Decomposition
+from skdual._inputs import (
+    as_dense,
+    as_rows,
+    column_labels,
+    count_rows,
+    private_copy,
+    row_labels,
+    take_rows,
+)
+from skdual._typing import Array, Rows
+from skdual.adapters._coefficients import read_linear_model
+from skdual.adapters._training_output import protected
+from skdual.adapters._verify import SINGLE
+from skdual.exceptions import ReconstructionError
+
+
+class LinearShapExplainer(Explainer):
+    """Explain a linear model's predictions by feature: ``beta_j * (x_j - mean_j)``.
+
+    The mean is taken over the whole background. Values are reported for the user's own
+    columns wherever the pipeline's steps allow.
+
+    Parameters
+    ----------
+    estimator : object
+        A linear model, alone or inside pipelines and searches. A fitted one is used as
+        it is. An unfitted one is cloned and fitted.
+    output : int, str or class label, optional
+        The target column or the class to explain.
+
+    Attributes
+    ----------
+    estimator_ : object
+        The fitted model.
+    """
+
+    def __init__(self, estimator: Any, *, output: Any = None) -> None:
+        self.estimator = estimator
+        self.output = output
+
+    def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take X as the background. ``y`` and the weights serve only to fit the model."""
+        X, model = as_rows(X), self.estimator
+        if not count_rows(X):
+            raise ValueError(
+                "X has 0 samples. Pass the background rows, usually the training set."
+            )
+        if not is_fitted(model):
+            if y is None:
+                raise NotFittedError(
+                    "The model is not fitted. Fit it first, or pass y."
+                )
+            model = fit_clone(
+                model,
+                X,
+                y,
+                None if sample_weight is None else np.asarray(sample_weight),
+            )
+        output = self._chosen_output(y)
+        linear = read_linear_model(model, output)
+        first = take_rows(X, np.arange(min(count_rows(X), 32)))
+        linear.predict(private_copy(first))  # lets the model validate the columns
+        decomposition = Decomposition(linear.steps, X, linear.slopes[:, None])
+        _attribute(linear, decomposition, first)
+        self.estimator_, self._output, self._columns = model, output, column_labels(X)
+        self._decomposition, self._intercept = decomposition, linear.intercept
+        return self
+
+    def explain(self, X: Rows) -> Attribution:
+        """Return the SHAP values of these rows."""
+        check_is_fitted(self)
+        linear = read_linear_model(self.estimator_, self._output)
+        return _attribute(
+            linear, self._decomposition, self._read_queries(X), self._intercept
+        )
+
+
+def _attribute(
+    linear: Any, decomposition: Decomposition, X: Rows, intercept: float | None = None
+) -> Attribution:
+    n_rows, names = count_rows(X), decomposition.names
+    require_room(
+        24 * n_rows * len(names), "The attribution", "Explain fewer rows at a time"
+    )
+    prediction = np.array(
+        linear.predict(protected([*linear.steps, linear.final], X)), dtype=float
+    )
+    X = decomposition.in_training_order(X)
+    values, size, data = decomposition.split(X)
+    intercept = linear.intercept if intercept is None else intercept
+    base = np.full(n_rows, intercept + decomposition.mean[0])
+    error = prediction - base - values[:, :, 0] @ np.ones(len(names))
+    unit = SINGLE if _has_single(X) else linear.unit
+    if not (
+        np.abs(error)
+        <= 64
+        * unit
+        * (size + decomposition.size + abs(intercept) + (linear.scale == "log"))
+    ).all():
+        raise ReconstructionError(
+            f"The SHAP values miss the model's predictions by up to {largest(error):.3g}. Either "
+            "the model was refitted after this explainer's fit (call fit again), or its "
+            "predictions are not linear in its coefficients."
+        )
+    return Attribution(
+        values=values[:, :, 0],
+        base_values=base,
+        prediction=prediction,
+        error=error,
+        data=_with_own_values(data, X, decomposition),
+        feature_names=list(names),
+        index=as_index(row_labels(X), n_rows, "X"),
+        fold=np.zeros(n_rows, dtype=int),
+        scale=linear.scale,
+        positive_class=linear.positive_class,
+        coefficients=decomposition.coefficients()[None, :],
+    )
+
+
+def _has_single(X: Rows) -> bool:
+    """Say whether any step may have worked in single precision."""
+    dtypes = (
+        set(X.dtypes) if column_labels(X) is not None else {getattr(X, "dtype", None)}
+    )
+    return any("float32" in str(dtype).lower() for dtype in dtypes)
+
+
+def _with_own_values(data: Array, X: Rows, decomposition: Decomposition) -> Array:
+    """Show the user's own columns as the user has them, not as the model sees them."""
+    if not any(tap.path for tap in decomposition.taps) and not np.isnan(data[0]).any():
+        return data
+    own = pd.Index(decomposition.inputs, tupleize_cols=False).get_indexer(
+        decomposition.names
+    )
+    if (own < 0).all():
+        return data
+    frame = (
+        X if isinstance(X, pd.DataFrame) else pd.DataFrame(as_dense(X)).infer_objects()
+    )
+    frame = frame.iloc[:, own[own >= 0]]
+    if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
+        data[:, own >= 0] = frame.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        data = data.astype(object)
+        data[:, own >= 0] = frame.to_numpy(dtype=object)
+    return data

@@ -1,0 +1,340 @@
+"""Tracing a linear model's terms back through pipeline steps to the user's columns.
+
+Coefficients are pulled back through affine steps. At any other step they stop: its
+outputs become terms, each owned by the one column that it comes from, or by itself if
+it mixes several.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skdual._explainers.step_kinds import Affine, kind_of
+from skdual._inputs import (
+    as_dense,
+    as_matrix,
+    column_labels,
+    count_rows,
+    private_copy,
+    take_rows,
+)
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._branches import Branch, branches_of, width
+from skdual.adapters._training_output import protected
+from skdual.adapters._unwrap import is_a, is_passthrough, transform
+
+_N_SAMPLE_ROWS = 200
+Path = tuple[Callable[[Rows], Rows], ...]
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A column somewhere in the pipeline."""
+
+    #: The feature that it is a function of; None if it is constant.
+    owner: Any
+    #: The positions of the user's columns behind it.
+    roots: frozenset[int]
+    #: Its rate of change in its owner; NaN if that has no one sign.
+    slope: float = 1.0
+
+
+@dataclass(frozen=True)
+class _Tap:
+    """Columns that the model is linear in: those at ``positions`` at the end of ``path``."""
+
+    path: Path
+    positions: Array
+    columns: list[_Column]
+    slopes: Array
+
+    def read(self, X: Rows) -> Matrix:
+        for function in self.path:
+            X = function(X)
+        return _numeric_columns(X, self.positions)
+
+
+#: From slopes on a step's outputs to slopes on its inputs, noting any taps on the way.
+Pull = Callable[[Array, Array, list[_Tap]], tuple[Array, Array]]
+
+
+class Decomposition:
+    """Linear functions of a pipeline's output, split by feature and centred on a background.
+
+    Parameters
+    ----------
+    steps : fitted transformers
+    background : rows
+    slopes : array of the last step's outputs by functions
+    """
+
+    def __init__(self, steps: Sequence[Any], background: Rows, slopes: Array) -> None:
+        labels = column_labels(background)
+        n_inputs = width(background)
+        self.labels = labels
+        self.inputs = (
+            [f"x{k}" for k in range(n_inputs)] if labels is None else labels.tolist()
+        )
+        columns = [_Column(name, frozenset([k])) for k, name in enumerate(self.inputs)]
+        sample = _sample(background) if steps else None
+        pull = _trace_chain(steps, sample, columns, (), "")[2]
+        self.n_functions = slopes.shape[1]
+        self.taps: list[_Tap] = []
+        direct, used = pull(slopes, np.ones(len(slopes), dtype=bool), self.taps)
+        self.taps += _taps((), columns, direct, used)
+        self.names = self._feature_names()
+        places = {name: k for k, name in enumerate(self.names)}
+        self.owners = [
+            np.array([places[c.owner] for c in tap.columns]) for tap in self.taps
+        ]
+        self.means = []
+        for tap in self.taps:
+            values = tap.read(background)
+            self.means.append(np.full(values.shape[0], 1 / values.shape[0]) @ values)
+        if not all(np.isfinite(mean).all() for mean in self.means):
+            raise ValueError(
+                "The background contains NaN or infinity that reach the model. Drop or "
+                "impute those rows, or pass the whole pipeline."
+            )
+        # Affine steps add constants. One row, through the steps themselves, gives their sum.
+        row = take_rows(background, np.arange(1))
+        output = as_matrix(transform(steps, private_copy(row)))
+        values, size, _ = self.split(row)
+        #: Each function's mean over the background, and a bound on the terms behind it.
+        self.mean = (output @ slopes)[0] - values[0].sum(axis=0)
+        pairs = zip(self.taps, self.means, strict=True)
+        self.size = size[0] + (abs(output) @ np.abs(slopes)).max()
+        self.size += sum(
+            np.abs(mean) @ np.abs(tap.slopes).max(axis=1) for tap, mean in pairs
+        )
+
+    def _feature_names(self) -> list[Any]:
+        """Return the user's columns, less those that only reach the model mixed."""
+        columns = [column for tap in self.taps for column in tap.columns]
+        owners = dict.fromkeys(column.owner for column in columns)
+        reaching = frozenset().union(*{column.roots for column in columns})
+        own = [
+            name
+            for k, name in enumerate(self.inputs)
+            if name in owners or k not in reaching
+        ]
+        if len(set(own)) < len(own):
+            raise ValueError("X has several columns of one name. Give each its own.")
+        return list(dict.fromkeys([*own, *owners]))
+
+    def in_training_order(self, X: Rows) -> Rows:
+        """Return X with the background's columns, for steps that select them by name."""
+        labels = column_labels(X)
+        if self.labels is None or labels is None or labels.equals(self.labels):
+            return X
+        if isinstance(
+            X, pd.DataFrame
+        ):  # the model has accepted X, so absent ones are unused
+            return X.reindex(columns=self.labels)
+        return X[self.inputs]
+
+    def split(self, X: Rows) -> tuple[Array, Array, Array]:
+        """Return rows x features x functions of centred terms, the terms' size, and data."""
+        values = np.zeros((count_rows(X), len(self.names), self.n_functions))
+        size, data = np.zeros(len(values)), np.full(values.shape[:2], np.nan)
+        n_terms = self._term_counts()
+        for tap, owners, mean in zip(self.taps, self.owners, self.means, strict=True):
+            terms = tap.read(X)
+            size += abs(terms) @ np.abs(tap.slopes).max(axis=1)
+            if (n_terms[owners] == 1).all():
+                terms = as_dense(terms)
+                place = (
+                    slice(None)
+                    if np.array_equal(owners, np.arange(len(n_terms)))
+                    else owners
+                )
+                values[:, place] = (terms - mean)[:, :, None] * tap.slopes
+                data[:, place] = terms
+                continue
+            for j, slopes in enumerate(tap.slopes.T):
+                gather = sparse.csr_array(
+                    (slopes, (np.arange(len(owners)), owners)),
+                    (len(owners), len(n_terms)),
+                )
+                values[:, :, j] += as_dense(terms @ gather) - mean @ gather
+        return values, size, data
+
+    def _term_counts(self) -> Array:
+        return np.bincount(
+            np.concatenate([np.empty(0, int), *self.owners]), minlength=len(self.names)
+        )
+
+    def coefficients(self) -> Array:
+        """Return the first function's slope in each feature; NaN if it has several terms."""
+        slopes = np.zeros(len(self.names))
+        for tap, owners in zip(self.taps, self.owners, strict=True):
+            slopes[owners] = tap.slopes[:, 0] * [column.slope for column in tap.columns]
+        return np.where(self._term_counts() > 1, np.nan, slopes)
+
+
+def _sample(X: Rows) -> Rows:
+    n_rows = count_rows(X)
+    return take_rows(X, np.random.default_rng(0).permutation(n_rows)[:_N_SAMPLE_ROWS])
+
+
+def _numeric_columns(X: Rows, positions: Array) -> Matrix:
+    if len(positions) == width(X):
+        return as_matrix(X)
+    if isinstance(X, pd.DataFrame):
+        return as_matrix(X.iloc[:, positions])
+    X = np.array(X, dtype=object) if isinstance(X, list) else X
+    return as_matrix(
+        sparse.csr_array(X)[:, positions] if sparse.issparse(X) else X[:, positions]
+    )
+
+
+def _taps(path: Path, columns: list[_Column], slopes: Array, used: Array) -> list[_Tap]:
+    positions = np.flatnonzero(
+        used & np.array([c.owner is not None for c in columns], dtype=bool)
+    )
+    chosen = [columns[k] for k in positions]
+    return [_Tap(path, positions, chosen, slopes[positions])] if chosen else []
+
+
+def _apply(step: Any, X: Rows) -> Rows:
+    return step.transform(protected([step], X))
+
+
+def _trace_chain(
+    steps: Sequence[Any], sample: Rows, columns: list[_Column], path: Path, prefix: str
+) -> tuple[Rows, list[_Column], Pull]:
+    pulls = []
+    for step in steps:
+        if is_passthrough(step):
+            continue
+        output = step.transform(private_copy(sample))
+        after = (*path, partial(_apply, step))
+        columns, pull = _trace_step(step, sample, output, columns, path, after, prefix)
+        sample, path = output, after
+        pulls.append(pull)
+
+    def pull_all(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
+        for pull in reversed(pulls):
+            slopes, used = pull(slopes, used, taps)
+        return slopes, used
+
+    return sample, columns, pull_all
+
+
+def _trace_step(
+    step: Any,
+    sample: Rows,
+    output: Rows,
+    columns: list[_Column],
+    path: Path,
+    after: Path,
+    prefix: str,
+) -> tuple[list[_Column], Pull]:
+    if is_a(step, "FrozenEstimator"):
+        step = step.estimator
+    if is_a(step, "Pipeline"):
+        return _trace_chain(
+            [inner for _, inner in step.steps], sample, columns, path, prefix
+        )[1:]
+    if (branches := branches_of(step, sample)) is not None:
+        return _trace_branches(branches, sample, columns, path, prefix)
+    kind = kind_of(step, sample, output)
+    if isinstance(kind, Affine):
+        return _trace_affine(
+            kind.jacobian,
+            columns,
+            partial(_mixed, step, columns, width(output), prefix),
+        )
+    if kind is None:
+        outputs = _mixed(step, columns, width(output), prefix)
+    else:
+        outputs = [
+            replace(columns[k], slope=columns[k].slope * slope)
+            if k >= 0
+            else _Column(None, frozenset())
+            for k, slope in zip(kind.source, kind.slope, strict=True)
+        ]
+
+    def stop(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
+        taps += _taps(after, outputs, slopes, used)
+        return np.zeros((len(columns), slopes.shape[1])), np.zeros(
+            len(columns), dtype=bool
+        )
+
+    return outputs, stop
+
+
+def _trace_affine(
+    jacobian: Matrix, columns: list[_Column], mixed: Callable[[], list[_Column]]
+) -> tuple[list[_Column], Pull]:
+    pattern = sparse.csc_array(jacobian)
+    if (np.diff(pattern.indptr) == 1).all():
+        pairs = zip(pattern.indices, pattern.data, strict=True)
+        outputs = [
+            _Column(columns[k].owner, columns[k].roots, columns[k].slope * rate)
+            for k, rate in pairs
+        ]
+    else:
+        outputs = mixed()
+
+    def pull(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
+        return np.asarray(jacobian @ slopes), abs(pattern) @ used > 0
+
+    return outputs, pull
+
+
+def _mixed(
+    step: Any, columns: list[_Column], n_outputs: int, prefix: str
+) -> list[_Column]:
+    """Return outputs that are features in their own right, under the step's names."""
+    roots = frozenset().union(*{column.roots for column in columns})
+    names = [f"{type(step).__name__.lower()}{k}" for k in range(n_outputs)]
+    if hasattr(step, "get_feature_names_out"):
+        owners = [str(column.owner) for column in columns]
+        known = hasattr(step, "feature_names_in_") or len(set(owners)) < len(owners)
+        names = step.get_feature_names_out(
+            None if known else np.array(owners, dtype=object)
+        )
+    return [_Column(f"{prefix}{name}", roots) for name in names]
+
+
+def _trace_branches(
+    branches: list[Branch],
+    sample: Rows,
+    columns: list[_Column],
+    path: Path,
+    prefix: str,
+) -> tuple[list[_Column], Pull]:
+    outputs, pulls = [], []
+    for branch in branches:
+        _, own, pull = _trace_chain(
+            [branch.transformer],
+            branch.select(sample),
+            [columns[k] for k in branch.inputs],
+            (*path, branch.select),
+            f"{prefix}{branch.name}__",
+        )
+        outputs += [
+            replace(column, slope=column.slope * branch.weight) for column in own
+        ]
+        pulls.append(pull)
+
+    def pull_all(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
+        total, reached = (
+            np.zeros((len(columns), slopes.shape[1])),
+            np.zeros(len(columns), dtype=bool),
+        )
+        for branch, pull in zip(branches, pulls, strict=True):
+            part, own = pull(
+                branch.weight * slopes[branch.outputs], used[branch.outputs], taps
+            )
+            np.add.at(total, branch.inputs, part)
+            reached[branch.inputs[own]] = True
+        return total, reached
+
+    return outputs, pull_all

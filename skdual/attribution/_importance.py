@@ -1,0 +1,159 @@
+"""Which features matter, in which direction, and whether one dominates."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.groups import name_index, partition
+from skdual._containers.labels import label_columns
+from skdual._inputs import require_count
+from skdual._transformer import TableTransformer
+from skdual._typing import Array
+from skdual.attribution._inputs import read_attribution, require_share
+from skdual.operators._base import indicator
+
+_SIGNS = {"+": 1, "positive": 1, "-": -1, "negative": -1}
+
+
+def absolute_totals(values: Array, codes: Array, n_groups: int) -> tuple[Array, Array]:
+    """Return each group's sums of absolute values, and its number of rows."""
+    return indicator(codes, n_groups).T @ np.abs(values), np.bincount(
+        codes, minlength=n_groups
+    )
+
+
+class GlobalImportance(TableTransformer):
+    """Rank features by mean absolute value: ``feature, mean_abs_shap, rank``.
+
+    Parameters
+    ----------
+    by : optional
+        A label for each row (such as ``attribution.fold``), an index level or a
+        ``pd.Grouper``. Features are then ranked within each ``group``.
+    """
+
+    def __init__(self, by: Any = None) -> None:
+        self.by = by
+
+    def transform(self, attribution: Any) -> pd.DataFrame:
+        """Return the table of this attribution."""
+        a = read_attribution(attribution)
+        by = np.zeros(len(a), dtype=int) if self.by is None else self.by
+        codes, groups = partition(by, a.index)
+        if codes.min() < 0:
+            raise ValueError("by is missing for some rows. Give every row a label.")
+        totals, counts = absolute_totals(a.values, codes, len(groups))
+        means = totals / counts[:, None]
+        order = np.argsort(-means, axis=1, kind="stable")
+        table = pd.DataFrame(
+            {
+                "feature": name_index(a.feature_names).take(order.ravel()),
+                "mean_abs_shap": np.take_along_axis(means, order, axis=1).ravel(),
+                "rank": np.tile(np.arange(1, means.shape[1] + 1), len(groups)),
+            }
+        )
+        return (
+            table
+            if self.by is None
+            else table.assign(group=groups.repeat(means.shape[1]))
+        )
+
+
+class SignConsistency(TableTransformer):
+    """Compare coefficients' signs with those that theory expects.
+
+    The columns are ``feature, expected, actual, coefficient, consistent``, and ``fold``
+    if there are several. A feature with no single coefficient, such as a one-hot
+    encoded one, has NaN for ``actual`` and a missing ``consistent``.
+
+    Parameters
+    ----------
+    expected : dict
+        From feature to 1 or -1; "+", "-", "positive" and "negative" also work.
+    """
+
+    def __init__(self, expected: Mapping[Any, Any]) -> None:
+        self.expected = expected
+
+    def transform(self, attribution: Any) -> pd.DataFrame:
+        """Return the table of this attribution."""
+        a, expected = read_attribution(attribution), dict(self.expected)
+        if a.coefficients is None:
+            raise ValueError(
+                "Signs need coefficients, and this attribution has none. Use one from "
+                "LinearShapExplainer or cross_attribute."
+            )
+        if unknown := [name for name in expected if name not in a.feature_names]:
+            raise ValueError(
+                f"expected names the unknown features {unknown}. The features include "
+                f"{a.feature_names[:20]}."
+            )
+        signs = [_SIGNS.get(sign, sign) for sign in expected.values()]
+        if not all(isinstance(sign, Real) and sign in (1, -1) for sign in signs):
+            raise ValueError(
+                f"Expected signs must be 1 or -1; got {list(expected.values())}."
+            )
+        n_folds = len(a.coefficients)
+        slopes = a.coefficients[
+            :, [a.feature_names.index(name) for name in expected]
+        ].ravel()
+        wanted = np.tile(np.array(signs, dtype=int), n_folds)
+        table = pd.DataFrame(
+            {
+                "feature": name_index(list(expected) * n_folds),
+                "expected": wanted,
+                "actual": np.sign(slopes),
+                "coefficient": slopes,
+                "consistent": pd.arrays.BooleanArray(
+                    np.sign(slopes) == wanted, np.isnan(slopes)
+                ),
+            }
+        )
+        return (
+            table.assign(fold=np.repeat(np.arange(n_folds), len(signs)))
+            if n_folds > 1
+            else table
+        )
+
+
+class ConcentrationRisk(TableTransformer):
+    """Flag predictions that rest on few features: ``top_feature, share, concentrated``.
+
+    Parameters
+    ----------
+    threshold : float
+        A row is concentrated if its ``share`` is above this.
+    top_k : int
+        ``share`` is the ``top_k`` largest absolute values over the sum of all.
+    """
+
+    def __init__(self, threshold: float = 0.6, top_k: int = 1) -> None:
+        self.threshold = threshold
+        self.top_k = top_k
+
+    def transform(self, attribution: Any) -> pd.DataFrame:
+        """Return the table of this attribution."""
+        a = read_attribution(attribution)
+        threshold = require_share("threshold", self.threshold)
+        sizes = np.abs(a.values)
+        top_k, totals = (
+            min(require_count("top_k", self.top_k), sizes.shape[1]),
+            sizes.sum(axis=1),
+        )
+        leaders = (
+            name_index(a.feature_names).take(sizes.argmax(axis=1)).where(totals > 0)
+        )
+        share = np.partition(sizes, -top_k)[:, -top_k:].sum(axis=1) / np.where(
+            totals, totals, np.nan
+        )
+        return pd.DataFrame(
+            label_columns("test", a.index, np.arange(len(a)))
+            | {
+                "top_feature": leaders,
+                "share": share,
+                "concentrated": share > threshold,
+            }
+        )

@@ -1,0 +1,109 @@
+"""One pass over the weights, feeding any number of tables."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skdual._config import require_room
+from skdual._containers.labels import date_level, level_values
+from skdual._containers.weights import STREAMING, WeightMatrix
+from skdual._transformer import TableTransformer
+from skdual._typing import Array, Matrix
+
+_CACHED_ENTRIES = 2**16
+
+
+class Reducer(ABC):
+    """Builds one table from blocks of rows, which it must not modify."""
+
+    #: The order in which it needs the queries, if any.
+    order: Array | None = None
+
+    @abstractmethod
+    def update(self, rows: Array, block: Matrix) -> None:
+        """Take in the entries of the queries at these positions."""
+
+    @abstractmethod
+    def table(self) -> pd.DataFrame:
+        """Return the result."""
+
+
+class Diagnostic(TableTransformer):
+    """A transformer that reads a weight matrix block by block."""
+
+    def transform(self, W: WeightMatrix) -> pd.DataFrame:
+        """Return the table of these weights."""
+        return tabulate(W, [self._reducer(require_weights(W))])[0]
+
+    def _reducer(self, W: WeightMatrix) -> Reducer:
+        raise NotImplementedError
+
+
+def require_weights(W: Any) -> WeightMatrix:
+    """Refuse anything but a weight matrix."""
+    if not isinstance(W, WeightMatrix):
+        raise TypeError(
+            f"Expected a WeightMatrix; got {type(W).__name__}. Get one from "
+            "DualExplainer.explain, or wrap an array with WeightMatrix.from_array."
+        )
+    return W
+
+
+def tabulate(W: WeightMatrix, reducers: Sequence[Reducer]) -> list[pd.DataFrame]:
+    """Return the reducers' tables, producing each block of weights once."""
+    order = next((each.order for each in reducers if each.order is not None), None)
+    for rows, block in W._blocks(order):
+        # Reducers read a dense block several times, so hand it over in cache-sized parts.
+        step = (
+            len(rows)
+            if sparse.issparse(block)
+            else max(_CACHED_ENTRIES // W.shape[1], 1)
+        )
+        for start in range(0, len(rows), step):
+            part = block if step >= len(rows) else block[start : start + step]
+            for reducer in reducers:
+                reducer.update(rows[start : start + step], part)
+    return [reducer.table() for reducer in reducers]
+
+
+def require_table_room(W: WeightMatrix, n_rows: float, n_columns: int) -> None:
+    """Refuse a table past the size limit. The label columns are added here."""
+    n_columns += 2 + W.test_index.nlevels + W.train_index.nlevels
+    require_room(8 * n_rows * n_columns, f"A table of {int(n_rows):,} rows", STREAMING)
+
+
+def stored_rows(block: Matrix) -> Iterator[tuple[Array | None, Array]]:
+    """Yield each row's stored columns (None for all) and values."""
+    if not sparse.issparse(block):
+        yield from ((None, row) for row in block)
+        return
+    for start, stop in zip(block.indptr[:-1], block.indptr[1:], strict=True):
+        yield block.indices[start:stop], block.data[start:stop]
+
+
+def sequences(W: WeightMatrix, by: Any) -> tuple[Array, Array]:
+    """Return an order in which each query follows its predecessor, and who has one."""
+    index = W.test_index
+    if by is not None:
+        levels = by if isinstance(by, list | tuple) else [by]
+    elif index.nlevels > 1 and (dates := date_level(index)) is not None:
+        levels = [level for level in range(index.nlevels) if level != dates]
+    else:
+        levels = []
+    codes = [pd.factorize(level_values(index, level))[0] for level in levels]
+    codes = np.array(codes or [np.zeros(len(W), dtype=int)])
+    order = np.lexsort(codes)
+    follows = np.zeros(len(W), dtype=bool)
+    follows[order[1:]] = ~np.diff(codes[:, order]).any(axis=0)
+    return order, follows
+
+
+def in_window(W: WeightMatrix, fold: int) -> Array:
+    """Return which training rows a fold's model was trained on."""
+    if W._windows is None:
+        return np.ones(W.shape[1], dtype=bool)
+    return np.asarray(np.bincount(W._windows[fold], minlength=W.shape[1]) > 0)

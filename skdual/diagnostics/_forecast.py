@@ -1,0 +1,115 @@
+"""Each forecast as a portfolio of training rows."""
+
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skdual._containers.labels import label_columns
+from skdual._containers.weights import WeightMatrix
+from skdual._typing import Array, Matrix
+from skdual.diagnostics._base import Diagnostic, Reducer, sequences, stored_rows
+
+METRICS = (
+    "concentration",
+    "short_position",
+    "short_position_abs",
+    "leverage",
+    "gross_leverage",
+    "turnover",
+    "effective_n",
+    "top_q",
+    "top_k",
+    "n_train",
+)
+
+
+class ForecastDiagnostics(Diagnostic):
+    """How concentrated, short, levered and changeable each forecast is.
+
+    The columns are ``concentration, short_position, short_position_abs, leverage,
+    gross_leverage, turnover, effective_n, top_q, top_k, n_train``.
+
+    Parameters
+    ----------
+    top_q : float
+        The share of training rows whose absolute weights make up ``concentration``.
+    by : index level or list of levels, optional
+        Turnover compares each query with the previous one of the same ``by``. On a
+        panel it defaults to the levels that are not dates.
+    """
+
+    def __init__(self, top_q: float = 0.05, by: Any = None) -> None:
+        self.top_q = top_q
+        self.by = by
+
+    def _reducer(self, W: WeightMatrix) -> Reducer:
+        if not isinstance(self.top_q, Real) or not self.top_q > 0:
+            raise ValueError(
+                f"top_q must be a share above 0, such as 0.05; got {self.top_q!r}."
+            )
+        if self.top_q > 1:
+            warnings.warn(
+                f"top_q is a share, so {self.top_q} counts as 1. For 5%, pass 0.05.",
+                stacklevel=3,
+            )
+        return _Portfolio(W, min(float(self.top_q), 1.0), self.by)
+
+
+class _Portfolio(Reducer):
+    def __init__(self, W: WeightMatrix, top_q: float, by: Any) -> None:
+        self.W, self.top_q = W, top_q
+        self.order, self.follows = sequences(W, by)
+        # Rounding first keeps 0.07 * 100 at 7.
+        self.top_k = np.maximum(
+            np.ceil(np.round(top_q * W._window_sizes, 9)), 1
+        ).astype(int)
+        self.net, self.gross, self.squares, self.top, self.turnover = np.zeros(
+            (5, len(W))
+        )
+        self.previous: Matrix = None
+
+    def update(self, rows: Array, block: Matrix) -> None:
+        is_sparse = sparse.issparse(block)
+        if self.previous is not None:
+            self.turnover[rows[0]] = abs(block[:1] - self.previous).sum()
+        if len(rows) > 1:
+            self.turnover[rows[1:]] = _magnitude(block[1:] - block[:-1]).sum(axis=1)
+        self.previous = block[-1:]
+        sizes = _magnitude(block.copy()) if is_sparse else np.abs(block)
+        self.net[rows], self.gross[rows] = block.sum(axis=1), sizes.sum(axis=1)
+        for row, (_, values) in zip(rows, stored_rows(sizes), strict=True):
+            self.squares[row] = np.einsum("i,i", values, values)
+            rest = len(values) - self.top_k[row]
+            if rest > 0:
+                values.partition(rest)
+            self.top[row] = values[max(rest, 0) :].sum()
+
+    def table(self) -> pd.DataFrame:
+        W = self.W
+        gross = np.where(self.gross > 0, self.gross, np.nan)
+        short = np.minimum(self.net - self.gross, 0) / 2
+        values = (
+            np.minimum(self.top / gross, 1),
+            short,
+            np.abs(short),
+            self.net,
+            self.gross,
+            np.where(self.follows, self.turnover, np.nan),
+            gross**2 / np.where(self.squares > 0, self.squares, np.nan),
+            self.top_q,
+            self.top_k,
+            W._window_sizes,
+        )
+        labels = label_columns("test", W.test_index, np.arange(len(W)))
+        return pd.DataFrame(labels | dict(zip(METRICS, values, strict=True)))
+
+
+def _magnitude(scratch: Matrix) -> Matrix:
+    """Take absolute values in place. SciPy's ``abs`` would sort the indices first."""
+    values = scratch.data if sparse.issparse(scratch) else scratch
+    np.abs(values, out=values)
+    return scratch

@@ -1,0 +1,97 @@
+"""Weights summed over episodes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skdual._containers.labels import label_columns
+from skdual._containers.weights import WeightMatrix
+from skdual._inputs import as_dense
+from skdual._typing import Array, Matrix
+from skdual.diagnostics._base import Diagnostic, Reducer, in_window, require_table_room
+from skdual.operators._base import scale_rows
+
+_MIN_RUN_LENGTH = 16  # shorter runs are quicker to sum with a sparse product
+
+
+class GroupWeights(Diagnostic):
+    """Each episode's total in each query.
+
+    The columns are ``episode_group, weight, abs_weight, n_episodes, contribution,
+    abs_contribution``. ``n_episodes`` counts the group's rows in the query's window.
+
+    Parameters
+    ----------
+    groups : dict, Series, index level or pandas.Grouper
+        A dict maps each name to labels, an inclusive ``(start, end)`` range, periods
+        or a boolean mask. Groups may overlap. Rows in none form "other".
+    """
+
+    def __init__(self, groups: Any) -> None:
+        self.groups = groups
+
+    def _reducer(self, W: WeightMatrix) -> Reducer:
+        return _Totals(W, self.groups)
+
+
+class _Totals(Reducer):
+    def __init__(self, W: WeightMatrix, groups: Any) -> None:
+        self.W, self.groups = W, W._groups(groups)
+        members = self.groups.members
+        require_table_room(W, len(W) * members.shape[1], 4)
+        self.signed, self.absolute = np.empty((2, len(W), 2 * members.shape[1]))
+        self.both = sparse.hstack(
+            [members, scale_rows(members, W.target)], format="csr"
+        )
+        self.both_sizes = abs(self.both)
+        # Episodes are mostly long runs of rows, which sum at the speed of memory.
+        changes = np.flatnonzero(np.diff((members[1:] - members[:-1]).indptr))
+        self.starts = np.r_[0, changes + 1]
+        self.run_members = members[self.starts].T
+
+    def update(self, rows: Array, block: Matrix) -> None:
+        if (
+            sparse.issparse(block)
+            or len(self.starts) * _MIN_RUN_LENGTH > block.shape[1]
+        ):
+            self.signed[rows] = as_dense(block @ self.both)
+            self.absolute[rows] = as_dense(abs(block.copy()) @ self.both_sizes)
+            return
+        contributions = block * self.W.target
+        self.signed[rows] = np.hstack(
+            [self._by_run(block), self._by_run(contributions)]
+        )
+        sizes = self._by_run(np.abs(contributions, out=contributions))
+        self.absolute[rows] = np.hstack(
+            [self._by_run(np.abs(block, out=contributions)), sizes]
+        )
+
+    def _by_run(self, values: Array) -> Array:
+        return np.asarray(
+            (self.run_members @ np.add.reduceat(values, self.starts, axis=1).T).T
+        )
+
+    def table(self) -> pd.DataFrame:
+        W, names = self.W, self.groups.names
+        folds, places = np.unique(W.fold, return_inverse=True)
+        counts = np.array(
+            [in_window(W, fold) @ self.groups.members for fold in folds], dtype=int
+        )
+        (weight, contribution), (size, abs_contribution) = (
+            np.hsplit(totals, 2) for totals in (self.signed, self.absolute)
+        )
+        return pd.DataFrame(
+            label_columns(
+                "test", W.test_index, np.repeat(np.arange(len(W)), len(names))
+            )
+            | {
+                "episode_group": names.take(np.tile(np.arange(len(names)), len(W))),
+                "weight": weight.ravel(),
+                "abs_weight": size.ravel(),
+                "n_episodes": counts[places].ravel(),
+                "contribution": contribution.ravel(),
+                "abs_contribution": abs_contribution.ravel(),
+            }
+        )

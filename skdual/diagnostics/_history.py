@@ -1,0 +1,48 @@
+"""Weights summed by date, for displays."""
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.labels import dates_of
+from skdual._containers.weights import WeightMatrix
+from skdual._typing import Array
+from skdual.diagnostics._pairs import path_steps
+
+
+class Timeline:
+    """The distinct dates of some rows, in order; without dates, their positions."""
+
+    def __init__(self, index: pd.Index) -> None:
+        dates = dates_of(index)
+        self.dated = dates is not None and not dates.hasnans
+        #: Each row's place among the labels.
+        self.codes, self.labels = pd.factorize(
+            dates if self.dated else pd.RangeIndex(len(index)), sort=True
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def total(self, values: Array) -> Array:
+        """Sum values over the rows of each date."""
+        return np.bincount(self.codes, values, len(self))
+
+
+def dated_path(W: WeightMatrix, timeline: Timeline) -> Array:
+    """Return the cumulative path of W's one query: its start, then its level after each date."""
+    start, steps = path_steps(W, W.to_numpy())
+    return np.asarray(np.cumsum(np.r_[start, timeline.total(steps[0])]))
+
+
+def outline(values: Array, n_bins: int) -> Array:
+    """Return the positions of the ends, and of each bin's extremes: enough to draw a line."""
+    if len(values) <= 2 * n_bins:
+        return np.arange(len(values))
+    size = -(-len(values) // n_bins)
+    bins = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
+    extremes = np.array([bins.argmin(axis=1), bins.argmax(axis=1)]) + size * np.arange(
+        len(bins)
+    )
+    return np.unique(
+        np.r_[0, np.minimum(extremes.ravel(), len(values) - 1), len(values) - 1]
+    )

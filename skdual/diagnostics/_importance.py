@@ -1,0 +1,50 @@
+"""The training rows that matter over all forecasts."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skdual._containers.labels import label_columns
+from skdual._containers.weights import WeightMatrix
+from skdual._typing import Array, Matrix
+from skdual.diagnostics._base import Diagnostic, Reducer
+
+
+class HistoricalImportance(Diagnostic):
+    """One row for each training row: ``mean_weight, mean_abs_weight, share``.
+
+    The means run over all queries. ``share`` is the row's part of all absolute weight.
+    """
+
+    def _reducer(self, W: WeightMatrix) -> Reducer:
+        if not len(W):
+            raise ValueError(
+                "W has no queries to average over. Check how they were selected."
+            )
+        return _ColumnMeans(W)
+
+
+class _ColumnMeans(Reducer):
+    def __init__(self, W: WeightMatrix) -> None:
+        self.W = W
+        self.net, self.gross = np.zeros((2, W.shape[1]))
+
+    def update(self, rows: Array, block: Matrix) -> None:
+        if sparse.issparse(block):
+            self.net += np.bincount(block.indices, block.data, len(self.net))
+            self.gross += np.bincount(block.indices, np.abs(block.data), len(self.net))
+            return
+        for row in block:
+            self.net += row
+            self.gross += np.abs(row)
+
+    def table(self) -> pd.DataFrame:
+        W = self.W
+        return pd.DataFrame(
+            label_columns("train", W.train_index, np.arange(W.shape[1]))
+            | {
+                "mean_weight": self.net / len(W),
+                "mean_abs_weight": self.gross / len(W),
+                "share": self.gross / (self.gross.sum() or np.nan),
+            }
+        )

@@ -1,0 +1,122 @@
+"""Why a forecast moved from one query to the next."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skdual._containers.groups import name_index
+from skdual._containers.labels import label_columns
+from skdual._containers.weights import WeightMatrix
+from skdual._inputs import as_dense
+from skdual._typing import Array, Matrix
+from skdual.diagnostics._base import (
+    Diagnostic,
+    Reducer,
+    in_window,
+    require_table_room,
+    sequences,
+)
+
+_COMPONENTS = pd.Index(["shift", "entering", "leaving", "offset"])
+
+
+class ForecastRevision(Diagnostic):
+    """Split the change from each query's predecessor, by training row or by episode.
+
+    The columns are ``component, contribution, revision, error``. The components are
+    "shift" (weights changing on rows in both windows), "entering" and "leaving" (rows
+    in one window only), and "offset". A query's contributions sum to ``revision -
+    error``: the change in ``prediction`` less the change in ``W.error``. The first
+    query has no rows. On a panel, each entity is followed separately.
+
+    Parameters
+    ----------
+    groups : optional
+        Episodes that do not overlap, in any form that :class:`GroupWeights` takes. The
+        offset is then the ``episode_group`` "base"; otherwise it is ``train_row`` -1.
+    """
+
+    def __init__(self, groups: Any = None) -> None:
+        self.groups = groups
+
+    def _reducer(self, W: WeightMatrix) -> Reducer:
+        return _Changes(W, self.groups)
+
+
+class _Changes(Reducer):
+    def __init__(self, W: WeightMatrix, groups: Any) -> None:
+        self.W = W
+        self.order, self.follows = sequences(W, None)
+        self.before = np.zeros(len(W), dtype=int)
+        self.before[self.order[1:]] = self.order[:-1]
+        self.groups = None if groups is None else W._groups(groups).require_disjoint()
+        self.units = (
+            np.arange(W.shape[1])
+            if self.groups is None
+            else self.groups.members.indices
+        )
+        require_table_room(W, self.follows.sum() * (self.units.max() + 2.0), 4)
+        self.previous = np.empty(0)
+        self.parts: dict[int, tuple[Array, Array]] = {}
+        self._layout: tuple[tuple[int, int], Array, Matrix] | None = None
+
+    def _cells(self, folds: tuple[int, int]) -> tuple[Array, Matrix]:
+        """Return the (unit, component) keys between two folds, and the sums that fill them."""
+        if self._layout is None or self._layout[0] != folds:
+            old, new = (in_window(self.W, fold) for fold in folds)
+            rows = np.flatnonzero(old | new)
+            component = np.where(old & new, 0, np.where(new, 1, 2))[rows]
+            keys, cells = np.unique(
+                4 * self.units[rows] + component, return_inverse=True
+            )
+            sums = sparse.csr_array(
+                (self.W.target[rows], (cells, rows)), (len(keys), len(old))
+            )
+            self._layout = (folds, keys, sums)
+        return self._layout[1:]
+
+    def update(self, rows: Array, block: Matrix) -> None:
+        W = self.W
+        for place, row in enumerate(rows):
+            weights = as_dense(block[place : place + 1])[0]
+            if self.follows[row]:
+                before = self.before[row]
+                keys, sums = self._cells((W.fold[before], W.fold[row]))
+                changes = np.r_[
+                    sums @ (weights - self.previous), W.offset[row] - W.offset[before]
+                ]
+                self.parts[row] = (
+                    np.r_[keys, -1],
+                    changes,
+                )  # -1 is unit -1, component 3
+            self.previous = weights
+
+    def table(self) -> pd.DataFrame:
+        W, queries = self.W, sorted(self.parts)
+        keys, changes = (
+            np.concatenate(
+                [np.empty(0, dtype=int), *(self.parts[row][k] for row in queries)]
+            )
+            for k in (0, 1)
+        )
+        query = np.repeat(queries, [len(self.parts[row][0]) for row in queries]).astype(
+            int
+        )
+        columns = label_columns("test", W.test_index, query)
+        if self.groups is None:
+            columns |= label_columns("train", W.train_index, keys // 4)
+        else:
+            columns["episode_group"] = name_index([*self.groups.names, "base"]).take(
+                keys // 4
+            )
+        return pd.DataFrame(
+            columns
+            | {
+                "component": _COMPONENTS.take(keys % 4),
+                "contribution": changes.astype(float),
+                "revision": (W.prediction - W.prediction[self.before])[query],
+                "error": (W.error - W.error[self.before])[query],
+            }
+        )

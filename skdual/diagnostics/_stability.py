@@ -1,0 +1,72 @@
+"""How much an ensemble's top analogies owe to chance."""
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.weights import WeightMatrix
+from skdual._inputs import as_dense, require_count
+from skdual._transformer import TableTransformer
+from skdual.diagnostics._base import require_weights, tabulate
+from skdual.diagnostics._top import Leaders
+
+
+class AnalogyStability(TableTransformer):
+    """Say whether the top analogies of an averaging ensemble would survive a new seed.
+
+    The columns are ``rank, weight, standard_error, overlap``. ``standard_error`` is the
+    Monte Carlo error of the weight, across members. ``overlap``, the same in all of a
+    query's rows, is the share of the top ``n`` on which the first and the second half
+    of the members agree.
+
+    Parameters
+    ----------
+    n : int
+        The number of top training rows, by absolute weight.
+    """
+
+    def __init__(self, n: int = 10) -> None:
+        self.n = n
+
+    def transform(self, W: WeightMatrix) -> pd.DataFrame:
+        """Return the table of these weights."""
+        n = require_count("n", self.n)
+        split = require_weights(W)._terms.members
+        members = [terms.weights for terms in split().values()] if split else []
+        if len(members) < 2:
+            raise ValueError(
+                f"The {W.route} route is not an average of members that differ only by "
+                "chance. Use a forest, bagging, LGB+, or a vote among reseeded copies."
+            )
+        whole, halves = Leaders(W, n), (Leaders(W, n), Leaders(W, n))
+        tabulate(W, [whole])
+        count, deviations = len(members), np.zeros(whole.weights.shape)
+        for rows in W._terms.weights.batches():
+            top = (np.arange(len(rows))[:, None], np.maximum(whole.columns[rows], 0))
+            for leaders, half in zip(
+                halves, (members[: count // 2], members[count // 2 :]), strict=True
+            ):
+                total = None
+                for member in half:
+                    block = member.take(rows).entries()
+                    # A member's terms already carry its 1 / count.
+                    deviations[rows] += (
+                        count * as_dense(block[top]) - whole.weights[rows]
+                    ) ** 2
+                    total = block if total is None else total + block
+                leaders.update(rows, total)
+        first, second = (
+            np.where(half.weights != 0, half.columns, -1) for half in halves
+        )
+        shared = [
+            len(np.intersect1d(a[a >= 0], b))
+            for a, b in zip(first, second, strict=True)
+        ]
+        sizes = np.maximum((first >= 0).sum(axis=1), (second >= 0).sum(axis=1))
+        columns = whole.identify()
+        columns["standard_error"] = np.sqrt(deviations / (count * (count - 1)))[
+            whole.columns >= 0
+        ]
+        columns["overlap"] = (shared / np.where(sizes, sizes, np.nan))[
+            columns["test_row"]
+        ]
+        return pd.DataFrame(columns)

@@ -1,0 +1,123 @@
+"""The training rows that matter most to each forecast."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.labels import label_columns
+from skdual._containers.weights import WeightMatrix
+from skdual._inputs import require_count
+from skdual._typing import Array, Matrix
+from skdual.diagnostics._base import (
+    Diagnostic,
+    Reducer,
+    in_window,
+    require_table_room,
+    stored_rows,
+)
+
+_SORT_KEYS = ("weight", "abs_weight", "contribution", "abs_contribution")
+
+
+class TopObservations(Diagnostic):
+    """Each query's closest analogies, from its own training window.
+
+    The columns are ``rank, weight, abs_weight, train_y, contribution,
+    abs_contribution``.
+
+    Parameters
+    ----------
+    n : int
+    sort_by : {"abs_weight", "weight", "contribution", "abs_contribution"}
+        Descending, with ties going to the earlier training row.
+    """
+
+    def __init__(self, n: int = 10, sort_by: str = "abs_weight") -> None:
+        self.n = n
+        self.sort_by = sort_by
+
+    def _reducer(self, W: WeightMatrix) -> Reducer:
+        if self.sort_by not in _SORT_KEYS:
+            raise ValueError(
+                f"sort_by must be one of {_SORT_KEYS}; got {self.sort_by!r}."
+            )
+        return Leaders(W, require_count("n", self.n), self.sort_by)
+
+
+class Leaders(Reducer):
+    """Keeps the leading ``n`` training rows of each query; -1 pads a short window."""
+
+    def __init__(self, W: WeightMatrix, n: int, sort_by: str = "abs_weight") -> None:
+        self.W, self.n, self.sort_by = W, min(n, W.shape[1]), sort_by
+        require_table_room(W, len(W) * self.n, 6)
+        self.columns = np.full((len(W), self.n), -1)
+        self.weights = np.zeros((len(W), self.n))
+        self._window: tuple[int, Array] = (-1, np.empty(0))
+
+    def update(self, rows: Array, block: Matrix) -> None:
+        for row, (columns, weights) in zip(rows, stored_rows(block), strict=True):
+            if columns is None and self.W._windows is not None:
+                columns = self._window_of(row)
+                weights = weights[columns]
+            elif (
+                columns is not None
+                and np.count_nonzero(self._scores(columns, weights) > 0) < self.n
+            ):
+                # Unstored zeros are then in the running, earliest first.
+                zeros = np.setdiff1d(
+                    self._window_of(row)[: len(columns) + self.n], columns
+                )
+                columns, weights = (
+                    np.r_[columns, zeros],
+                    np.r_[weights, np.zeros(len(zeros))],
+                )
+            scores = self._scores(columns, weights)
+            best = _candidates(scores, self.n)
+            places = best if columns is None else columns[best]
+            ranked = np.lexsort((places, -scores[best]))[: self.n]
+            self.columns[row, : len(ranked)] = places[ranked]
+            self.weights[row, : len(ranked)] = weights[best[ranked]]
+
+    def _window_of(self, row: int) -> Array:
+        fold = self.W.fold[row]
+        if self._window[0] != fold:
+            self._window = (fold, np.flatnonzero(in_window(self.W, fold)))
+        return self._window[1]
+
+    def _scores(self, columns: Array | None, weights: Array) -> Array:
+        if self.sort_by.endswith("contribution"):
+            weights = weights * (
+                self.W.target if columns is None else self.W.target[columns]
+            )
+        return np.abs(weights) if self.sort_by.startswith("abs") else weights
+
+    def identify(self) -> dict[str, Any]:
+        """Return the label columns, ``rank`` and ``weight``."""
+        query, rank = np.nonzero(self.columns >= 0)
+        labels = label_columns("test", self.W.test_index, query)
+        labels |= label_columns("train", self.W.train_index, self.columns[query, rank])
+        return labels | {"rank": rank + 1, "weight": self.weights[query, rank]}
+
+    def table(self) -> pd.DataFrame:
+        columns = self.identify()
+        weight, outcome = columns["weight"], self.W.target[columns["train_row"]]
+        return pd.DataFrame(
+            columns
+            | {
+                "abs_weight": np.abs(weight),
+                "train_y": outcome,
+                "contribution": weight * outcome,
+                "abs_contribution": np.abs(weight * outcome),
+            }
+        )
+
+
+def _candidates(scores: Array, n: int) -> Array:
+    """Return positions that include the n largest scores and all that tie with them."""
+    if len(scores) <= n:
+        return np.arange(len(scores))
+    # The n-th largest of a sample is a floor, and spares partitioning the whole row.
+    sample = scores[:: max(int(np.sqrt(len(scores) / n) / 4), 1)]
+    above = np.flatnonzero(scores >= np.partition(sample, -n)[-n])
+    return np.asarray(above[scores[above] >= np.partition(scores[above], -n)[-n]])

@@ -1,0 +1,187 @@
+"""One explanation for all the out-of-sample forecasts of a backtest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.attribution import Attribution
+from skdual._containers.weights import WeightMatrix, largest
+from skdual._explainers.dual import DualExplainer
+from skdual._explainers.linear_shap import LinearShapExplainer
+from skdual._inputs import read_only
+from skdual._typing import Array, Rows
+from skdual.model_selection._folds import Backtest
+from skdual.operators import Terms
+
+
+def cross_explain(
+    estimator: Any,
+    X: Rows,
+    y: Any,
+    *,
+    cv: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    **explainer_params: Any,
+) -> WeightMatrix:
+    """Explain every out-of-sample forecast by the model that made it.
+
+    Parameters
+    ----------
+    estimator : estimator, or the result of ``cross_validate``
+        An estimator is cloned and fitted for each split. The result of
+        ``cross_validate(..., return_estimator=True, return_indices=True)`` is explained
+        without refitting, and needs no ``cv``. So is a list of fitted models, with ``cv``.
+    X, y : all rows
+    cv : splitter, int, or iterable of (train, test) positions
+    groups : optional
+        Passed to the splitter.
+    sample_weight : optional
+    n_jobs : int, optional
+        The number of folds to run at once, through joblib.
+    verbose : bool
+        Show progress.
+    **explainer_params
+        Passed to :class:`~skdual.DualExplainer`.
+
+    Returns
+    -------
+    WeightMatrix
+        Its rows are the forecasts, fold by fold. Its columns are all rows of X, with
+        exact zeros outside each forecast's training window.
+    """
+    backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
+    parts = backtest.run(partial(_explain, explainer_params), n_jobs, verbose)
+    _require_alike([(part.scale, part._positive_class) for part in parts])
+    windows, n_rows = (
+        [read_only(fold.train) for fold in backtest.folds],
+        len(backtest.index),
+    )
+    first = parts[0]
+    return replace(
+        first,
+        prediction=np.concatenate([part.prediction for part in parts]),
+        error=np.concatenate([part.error for part in parts]),
+        target=_joint_target(
+            parts, windows, _own_target(first, y, explainer_params, n_rows)
+        ),
+        test_index=backtest.index[backtest.test_rows],
+        train_index=backtest.index,
+        route="+".join(dict.fromkeys(part.route for part in parts)),
+        exact=all(part.exact for part in parts),
+        fold=backtest.fold_of_query,
+        _terms=Terms.stack(
+            [p._terms.placed(w, n_rows) for p, w in zip(parts, windows, strict=True)]
+        ),
+        _windows=tuple(windows),
+        _positional=tuple(backtest.labels),
+        _n_classes=max(part._n_classes for part in parts),
+        _n_jobs=n_jobs,
+        _verbose=verbose,
+    )
+
+
+def cross_attribute(
+    estimator: Any,
+    X: Rows,
+    y: Any = None,
+    *,
+    cv: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    **explainer_params: Any,
+) -> Attribution:
+    """Give every out-of-sample forecast its SHAP values, against its own training rows.
+
+    The parameters are those of :func:`cross_explain`, with ``explainer_params`` going to
+    :class:`~skdual.LinearShapExplainer`. A feature that a fold's model lacks has zero
+    values there.
+    """
+    backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
+    parts = backtest.run(partial(_attribute, explainer_params), n_jobs, verbose)
+    _require_alike([(part.scale, part.positive_class) for part in parts])
+    names = list(dict.fromkeys(name for part in parts for name in part.feature_names))
+
+    def joined(field: str, absent: float) -> Array:
+        frames = (
+            pd.DataFrame(getattr(part, field), columns=part.feature_names)
+            for part in parts
+        )
+        return np.vstack(
+            [frame.reindex(columns=names, fill_value=absent) for frame in frames]
+        )
+
+    return replace(
+        parts[0],
+        values=joined("values", 0.0),
+        base_values=np.concatenate([part.base_values for part in parts]),
+        prediction=np.concatenate([part.prediction for part in parts]),
+        error=np.concatenate([part.error for part in parts]),
+        data=joined("data", np.nan),
+        feature_names=names,
+        index=backtest.index[backtest.test_rows],
+        fold=backtest.fold_of_query,
+        coefficients=joined("coefficients", 0.0),
+    )
+
+
+def _explain(
+    params: dict[str, Any], model: Any, X: Rows, y: Any, weights: Any, queries: Rows
+) -> WeightMatrix:
+    return DualExplainer(model, **params).fit(X, y, weights).explain(queries)
+
+
+def _attribute(
+    params: dict[str, Any], model: Any, X: Rows, y: Any, weights: Any, queries: Rows
+) -> Attribution:
+    return LinearShapExplainer(model, **params).fit(X, y).explain(queries)
+
+
+def _require_alike(kinds: list[tuple[str, Any]]) -> None:
+    for number, kind in enumerate(kinds):
+        if kind != kinds[0]:
+            raise ValueError(
+                f"Folds 0 and {number} explain different things: (scale, class) is {kinds[0]} in "
+                f"one and {kind} in the other. Fix the class with output=, and search only "
+                "among models of one scale."
+            )
+
+
+def _own_target(
+    first: WeightMatrix, y: Any, params: dict[str, Any], n_rows: int
+) -> Array:
+    """Return the target of rows that no fold was trained on. They all weigh zero."""
+    outcomes = np.asarray(y).reshape(n_rows, -1)
+    if first._positive_class is not None:
+        chosen = pd.Series(outcomes[:, 0]).eq(first._positive_class).fillna(False)
+        return np.where(chosen, 1.0, 0.0 if first.scale == "probability" else -1.0)
+    if first.scale == "transformed":
+        return np.zeros(n_rows)
+    column = DualExplainer(None, **params)._chosen_output(y) or 0
+    # The latest forecasts may have no outcome yet.
+    return np.asarray(
+        pd.to_numeric(pd.Series(outcomes[:, column])).fillna(0), dtype=float
+    ).copy()
+
+
+def _joint_target(
+    parts: Sequence[WeightMatrix], windows: Sequence[Array], target: Array
+) -> Array:
+    seen = np.zeros(len(target), dtype=bool)
+    for number, (part, window) in enumerate(zip(parts, windows, strict=True)):
+        gap = largest((target[window] - part.target)[seen[window]])
+        if gap > 1e-13 * largest(part.target):
+            raise ValueError(
+                f"Fold {number} has another target than earlier folds, by up to {gap:.3g}, as "
+                "when a transform of y is learned in each. Transform y once, beforehand."
+            )
+        target[window], seen[window] = part.target, True
+    return target

@@ -1,0 +1,99 @@
+"""Time-series splits counted in dates."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import BaseCrossValidator, TimeSeriesSplit
+
+from skdual._containers.labels import as_dates, as_index, dates_of
+from skdual._inputs import count_rows, row_labels
+from skdual._typing import Array, Rows
+
+
+class PanelTimeSeriesSplit(BaseCrossValidator):
+    """scikit-learn's ``TimeSeriesSplit``, counted in dates instead of rows.
+
+    A date's rows are never split. Dates come from ``groups``, or else from the index of
+    X or y. Rows may be unsorted and the panel unbalanced; each side of a split lists
+    its rows in date order.
+
+    Parameters
+    ----------
+    n_splits : int
+    gap : int
+        The number of dates left out before each test set, to purge overlapping labels.
+    test_size, max_train_size : int, optional
+        In dates.
+    """
+
+    __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        gap: int = 0,
+        test_size: int | None = None,
+        max_train_size: int | None = None,
+    ) -> None:
+        self.n_splits = n_splits
+        self.gap = gap
+        self.test_size = test_size
+        self.max_train_size = max_train_size
+
+    def get_n_splits(self, X: Rows = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of splits."""
+        return self.n_splits
+
+    def split(
+        self, X: Rows, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[Array, Array]]:
+        """Yield the positions of each split's training and test rows."""
+        codes, dates = pd.factorize(_dates(X, y, groups), sort=True)
+        if codes.min() < 0:
+            raise ValueError(
+                "Some rows have no date. Drop them, or fill in their dates."
+            )
+        if self.gap < 0:
+            raise ValueError(
+                f"gap must not be negative, which would train on test dates; got {self.gap}."
+            )
+        order = np.argsort(codes, kind="stable")
+        starts = np.r_[0, np.cumsum(np.bincount(codes))]
+        by_date = TimeSeriesSplit(
+            self.n_splits,
+            gap=self.gap,
+            test_size=self.test_size,
+            max_train_size=self.max_train_size,
+        )
+        try:
+            splits = list(by_date.split(np.arange(len(dates))))
+        except ValueError as error:
+            raise ValueError(
+                f"With each of the {len(dates)} dates as one sample: {error}"
+            ) from None
+        for train, test in splits:
+            yield (
+                order[starts[train[0]] : starts[train[-1] + 1]],
+                order[starts[test[0]] : starts[test[-1] + 1]],
+            )
+
+
+def _dates(X: Rows, y: Any, groups: Any) -> pd.Index:
+    if groups is not None:
+        labels = as_index(groups, count_rows(X), "groups")
+        dates = as_dates(labels)
+        if dates is None and labels.inferred_type == "string":
+            raise ValueError(
+                "groups holds text that is not ISO dates, so its order in time is unknown. "
+                "Convert it with pd.to_datetime."
+            )
+        return labels if dates is None else dates
+    for index in (row_labels(X), row_labels(y)):
+        if index is not None and (dates := dates_of(index)) is not None:
+            return dates
+    raise ValueError(
+        "No dates were found in the index of X or y. Pass each row's date as groups."
+    )

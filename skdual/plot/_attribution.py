@@ -1,0 +1,143 @@
+"""Displays of the tables in ``skdual.attribution``."""
+
+from itertools import cycle
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skdual._inputs import require_count
+from skdual.plot._base import (
+    BLUE,
+    COLOURS,
+    DASHES,
+    ORANGE,
+    Display,
+    label_rows,
+    legend_below,
+    require_columns,
+    text,
+)
+
+_IMPORTANCE = "mean absolute contribution"
+
+
+def _leading(table: pd.DataFrame, column: str, count: int) -> pd.DataFrame:
+    return table.nlargest(require_count("max_features", count), column).set_index(
+        "feature"
+    )
+
+
+class ImportanceDisplay(Display):
+    """The leading features, with intervals if the table has them."""
+
+    _size = (7.0, 4.6)
+
+    @classmethod
+    def from_table(
+        cls, table: pd.DataFrame, *, max_features: int = 15, ax: Any = None
+    ) -> Self:
+        """Plot the table of ``BootstrapImportance`` or ``GlobalImportance``."""
+        require_columns(
+            table,
+            ("feature", "mean_abs_shap"),
+            "BootstrapImportance or GlobalImportance",
+        )
+        if table["feature"].duplicated().any():
+            raise ValueError(
+                "The table has several groups. Select one, or use StabilityDisplay."
+            )
+        title = "Importance" + ", with bootstrap intervals" * ("ci_low" in table)
+        return cls(_leading(table, "mean_abs_shap", max_features), title=title).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        data, rows = self.data, np.arange(len(self.data))
+        self.bars_ = ax.barh(
+            rows, data["mean_abs_shap"], color="#8fbfdc" if "ci_low" in data else BLUE
+        )
+        if "ci_low" in data:
+            self.intervals_ = ax.hlines(
+                rows, data["ci_low"], data["ci_high"], color="black"
+            )
+        ax.set_xlabel(_IMPORTANCE)
+        ax.locator_params(axis="x", nbins=6)
+        label_rows(ax, data.index)
+
+
+class RightWrongDisplay(Display):
+    """Each feature's size in confident calls that were right, and that were wrong."""
+
+    _size = (7.0, 5.0)
+
+    @classmethod
+    def from_table(
+        cls, table: pd.DataFrame, *, max_features: int = 12, ax: Any = None
+    ) -> Self:
+        """Plot the table of ``RightWrongProfile``."""
+        require_columns(
+            table,
+            ("feature", "shap_all", "shap_right", "shap_wrong"),
+            "RightWrongProfile",
+        )
+        data = _leading(table, "shap_all", max_features)
+        return cls(data, title="Confident calls, right against wrong").plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        self.bars_ = []
+        for side, shift, colour in (("right", -0.2, BLUE), ("wrong", 0.2, ORANGE)):
+            values = self.data[f"shap_{side}"]
+            label = side + " (no such calls)" * bool(values.isna().all())
+            self.bars_.append(
+                ax.barh(
+                    np.arange(len(values)) + shift,
+                    values,
+                    0.4,
+                    color=colour,
+                    label=label,
+                )
+            )
+        ax.set_xlabel(_IMPORTANCE)
+        ax.locator_params(axis="x", nbins=6)
+        label_rows(ax, self.data.index)
+        legend_below(ax)
+
+
+class StabilityDisplay(Display):
+    """The leading features' importance from fold to fold."""
+
+    @classmethod
+    def from_table(
+        cls, table: pd.DataFrame, *, max_features: int = 6, ax: Any = None
+    ) -> Self:
+        """Plot the table of ``GlobalImportance(by=...)``."""
+        require_columns(
+            table, ("feature", "mean_abs_shap", "group"), "GlobalImportance(by=...)"
+        )
+        wide = table.pivot_table(
+            "mean_abs_shap", "group", "feature", sort=False, observed=True
+        )
+        leading = (
+            wide.mean().nlargest(require_count("max_features", max_features)).index
+        )
+        return cls(wide[leading], title="Importance across folds").plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        groups = self.data.index
+        markers = cycle("osD^vPX" if len(groups) <= 30 else [""])
+        styles = zip(self.data.items(), cycle(COLOURS), cycle(DASHES), markers)
+        self.lines_ = [
+            ax.plot(
+                values.to_numpy(),
+                color=colour,
+                linestyle=dashes,
+                marker=marker,
+                markersize=5,
+                label=text(name),
+            )[0]
+            for (name, values), colour, dashes, marker in styles
+        ]
+        names = [text(group) for group in groups]
+        step = -(-len(names) * (max(map(len, names)) + 3) // 70)
+        ax.set_xticks(range(0, len(names), step), names[::step])
+        ax.set(ylabel=_IMPORTANCE, ylim=(0, None))
+        legend_below(ax, 3)

@@ -1,0 +1,101 @@
+"""Bar charts of one forecast."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.weights import WeightMatrix
+from skdual._inputs import require_count
+from skdual.diagnostics import GroupWeights, TopObservations
+from skdual.plot._base import (
+    BLUE,
+    ORANGE,
+    Display,
+    forecast_name,
+    label_rows,
+    legend_below,
+    one_forecast,
+)
+
+_VALUES = ("weight", "abs_weight", "contribution", "abs_contribution")
+
+
+class _Bars(Display):
+    _size = (7.0, 4.6)
+
+    def _draw(self, ax: Any) -> None:
+        values = self.data.iloc[:, 0]
+        self.bars_ = ax.barh(
+            range(len(values)), values, color=np.where(values < 0, ORANGE, BLUE)
+        )
+        ax.axvline(0, color="0.4", linewidth=0.6)
+        ax.set_xlabel(values.name.replace("abs_", "absolute "))
+        ax.locator_params(axis="x", nbins=6)
+        label_rows(ax, self.data.index)
+        for name in self.data.columns[1:]:
+            style = {"color": "white", "markeredgecolor": "black", "markersize": 5}
+            ax.plot(self.data[name], range(len(values)), "D", label=name, **style)
+            legend_below(ax)
+
+
+class TopObservationsDisplay(_Bars):
+    """The training rows that matter most to one forecast."""
+
+    @classmethod
+    def from_weights(
+        cls,
+        W: WeightMatrix,
+        query: Any = 0,
+        *,
+        n: int = 10,
+        sort_by: str = "abs_weight",
+        ax: Any = None,
+    ) -> Self:
+        """Plot the ``TopObservations(n, sort_by)`` of the query at a position or label."""
+        one = one_forecast(W, query)
+        top = TopObservations(n, sort_by).transform(one)
+        data = top[[sort_by.removeprefix("abs_")]].set_axis(
+            W.train_index[top["train_row"]]
+        )
+        return cls(data, title=f"Top analogies of {forecast_name(one)}").plot(ax)
+
+
+class GroupWeightsDisplay(_Bars):
+    """Each episode's weight in one forecast, beside its share of the rows."""
+
+    @classmethod
+    def from_weights(
+        cls,
+        W: WeightMatrix,
+        groups: Any,
+        query: Any = 0,
+        *,
+        value: str = "weight",
+        max_groups: int = 18,
+        ax: Any = None,
+    ) -> Self:
+        """Plot a column of ``GroupWeights(groups)``, for the query at a position or label.
+
+        Of more than ``max_groups`` episodes, the largest are shown.
+        """
+        if value not in _VALUES:
+            raise ValueError(f"value must be one of {_VALUES}; got {value!r}.")
+        one = one_forecast(W, query)
+        table = GroupWeights(groups).transform(one)
+        kept = (
+            table[value]
+            .abs()
+            .nlargest(require_count("max_groups", max_groups))
+            .index.sort_values()
+        )
+        data = pd.DataFrame(table[value])
+        if value == "weight" and W.scale in ("response", "probability"):
+            data["share of rows"] = table["n_episodes"] / one._window_sizes[0]
+        shown = (
+            f"Largest {len(kept)} of {len(table)} episodes"
+            if len(kept) < len(table)
+            else "Episodes"
+        )
+        data = data.set_axis(table["episode_group"]).iloc[kept]
+        return cls(data, title=f"{shown} in {forecast_name(one)}").plot(ax)

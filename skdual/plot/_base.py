@@ -1,0 +1,138 @@
+"""What all displays share: axes, colours, labels and the choice of a forecast."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.labels import label_text
+from skdual._containers.weights import WeightMatrix
+from skdual._optional import import_extra
+from skdual._typing import Array
+from skdual.diagnostics._base import require_weights
+
+# Okabe and Ito's colours. The first two also differ in lightness, for grey print.
+BLUE, ORANGE = "#0072b2", "#e69f00"
+COLOURS = (BLUE, ORANGE, "#000000", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+DASHES = ("-", "--", "-.", ":")
+_MAX_LABEL = 32
+
+
+class Display(ABC):
+    """Holds the numbers of a plot, and draws them.
+
+    Attributes
+    ----------
+    data : DataFrame
+        What is drawn.
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    """
+
+    _size = (8.0, 4.2)
+
+    def __init__(self, data: pd.DataFrame, *, title: str = "", **details: Any) -> None:
+        self.data = data
+        self.title = title
+        self.details = details
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on ``ax``, or on a new figure."""
+        if ax is None:
+            pyplot = import_extra("matplotlib.pyplot", "plot")
+            ax = pyplot.subplots(figsize=self._size, layout="constrained")[1]
+        self.ax_, self.figure_ = ax, ax.figure
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.set_title(self.title, loc="left")
+        self._draw(ax)
+        return self
+
+    @abstractmethod
+    def _draw(self, ax: Any) -> None: ...
+
+
+def text(label: Any) -> str:
+    """Return a label that is short, and that matplotlib will not read as mathematics."""
+    full = label_text(label)
+    short = (
+        full
+        if len(full) <= _MAX_LABEL
+        else full[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    )
+    return short.replace("$", r"\$")
+
+
+def one_forecast(W: WeightMatrix, query: Any) -> WeightMatrix:
+    """Return one query: by position if ``query`` is an integer, else by label."""
+    chosen = require_weights(W)[query] if isinstance(query, Integral) else W.loc[query]
+    if len(chosen) != 1:
+        raise ValueError(
+            f"query={query!r} matches {len(chosen)} forecasts. Name one, or pass its position."
+        )
+    return chosen
+
+
+def forecast_name(W: WeightMatrix) -> str:
+    """Return the words for W's one forecast."""
+    return f"the forecast for {text(W.test_index[0])}"
+
+
+def require_columns(table: Any, columns: Iterable[str], source: str) -> None:
+    """Refuse a table that is not from ``source``."""
+    if (
+        not isinstance(table, pd.DataFrame)
+        or not set(columns) <= set(table)
+        or table.empty
+    ):
+        raise ValueError(
+            f"Expected the table of {source}, with the columns {list(columns)}."
+        )
+
+
+def instants(labels: pd.Index) -> Array:
+    """Return dates, periods or positions as values for an axis."""
+    if isinstance(labels, pd.PeriodIndex):
+        labels = labels.to_timestamp()
+    return np.asarray(
+        labels.tz_localize(None) if isinstance(labels, pd.DatetimeIndex) else labels
+    )
+
+
+def format_time_axis(ax: Any, labels: pd.Index, undated: str) -> None:
+    """Give the horizontal axis ticks that do not collide."""
+    if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex):
+        dates = import_extra("matplotlib.dates", "plot")
+        locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+        ax.xaxis.set(
+            major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
+        )
+    else:
+        ax.locator_params(axis="x", integer=True, nbins=6)
+        ax.set_xlabel(undated)
+
+
+def label_rows(ax: Any, labels: Iterable[Any]) -> None:
+    """Name the rows of a horizontal chart, from the top down."""
+    names = [text(label) for label in labels]
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+
+
+def legend_below(ax: Any, n_columns: int = 4) -> None:
+    """Put the legend under the axis labels, where it covers nothing."""
+    transforms = import_extra("matplotlib.transforms", "plot")
+    drop = 0.5 if ax.get_xlabel() else 0.3  # inches
+    place = ax.transAxes + transforms.ScaledTranslation(
+        0, -drop, ax.figure.dpi_scale_trans
+    )
+    ax.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=place,
+        ncols=n_columns,
+        frameon=False,
+    )

@@ -1,0 +1,1 @@
+"""The one-call interpretation, its saved tables and its HTML page."""

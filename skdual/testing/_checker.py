@@ -1,0 +1,244 @@
+"""Assertions that an explainer's weights are coherent, and are the right ones."""
+
+import pickle
+import warnings
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from skdual._containers.weights import WeightMatrix, largest
+from skdual._explainers.dual import DualExplainer
+from skdual._explainers.fitting import fit_clone, is_fitted
+from skdual._inputs import (
+    as_rows,
+    count_rows,
+    private_copy,
+    read_sample_weight,
+    take_rows,
+)
+from skdual._typing import Array, Rows
+from skdual.exceptions import ReconstructionError
+
+
+def check_explainer(
+    estimator: Any,
+    X: Rows,
+    y: Any,
+    X_new: Rows | None = None,
+    *,
+    sample_weight: Any = None,
+    **explainer_params: Any,
+) -> WeightMatrix:
+    """Raise ``AssertionError`` unless the model's weights pass every check.
+
+    The checks are: the identity; that products, slices, channels, and the dense and
+    sparse forms agree; that query order and batch size do not matter; that pickles
+    hold; and that nothing was mutated. If the model turns out to be linear in y, it is
+    also refitted on other outcomes, which W must predict.
+
+    Parameters
+    ----------
+    estimator : fitted or unfitted model
+    X, y, sample_weight : its training data
+    X_new : optional
+        The queries; by default up to 50 training rows.
+    **explainer_params
+        Passed to :class:`~skdual.DualExplainer`.
+
+    Returns
+    -------
+    WeightMatrix
+        The weights of the queries, for further assertions.
+    """
+    X = as_rows(X)
+    queries = (
+        take_rows(X, np.arange(min(count_rows(X), 50)))
+        if X_new is None
+        else as_rows(X_new)
+    )
+    inputs = (X, y, queries, sample_weight)
+    before = joblib.hash(private_copy(inputs))
+    weights = read_sample_weight(sample_weight, count_rows(X))
+    model = estimator if is_fitted(estimator) else fit_clone(estimator, X, y, weights)
+    state = _state(model, queries)
+    try:
+        explainer = DualExplainer(model, **explainer_params).fit(X, y, sample_weight)
+        W = explainer.explain(queries)
+    except ReconstructionError as error:
+        raise AssertionError(
+            f"The weights do not reproduce the model. {error}"
+        ) from error
+    entries = W.to_numpy()
+    _check_identity(W, entries)
+    _check_forms(W, entries)
+    _check_queries(explainer, queries, W, entries)
+    _check_other_outcomes(explainer, queries, W, entries)
+    if joblib.hash(private_copy(inputs)) != before:
+        raise AssertionError(
+            "Explaining changed X, y, the queries or the sample weights."
+        )
+    if _state(model, queries) != state:
+        raise AssertionError("Explaining changed the model.")
+    return W
+
+
+def _state(model: Any, queries: Rows) -> str:
+    """Return a fingerprint of a model's arrays and numbers, and of its predictions."""
+    stored = {
+        k: v for k, v in vars(model).items() if isinstance(v, np.ndarray | float | str)
+    }
+    numeric = {
+        k: v for k, v in stored.items() if getattr(v, "dtype", None) != np.dtype(object)
+    }
+    predicts = hasattr(model, "get_params") and getattr(model, "n_jobs", None) in (
+        None,
+        1,
+    )
+    return str(
+        joblib.hash(
+            (numeric, model.predict(private_copy(queries)) if predicts else None)
+        )
+    )
+
+
+def _require_equal(first: Any, second: Any, tolerance: Any, claim: str) -> None:
+    if np.shape(first) != np.shape(second):
+        raise AssertionError(
+            f"{claim}: the shapes are {np.shape(first)} and {np.shape(second)}."
+        )
+    gap = np.abs(np.asarray(first) - second)
+    if not (gap <= tolerance).all():
+        raise AssertionError(
+            f"{claim}: the gap is {gap.max():.3g}, over {np.max(tolerance):.3g}."
+        )
+
+
+def _relative_rounding(W: WeightMatrix) -> float:
+    """Return the agreement to expect between two ways of computing the same weights."""
+    return 1e-7 + largest(W._terms.rounding) / (
+        W.target.std() or largest(W.target) or 1
+    )
+
+
+def _size(entries: Array) -> Array:
+    return np.asarray(1 + np.abs(entries).sum(axis=1, keepdims=True))
+
+
+def _check_identity(W: WeightMatrix, entries: Array) -> None:
+    known = ~np.isnan(W.prediction)
+    tolerance = W._terms.rounding + 1e-8 * (
+        _size(entries)[:, 0] * largest(W.target) + np.abs(W.offset)
+    )
+    rebuilt = entries @ W.target + W.offset + W.error
+    _require_equal(
+        rebuilt[known],
+        W.prediction[known],
+        tolerance[known],
+        "The entries do not give the prediction",
+    )
+
+
+def _check_forms(W: WeightMatrix, entries: Array) -> None:
+    tolerance = _relative_rounding(W) * _size(entries)
+    rng = np.random.default_rng(0)
+    Z = rng.uniform(-1, 1, (W.shape[1], 3))
+    _require_equal(W @ Z, entries @ Z, tolerance, "W @ Z is not the entries times Z")
+    _require_equal(
+        W @ Z[:, 0],
+        entries @ Z[:, 0],
+        tolerance[:, 0],
+        "W @ z is not the entries times z",
+    )
+    _require_equal(
+        W @ sparse.csr_array(Z),
+        entries @ Z,
+        tolerance,
+        "A sparse Z gives another product",
+    )
+    _require_equal(
+        W.to_sparse().toarray(), entries, tolerance, "The sparse form differs"
+    )
+    _require_equal(W.to_frame().to_numpy(), entries, tolerance, "The frame differs")
+    for rows in (np.array([len(W) - 1]), rng.permutation(len(W))[: len(W) // 2 + 1]):
+        _require_equal(
+            W[rows].to_numpy(), entries[rows], tolerance[rows], "A slice differs"
+        )
+        _require_equal(
+            W[rows] @ Z, entries[rows] @ Z, tolerance[rows], "A slice's product differs"
+        )
+    channels = W.channels.values()
+    _require_equal(
+        sum(c.to_numpy() for c in channels),
+        entries,
+        tolerance,
+        "The channels do not sum to W",
+    )
+    _require_equal(
+        pickle.loads(pickle.dumps(W)).to_numpy(),
+        entries,
+        tolerance,
+        "A pickled W differs",
+    )
+
+
+def _check_queries(
+    explainer: DualExplainer, queries: Rows, W: WeightMatrix, entries: Array
+) -> None:
+    tolerance = _relative_rounding(W) * _size(entries)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the first explanation gave any warning
+        for rows, claim in (
+            (np.arange(len(W))[::-1], "The order of the queries matters"),
+            (np.array([len(W) // 2]), "The size of the batch matters"),
+        ):
+            again = explainer.explain(take_rows(queries, rows))
+            _require_equal(again.to_numpy(), entries[rows], tolerance[rows], claim)
+        restored = pickle.loads(pickle.dumps(explainer)).explain(queries)
+    _require_equal(
+        restored.to_numpy(), entries, tolerance, "A pickled explainer differs"
+    )
+
+
+def _check_other_outcomes(
+    explainer: DualExplainer, queries: Rows, W: WeightMatrix, entries: Array
+) -> None:
+    """Where refits show that the model is linear in y, W must predict those refits."""
+    model, data = explainer.estimator_, explainer._data
+    if (
+        not W.exact
+        or W.scale != "response"
+        or not hasattr(model, "get_params")
+        or clone(model) is model
+    ):
+        return
+    rng, spread = np.random.default_rng(0), W.target.std() or largest(W.target) or 1
+    own = np.array(data.y, dtype=float)
+    first, second = (own + spread * rng.standard_normal(own.shape) for _ in range(2))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            refits = [
+                data.pick_column(
+                    fit_clone(model, data.X, z, data.sample_weight).predict(
+                        private_copy(queries)
+                    )
+                )
+                for z in (first, second, first + second - own)
+            ]
+        except (
+            TypeError,
+            ValueError,
+        ):  # it takes only some outcomes, such as positive ones
+            return
+    tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(own)) * _size(
+        entries
+    )[:, 0]
+    curvature = refits[0] + refits[1] - refits[2] - W.prediction
+    if not (np.abs(curvature) <= 1e-3 * tolerance).all():
+        return
+    moved = entries @ data.pick_column(first - own)
+    claim = "The weights add up, but do not predict a refit on other outcomes"
+    _require_equal(moved, refits[0] - W.prediction, tolerance, claim)

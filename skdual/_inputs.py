@@ -93,6 +93,15 @@ def as_matrix(X: Rows, dtype: Any = np.float64) -> Matrix:
     return np.asarray(X, dtype=dtype)
 
 
+def is_single(X: Rows) -> bool:
+    """Say whether NumPy would hold these rows in single precision."""
+    dtypes = (
+        set(X.dtypes) if column_labels(X) is not None else [getattr(X, "dtype", None)]
+    )
+    names = {str(dtype).lower() for dtype in dtypes}
+    return "float32" in names and not names & {"float64", "int64", "int32"}
+
+
 def as_dense(matrix: Matrix) -> Array:
     """Return the entries of a dense or sparse matrix as a NumPy array."""
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)

@@ -103,13 +103,22 @@ def label_text(label: Any) -> str:
     return str(label)
 
 
+def _is_among(own: pd.Index, candidates: Sequence[pd.Index]) -> bool:
+    # pandas is about to stop comparing date objects with datetimes, so convert them.
+    first, *others = (
+        as_dates(index) if index.inferred_type == "date" else index
+        for index in (own, *candidates)
+    )
+    return any(other.equals(first) for other in others if other is not None)
+
+
 def align(values: Any, index: pd.Index, positional: Sequence[pd.Index] = ()) -> Any:
     """Return a pandas object's rows in the order of ``index``.
 
     They are taken by position if its index is ``index`` or one of ``positional``.
     """
     own = values.index
-    if any(own.equals(candidate) for candidate in (index, *positional)):
+    if _is_among(own, (index, *positional)):
         return values
     if len(own) == len(index) and own.is_unique and index.is_unique:
         positions = own.get_indexer(index) if own.nlevels == index.nlevels else [-1]
@@ -127,7 +136,7 @@ def look_up(
 ) -> pd.Series:
     """Return a Series' value for each row. It may cover more rows, or one level."""
     own = values.index
-    if any(own.equals(candidate) for candidate in (index, *positional)):
+    if _is_among(own, (index, *positional)):
         return values
     if own.is_unique:
         own_dates, dates = as_dates(own), dates_of(index)

@@ -9,12 +9,14 @@ from skdual._containers.weights import largest
 from skdual._inputs import count_rows, private_copy, take_rows
 from skdual._typing import Array, Rows
 from skdual.adapters._route import Route
-from skdual.adapters._verify import DOUBLE
-from skdual.exceptions import ApproximationWarning, ReconstructionError
+from skdual.adapters._verify import DOUBLE, NOTICEABLE
+from skdual.exceptions import (
+    ApproximationWarning,
+    ReconstructionError,
+    UnsupportedEstimatorError,
+)
 from skdual.operators import Terms
 
-#: Errors past this share of the spread are worth a warning.
-NOTICEABLE = 0.01
 #: Adapters compare what the model stores about every row, so a sample is enough here.
 _N_CHECKED = 512
 _N_WITNESSES = 8
@@ -80,9 +82,11 @@ class CheckedRoute:
         spread = max(self.spread, route.target.std())
         if np.ptp(route.target) and np.median(measured.tolerance) > NOTICEABLE * spread:
             if gap > spread / 4:
-                raise ReconstructionError(
-                    f"the weights miss its fitted values by {gap:.3g} (or the fit is rounding "
-                    "noise: centre y, drop collinear columns or add a penalty, and refit)"
+                raise UnsupportedEstimatorError(
+                    f"The weights miss the fitted values by {gap:.3g}, and this fit is so "
+                    "ill-conditioned that it may be rounding noise. Centre y, scale the "
+                    "features, drop collinear ones or use float64, and refit. (If it is sound, "
+                    "then these are not its training data.)"
                 )
             self.exact = False
             self.warning = ApproximationWarning(

@@ -315,12 +315,9 @@ class DualExplainer(
         tags.transformer_tags = TransformerTags(preserves_dtype=[])
         tags.requires_fit, tags.array_api_support = True, False
         tags.target_tags.required = True
-        # Several targets need output=, and several label columns have no route.
-        tags.target_tags.multi_output &= (
-            self.output is not None and tags.classifier_tags is None
-        )
         if tags.classifier_tags is not None:
             tags.classifier_tags.multi_label = False
+            tags.classifier_tags.multi_class &= self.output is not None
         return tags
 
 

@@ -1,20 +1,21 @@
 """Linear models that learn their own penalty or their own directions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import ARDRegression, BayesianRidge
 
-from skdual._inputs import as_matrix
-from skdual._typing import Array
+from skdual._inputs import as_matrix, is_single
+from skdual._typing import Array, Rows
 from skdual.adapters._features import Features
 from skdual.adapters._hat import closed_form_route, linear_model_parts
 from skdual.adapters._registry import register_adapter
+from skdual.adapters._rounding import Method
 from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import precision, require_row_count
-from skdual.operators import RidgeMap
+from skdual.adapters._verify import SINGLE, require_row_count
+from skdual.operators import RidgeMap, Terms
 from skdual.operators._solvers import Spectral
 
 
@@ -24,7 +25,7 @@ def bayesian_ridge(model: BayesianRidge, data: TrainingData) -> Route:
     features, design = Features.fit(data.X, model.fit_intercept)
     penalty = float(model.lambda_) / float(model.alpha_)
     hat = RidgeMap(design, penalty, data.sample_weight, data.sample_weight)
-    return _route("bayesian_ridge", model, data, features, hat)
+    return _route("bayesian_ridge", model, data, features, hat, "eigen")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class _StoredInverse:
 
     def solve(self, V: Array) -> Array:
         return np.asarray(self.inverse @ V)
+
+    @property
+    def transposed(self) -> "_StoredInverse":
+        return _StoredInverse(self.inverse.T)
 
     def root(self) -> Array:
         values, vectors = np.linalg.eigh(self.inverse)
@@ -45,15 +50,21 @@ def relevance_determination(model: ARDRegression, data: TrainingData) -> Route:
     kept = np.flatnonzero(model.lambda_ < model.threshold_lambda)
     features, design = Features.fit(data.X, model.fit_intercept, kept)
     inverse = _StoredInverse(float(model.alpha_) * model.sigma_.astype(float))
-    return _route("ard", model, data, features, RidgeMap(design, 0.0, solver=inverse))
+    return _route(
+        "ard", model, data, features, RidgeMap(design, 0.0, solver=inverse), "inverse"
+    )
 
 
 def _route(
-    name: str, model: Any, data: TrainingData, features: Features, hat: RidgeMap
+    name: str,
+    model: Any,
+    data: TrainingData,
+    features: Features,
+    hat: RidgeMap,
+    method: Method,
 ) -> Route:
     own = features.parameters(*linear_model_parts(model, data))
-    unit = precision(model.coef_) + data.rounding
-    return closed_form_route(name, features, hat, own, data.outcomes, unit, "eigen")
+    return closed_form_route(name, model, data, features, hat, own, method)
 
 
 @register_adapter(PLSRegression, route="pls")
@@ -69,8 +80,24 @@ def partial_least_squares(model: PLSRegression, data: TrainingData) -> Route:
     slopes = data.pick(model.y_loadings_) * (
         data.outcomes.std(ddof=1) or 1 if model.scale else 1
     )
-    unit = precision(coef) * (1 + model.n_components) + data.rounding
-    own = np.r_[level, slopes]
-    return closed_form_route(
-        "pls", features, RidgeMap(design, 0.0), own, data.outcomes, unit, "svd"
+    own, means = np.r_[level, slopes], np.abs(X.mean(axis=0))
+    route = closed_form_route(
+        "pls",
+        model,
+        data,
+        features,
+        RidgeMap(design, 0.0),
+        own,
+        "svd",
+        n_steps=1 + model.n_components,
     )
+
+    def weights(queries: Rows) -> Terms:
+        terms: Terms = route.weights(queries)
+        if not is_single(queries):
+            return terms
+        # Its predict centres the queries in their own float type.
+        centring = 2 * SINGLE * (np.abs(as_matrix(queries)) + means) @ np.abs(coef)
+        return replace(terms, rounding=terms.rounding + centring)
+
+    return replace(route, weights=weights)

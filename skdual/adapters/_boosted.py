@@ -29,14 +29,10 @@ class Tree:
     l2: Any = 0.0
     output: int = 0
 
-    def holds(self, totals: Array, slack: Any) -> bool:
-        """Say whether these are the totals that its leaves held."""
-        return not (np.abs(totals - self.totals) > slack).any()
 
-
-#: Given a tree's number, a test of a bag, and what each row adds to the leaf totals,
-#: returns the rows that the tree saw, or None for all.
-Bags = Callable[[int, Callable[[Array], bool], Array], Array | None]
+#: Given a tree's number, a test of a bag, and what each row adds to the leaf totals
+#: (None for ones), returns the rows that the tree saw, or None for all.
+Bags = Callable[[int, Callable[[Array], bool], Array | None], Array | None]
 
 
 @dataclass

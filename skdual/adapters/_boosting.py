@@ -144,7 +144,7 @@ def sequential_bags(draw: Callable[[], Array], per_round: int) -> Any:
     """Return a source of bags that draws anew for each round."""
     current: list[Array] = []
 
-    def bags(number: int, holds: Callable[[Array], bool], mass: Array) -> Array:
+    def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
         if number % per_round == 0:
             current[:] = [draw()]
         return current[0]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from skdual._inputs import private_copy
 from skdual._typing import Array, Rows
 from skdual.adapters._boosted import Boosted, Tree
 from skdual.adapters._boosting import boosting_route
@@ -57,7 +58,8 @@ def catboost(model: Any, data: TrainingData) -> Route:
     smallest = np.min_scalar_type(max(len(tree.values) for tree in trees))
 
     def leaves(X: Rows) -> Array:
-        return np.ascontiguousarray(source.calc_leaf_indexes(X).astype(smallest).T)
+        found = source.calc_leaf_indexes(private_copy(X))  # it locks the arrays it gets
+        return np.ascontiguousarray(found.astype(smallest).T)
 
     boosted = Boosted(
         "catboost",

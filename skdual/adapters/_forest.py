@@ -14,7 +14,7 @@ from skdual._parallel import thread_map
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._sklearn_private import weights_steer_draws
+from skdual.adapters._sklearn_private import tree_encoder, weights_steer_draws
 from skdual.adapters._verify import DOUBLE, require_close
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, Terms
@@ -80,7 +80,8 @@ class _Forest:
         self.model, self.data = model, data
         self.trees = [member.tree_ for member in members]
         self.starts = np.cumsum([0, *(tree.node_count for tree in self.trees)])
-        self.X = tree_input(data.X)
+        self.encode = tree_encoder(model)
+        self.X = tree_input(self.encode(data.X))
         self.classifies = is_classifier(model)
         if self.classifies:
             self.codes = data.class_codes(model.classes_)
@@ -188,7 +189,9 @@ class _Forest:
 
     def _weights(self, X: Rows) -> Terms:
         leaves = indicator(
-            self._nodes(tree_input(X)), self.map.shape[0], 1 / len(self.trees)
+            self._nodes(tree_input(self.encode(X))),
+            self.map.shape[0],
+            1 / len(self.trees),
         )
         whole = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
         members = partial(_per_tree, leaves, self.map) if len(self.trees) > 1 else None

@@ -5,8 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
+from skdual._inputs import as_matrix
 from skdual.adapters._features import Features
-from skdual.adapters._hat import gradient_size, linear_model_parts, linear_route
+from skdual.adapters._hat import (
+    l1_constant,
+    linear_model_parts,
+    linear_route,
+    optimality_gaps,
+)
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData
 from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter
@@ -18,15 +24,20 @@ def glm(model: Any, data: TrainingData) -> Route:
     """``W = x H^-1 X' diag(s m' / m^power)`` on the link scale, H the observed Hessian.
 
     Here m is the fitted mean and m' its derivative in the score. The offset is the rest
-    of one Newton step from the fitted scores.
+    of one Newton step from the fitted scores, and any L1 shrinkage.
     """
     if isinstance(model, TweedieRegressor):
         power = model.power
         log_link = model.link == "log" or (model.link == "auto" and power > 0)
     else:
         power, log_link = (1 if isinstance(model, PoissonRegressor) else 2), True
-    features, design = Features.fit(data.X, model.fit_intercept)
-    own = features.parameters(*linear_model_parts(model, data))
+    total, ratio = data.weights.sum(), getattr(model, "l1_ratio", 0)
+    l1, l2 = model.alpha * total * ratio, model.alpha * total * (1 - ratio)
+    intercept, coef = linear_model_parts(model, data)
+    features, design = Features.fit(
+        data.X, model.fit_intercept, np.flatnonzero(coef) if l1 else None
+    )
+    own = features.parameters(intercept, coef)
     y, score = data.outcomes, design @ own
     mean = np.exp(score) if log_link else score
     # The loss falls at gain * (y - mean) per unit of score; bend is d log(gain) / d score.
@@ -35,11 +46,18 @@ def glm(model: Any, data: TrainingData) -> Route:
     else:
         gain, slope, bend = data.weights / mean**power, 1, power and -power / mean
     curvature = gain * (slope - bend * (y - mean))
-    total = data.weights.sum()
-    hat = RidgeMap(design, model.alpha * total, curvature, gain)
+    hat = RidgeMap(design, l2, curvature, gain)
     constant = hat.solve((design.T @ (curvature * score - gain * mean))[:, None])[:, 0]
-    gradient = design.T @ (gain * (y - mean)) - hat.penalty * np.r_[0, own[1:]]
-    optimal = gradient_size(features, gradient) <= SLACK * model.tol * total
+    if l1:
+        constant += l1_constant(hat, own, l1)
+    residual = gain * (y - mean)
+    gradient = np.r_[
+        residual.sum() * model.fit_intercept, residual @ as_matrix(data.X) - l2 * coef
+    ]
+    optimal = (
+        optimality_gaps(gradient, np.r_[0, coef], l1, penalised_intercept=False).max()
+        <= SLACK * model.tol * total
+    )
     fields = accept_solution(model, data, optimal, exhausted=hit_max_iter(model))
     scale = "log" if log_link else "response"
     return linear_route("glm", features, hat, constant, scale=scale, **fields)

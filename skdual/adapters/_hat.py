@@ -1,37 +1,24 @@
 """The route shared by all linear models: the hat matrix of a weighted ridge fit."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._features import Features
+from skdual.adapters._rounding import Method, linear_rounding
 from skdual.adapters._route import LinearForm, Route, TrainingData
-from skdual.adapters._verify import DOUBLE, require_close
+from skdual.adapters._verify import (
+    NOTICEABLE,
+    model_precision,
+    refits_alike,
+    require_close,
+)
+from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, ParameterMap, RidgeMap, Terms
-from skdual.operators._base import scale_rows
-from skdual.operators._solvers import Cholesky
-
-#: How a model solved its equations, which decides how its rounding errors grow.
-Method = Literal["cholesky", "svd", "eigen"]
-
-# Rounding is estimated by solving a few randomly perturbed systems (Kenney and Laub's
-# statistical condition estimate), so it follows each query's direction.
-_N_PROBES = 8
-_SAFETY = 8.0
-
-
-def probes(size: int) -> Array:
-    """Return fixed random directions, scaled so that a row's norm is a safe bound."""
-    draws = np.random.default_rng(0).standard_normal((size, _N_PROBES))
-    return np.asarray(draws * _SAFETY / np.sqrt(_N_PROBES))
-
-
-def row_norms(matrix: Array) -> Array:
-    """Return the length of each row."""
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)))
 
 
 def linear_model_parts(model: Any, data: TrainingData) -> tuple[float, Array]:
@@ -50,10 +37,26 @@ def has_zero_mean_residual(
     return not hat.centred.inverse_total or bool(abs(mean) <= allowed)
 
 
-def gradient_size(features: Features, gradient: Array) -> float:
-    """Return a gradient's largest entry in the model's own, unshifted, coordinates."""
-    slopes = gradient[1:] + np.multiply.outer(features.shift, gradient[0])
-    return float(max(np.abs(slopes).max(initial=0), np.abs(gradient[0]).max()))
+def l1_constant(hat: RidgeMap, own: Array, l1: float) -> Array:
+    """Return the part of the parameters that an L1 penalty puts outside the outcomes."""
+    column = own[:, None]
+    signs = np.r_[0, np.sign(own[1:])][:, None]
+    constant = -l1 * hat.solve(signs)
+    if not hat.penalty and not hat.is_full_rank:
+        # How duplicate columns split their coefficient is the solver's choice.
+        constant += column - hat.solve(hat.product(column))
+    return np.asarray(constant[:, 0])
+
+
+def optimality_gaps(
+    gradient: Array, own: Array, l1: float, *, penalised_intercept: bool
+) -> Array:
+    """Return how far the smooth gradient is from balancing L1. Row 0 is the intercept."""
+    at_zero = np.maximum(np.abs(gradient) - l1, 0)
+    gaps = np.where(own, np.abs(gradient - l1 * np.sign(own)), at_zero)
+    if not penalised_intercept:
+        gaps[0] = np.abs(gradient[0])
+    return gaps
 
 
 def linear_route(
@@ -86,78 +89,42 @@ def linear_route(
 
 def closed_form_route(
     name: str,
+    model: Any,
+    data: TrainingData,
     features: Features,
     hat: RidgeMap,
     own: Array,
-    target: Array,
-    unit: float,
     method: Method,
+    *,
+    target: Array | None = None,
     constant: Array | None = None,
+    n_steps: int = 1,
     **fields: Any,
 ) -> Route:
     """Return an exact route, having checked that it gives the model's ``own`` parameters.
 
     Matching every coefficient checks the identity for all new rows at once, which
-    training rows cannot do for a model that interpolates.
+    training rows cannot do for a model that interpolates. ``n_steps`` is the number of
+    solves whose rounding the model accumulates.
     """
-    noise = _parameter_noise(hat, own, target, unit, method)
-    level = np.abs(features.shift) @ np.abs(own[1:]) + abs(own[0])
-    # Column means are plain running sums, whose error grows with the number of rows.
-    floor = unit * (4 + np.sqrt(len(target)) / 4) * (level + np.abs(target).max())
-    magnitude = _SAFETY * unit * np.abs(own)
-
-    def rounding(design: Matrix) -> Array:
-        return np.asarray(row_norms(design @ noise) + abs(design) @ magnitude + floor)
-
-    tolerance = row_norms(noise) + magnitude
-    tolerance[0] += floor
+    target = data.outcomes if target is None else target
+    unit = n_steps * model_precision(model.coef_, data)
+    rounding = linear_rounding(hat, features.shift, own, target, unit, method)
     rebuilt = hat.parameters(target) + (0 if constant is None else constant)
-    require_close(own, rebuilt, tolerance, "coefficients")
-    return linear_route(
-        name, features, hat, constant, rounding, target=target, **fields
+    route = linear_route(
+        name, features, hat, constant, rounding.of_scores, target=target, **fields
     )
-
-
-def _parameter_noise(
-    hat: RidgeMap, own: Array, target: Array, unit: float, method: Method
-) -> Array:
-    """Return changes in the parameters of the size that rounding may cause."""
-    centred, slopes = hat.centred, own[1:]
-    norms = hat.column_norms()
-    largest = np.full(len(norms), np.linalg.norm(norms))
-    mean = np.average(target, weights=centred.weights) if centred.inverse_total else 0
-    size, spread = (
-        np.linalg.norm(scale_rows(z, centred.root)) for z in (target, target - mean)
-    )
-    wide = centred.n_slopes > centred.n_rows
-    directions = probes(len(norms))
-
-    def solved(change: Array) -> Array:
-        return hat.solver.solve(change[:, None] * directions)
-
-    def through_outcomes(change: float) -> Array:
-        total = centred.n_rows if centred.weights is None else centred.weights.sum()
-        return hat.forward(change / np.sqrt(total) * probes(centred.n_rows))[1:]
-
-    # First-order bounds for least squares (Higham, Accuracy and Stability, ch. 20).
-    scale = norms if method == "cholesky" and not wide else largest
-    ours = norms if isinstance(hat.solver, Cholesky) else largest
-    noise = DOUBLE * ours * (size + np.linalg.norm(ours * slopes) * (ours is norms))
-    if method == "svd" or wide:
-        noise = solved(noise + unit * scale * spread * (not wide))
-        noise += through_outcomes(unit * (np.linalg.norm(scale * slopes) + spread) * 4)
-    else:
-        noise = solved(noise + unit * scale * (np.linalg.norm(scale * slopes) + spread))
-    noise += directions[::-1] * unit * np.linalg.norm(slopes) * (scale is largest)
-    if hat.penalty and (method == "eigen" or wide):
-        # Such solvers find residual / penalty first, and multiply it by the design.
-        residual = scale_rows(target - hat.design @ own, centred.root)
-        dual = np.linalg.norm(residual) if wide and method != "eigen" else spread
-        noise += (
-            unit * dual / hat.penalty * norms[:, None] * np.roll(directions, 1, axis=1)
-        )
-        if wide and method != "svd":
-            noise += through_outcomes(
-                unit * dual / hat.penalty * largest[0] ** 2 / len(target)
-            )
-    return centred.lift(noise)
+    try:
+        require_close(own, rebuilt, rounding.of_parameters(), "coefficients")
+    except ReconstructionError:
+        if not (
+            type(model).__module__.startswith("sklearn.") and refits_alike(model, data)
+        ):
+            raise
+        # The data are right, so the model's own solver broke down on degenerate columns.
+        advice = "Drop collinear columns, scale the rest or use float64, and refit. "
+        if np.std(hat.design @ (rebuilt - own)) > NOTICEABLE * np.std(hat.design @ own):
+            reason = f"The fit of {type(model).__name__} is partly rounding noise"
+            data.require_approximate(reason, advice)
+        return replace(route, exact=False, advice=advice)
+    return route

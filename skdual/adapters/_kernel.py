@@ -9,11 +9,12 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array
+from sklearn.utils.extmath import row_norms
 
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix, Rows
-from skdual.adapters._hat import probes, row_norms
 from skdual.adapters._registry import register_adapter
+from skdual.adapters._rounding import Probes, Rounding
 from skdual.adapters._route import Route, TrainingData, refuse_setting
 from skdual.adapters._verify import (
     DOUBLE,
@@ -60,7 +61,10 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
     own = data.pick_column(model.dual_coef_)
     size = np.sqrt(np.abs(system.diagonal())) if isinstance(solver, Cholesky) else 1.0
     size = size * np.sqrt(max(1, np.abs(system).max() / np.max(size) ** 2))
-    weights = _kernel_weights(inverse, own, data.outcomes, size, precision(rows))
+    unit = precision(rows)
+    if metric == "rbf":  # its distances are differences of squared lengths
+        unit += DOUBLE * (model.gamma or 1 / rows.shape[1]) * row_norms(rows).max() ** 2
+    weights = _kernel_weights(inverse, own, data.outcomes, size, unit)
     return Route(
         "krr", lambda X: weights(kernel(check_array(X, accept_sparse=("csr", "csc"))))
     )
@@ -81,7 +85,9 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
     require_close(stored, y - mean, 16 * unit * np.abs(y).max(), "outcomes")
     inverse = InverseMap(Cholesky(model.L_), len(y))
     own = data.pick_column(model.alpha_) * spread
-    weights = _kernel_weights(inverse, own, y - mean, row_norms(model.L_), unit)
+    weights = _kernel_weights(
+        inverse, own, y - mean, np.linalg.norm(model.L_, axis=1), unit
+    )
     centred = model.normalize_y
 
     def evaluate(X: Rows) -> Terms:
@@ -102,19 +108,11 @@ def _kernel_weights(
     root = inverse.root
     solved = own if root is None else np.divide(own, root, out=0 * own, where=root > 0)
     change = size * np.linalg.norm(size * solved) + np.abs(scale_rows(target, root))
-    noise = scale_rows(
-        inverse.solver.solve(unit * change[:, None] * probes(len(own))), root
-    )
-    magnitude = 4 * unit * np.abs(own)
+    noise = scale_rows(inverse.solver.solve(Probes()(unit * change)), root)
+    rounding = Rounding(noise, 4 * unit * np.abs(own))
     require_close(
-        own,
-        inverse.parameters(target),
-        row_norms(noise) + magnitude,
-        "dual coefficients",
+        own, inverse.parameters(target), rounding.of_parameters(), "dual coefficients"
     )
-
-    def weights(kernel: Array) -> Terms:
-        rounding = row_norms(kernel @ noise) + np.abs(kernel) @ magnitude
-        return Terms.of(Factored(kernel, inverse), 0.0, rounding)
-
-    return weights
+    return lambda kernel: Terms.of(
+        Factored(kernel, inverse), 0.0, rounding.of_scores(kernel)
+    )

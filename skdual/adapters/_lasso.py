@@ -11,13 +11,18 @@ from skdual.adapters._features import Features
 from skdual.adapters._hat import (
     closed_form_route,
     has_zero_mean_residual,
+    l1_constant,
     linear_model_parts,
     linear_route,
 )
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter, precision
-from skdual.exceptions import ReconstructionError
+from skdual.adapters._verify import (
+    SLACK,
+    accept_solution,
+    hit_max_iter,
+    model_precision,
+)
 from skdual.operators import RidgeMap
 
 
@@ -42,7 +47,7 @@ def elastic_net(model: Any, data: TrainingData) -> Route:
     ) * data.weights.sum()
     l1, l2 = strength * ratio, strength * (1 - ratio)
     features, hat, own = _active_set(model, data, intercept, coef, l2)
-    fitted, unit = hat.design @ own, precision(coef)
+    fitted, unit = hat.design @ own, model_precision(coef, data)
     optimal = has_zero_mean_residual(hat, data.outcomes, fitted, unit)
     optimal = optimal and _duality_gap(model, data, fitted, l1, l2) <= SLACK * (
         model.tol + 8 * unit
@@ -79,15 +84,17 @@ def lasso_lars(model: Any, data: TrainingData) -> Route:
         alpha = (data.pick(model.alphas_) if data.n_targets > 1 else model.alphas_)[-1]
     features, hat, own = _active_set(model, data, intercept, coef, 0.0)
     constant = l1_constant(hat, own, alpha * len(data.y))
-    unit = precision(coef) * (1 + len(coef)) + data.rounding  # each step adds its error
-    try:
-        return closed_form_route(
-            "lasso", features, hat, own, data.outcomes, unit, "cholesky", constant
-        )
-    except ReconstructionError:  # on degenerate columns the path leaves the solution
-        fields = accept_solution(model, data, optimal=False)
-        fields["advice"] = "LARS lost accuracy on collinear columns; use Lasso."
-        return linear_route("lasso", features, hat, constant, **fields)
+    return closed_form_route(
+        "lasso",
+        model,
+        data,
+        features,
+        hat,
+        own,
+        "cholesky",
+        constant=constant,
+        n_steps=1 + len(coef),
+    )
 
 
 @register_adapter(
@@ -99,8 +106,7 @@ def matching_pursuit(model: Any, data: TrainingData) -> Route:
     """Least squares on the chosen columns."""
     intercept, coef = linear_model_parts(model, data)
     features, hat, own = _active_set(model, data, intercept, coef, 0.0)
-    unit = precision(coef) + data.rounding
-    return closed_form_route("omp", features, hat, own, data.outcomes, unit, "cholesky")
+    return closed_form_route("omp", model, data, features, hat, own, "cholesky")
 
 
 def _active_set(
@@ -109,17 +115,6 @@ def _active_set(
     features, design = Features.fit(data.X, model.fit_intercept, np.flatnonzero(coef))
     hat = RidgeMap(design, l2, data.sample_weight, data.sample_weight)
     return features, hat, features.parameters(intercept, coef)
-
-
-def l1_constant(hat: RidgeMap, own: Array, l1: float) -> Array:
-    """Return the part of the parameters that an L1 penalty puts outside the outcomes."""
-    column = own[:, None]
-    signs = np.r_[0, np.sign(own[1:])][:, None]
-    constant = -l1 * hat.solve(signs)
-    if not hat.penalty and not hat.is_full_rank:
-        # How duplicate columns split their coefficient is the solver's choice.
-        constant += column - hat.solve(hat.product(column))
-    return np.asarray(constant[:, 0])
 
 
 def _duality_gap(

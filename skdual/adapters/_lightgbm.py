@@ -230,14 +230,23 @@ class ModelText:
         draw = _uniform_draws(int(settings["bagging_seed"]), len(labels))
         # A round that finds no split uses up a bag, and leaves no tree.
         spare = iter(range(min(int(settings["num_iterations"]) - self.n_rounds, 1000)))
-        bag = np.empty(0)
+        split = [record["num_leaves"] != "1" for record in self.records]
+        # A first round without splits is kept, for its initial score, but is not counted.
+        uncounted = 0 if any(split[: self.n_scores]) else self.n_scores
+        bag, confirmed = np.empty(0), True
 
-        def bags(number: int, holds: Callable[[Array], bool], mass: Array) -> Array:
-            nonlocal bag
-            if number % period == 0:
-                bag = draw() < shares
+        def bags(
+            number: int, holds: Callable[[Array], bool], mass: Array | None
+        ) -> Array:
+            nonlocal bag, confirmed
+            if number == 0 or (
+                number >= uncounted and (number - uncounted) % period == 0
+            ):
+                bag, confirmed = draw() < shares, False
+            if split[number] and not confirmed:
                 while not holds(bag) and next(spare, None) is not None:
                     bag = draw() < shares
+                confirmed = True
             return bag
 
         return bags

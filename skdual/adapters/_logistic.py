@@ -13,12 +13,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 from skdual._inputs import as_dense, as_matrix
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._features import Features
-from skdual.adapters._hat import linear_route
-from skdual.adapters._lasso import l1_constant
+from skdual.adapters._hat import l1_constant, linear_route, optimality_gaps
 from skdual.adapters._newton import binary_step, softmax_step
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
-from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter
+from skdual.adapters._verify import NOTICEABLE, SLACK, accept_solution, hit_max_iter
 from skdual.exceptions import ReconstructionError
 
 
@@ -42,7 +41,7 @@ def logistic(model: Any, data: TrainingData) -> Route:
     scores = X @ own[1:] + own[0]
     build = _binary if len(classes) == 2 else _multinomial
     route = build(model, data, X, own, scores, weights, l1, l2)
-    if model.solver in (
+    if _solver(model) in (
         "sag",
         "saga",
     ):  # these watch their steps, and have no such test
@@ -51,11 +50,11 @@ def logistic(model: Any, data: TrainingData) -> Route:
         rebuilt = (
             terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
         )
-        optimal = np.sqrt(np.mean((rebuilt - fitted) ** 2)) <= 0.01 * fitted.std()
+        optimal = np.sqrt(np.mean((rebuilt - fitted) ** 2)) <= NOTICEABLE * fitted.std()
     else:
         optimal = _is_optimal(model, X, codes, own, scores, weights, l1, l2)
-    random = model.solver in ("sag", "saga") or (
-        model.solver == "liblinear" and bool(l1 or model.dual)
+    random = _solver(model) in ("sag", "saga") or (
+        _solver(model) == "liblinear" and bool(l1 or _setting(model, "dual"))
     )
     fields = accept_solution(
         model, data, optimal, exhausted=hit_max_iter(model), random=random
@@ -143,25 +142,42 @@ def _refuse_unsupported(model: Any) -> None:
     scheme = getattr(model, "multi_class", "auto")
     many = len(model.classes_) > 2
     if scheme == ("ovr" if many else "multinomial") or (
-        many and model.solver == "liblinear"
+        many and _solver(model) == "liblinear"
     ):
         setting = (
             "solver='liblinear'"
-            if model.solver == "liblinear"
+            if _solver(model) == "liblinear"
             else f"multi_class={scheme!r}"
         )
         why = "it is not the usual logistic model for this number of classes"
         raise refuse_setting(model, setting, why, "Refit with the default")
 
 
+def _setting(model: Any, *names: str, default: Any = None) -> Any:
+    """Return the first of these attributes that this scikit-learn has and uses."""
+    for name in names:
+        value = vars(model).get(name, "deprecated")
+        if not (isinstance(value, str) and value == "deprecated"):
+            return np.ravel(value)[0]
+    return default
+
+
+def _solver(model: Any) -> str:
+    return str(_setting(model, "solver_", "solver"))
+
+
 def _penalties(model: Any) -> tuple[float, float]:
     """Return the L1 and L2 penalties on the summed loss."""
-    penalty = getattr(model, "penalty", "deprecated")
+    penalty = _setting(model, "penalty", default="elasticnet")
     if penalty is None:
         return 0.0, 0.0
-    strength = 1 / float(np.ravel(model.C_ if hasattr(model, "C_") else model.C)[0])
-    chosen = model.l1_ratio_ if hasattr(model, "l1_ratio_") else model.l1_ratio
-    ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, np.ravel(chosen)[0] or 0.0)
+    inverse = _setting(model, "C_", "C")
+    strength = float(
+        _setting(model, "alpha_", "alpha") if inverse is None else 1 / inverse
+    )
+    ratio = {"l1": 1.0, "l2": 0.0}.get(
+        penalty, _setting(model, "l1_ratio_", "l1_ratio") or 0.0
+    )
     return strength * ratio, strength * (1 - ratio)
 
 
@@ -174,7 +190,8 @@ def _class_weights(model: Any, data: TrainingData, codes: Array) -> Array:
 
 def _penalised_intercept(model: Any) -> float:
     return float(
-        model.intercept_scaling * (model.solver == "liblinear" and model.fit_intercept)
+        _setting(model, "intercept_scaling", default=1)
+        * (_solver(model) == "liblinear" and model.fit_intercept)
     )
 
 
@@ -199,11 +216,10 @@ def _is_optimal(
         penalised = coefficients.copy()
         penalised[0] = coefficients[0] / scaling if scaling else 0
         smooth = np.vstack([level * (scaling or 1), X.T @ residual]) - l2 * penalised
-        at_zero = np.maximum(np.abs(smooth) - l1, 0)
-        return np.where(penalised, np.abs(smooth - l1 * np.sign(penalised)), at_zero)
+        return optimality_gaps(smooth, penalised, l1, penalised_intercept=bool(scaling))
 
     final = gradient(expit(scores) if binary else softmax(scores, axis=1), own)
-    if model.solver != "liblinear":
+    if _solver(model) != "liblinear":
         return bool(final.max() <= SLACK * model.tol * weights.sum())
     # liblinear compares with the gradient at zero, more strictly for rare classes.
     initial, order = gradient(np.full(scores.shape, 0.5), 0 * own), 1 if l1 else 2

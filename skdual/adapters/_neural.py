@@ -103,14 +103,15 @@ def _require_training_loss(model: Any, data: TrainingData, classes: Any) -> None
             np.arange(n_rows), data.class_codes(classes)
         ]
     loss = np.average(losses, weights=data.sample_weight)
-    if model.solver == "lbfgs":
-        allowed = 1.05 * model.loss_
+    if model.solver == "lbfgs":  # it records the objective at its final weights
+        squares = sum((layer.astype(float) ** 2).sum() for layer in model.coefs_)
+        loss += model.alpha * squares / (2 * data.weights.sum())
+        matches = np.isclose(loss, model.loss_, rtol=1e-3, atol=1e-6 * np.var(output))
     else:  # an epoch's loss is a running mean, and early stopping returns to an earlier one
         recent = model.loss_curve_[-(model.n_iter_no_change + 2) :]
-        allowed = 1.5 * max(recent) + (0.1 if model.early_stopping else 0.01) * max(
-            model.loss_curve_
-        )
-    if loss > allowed + 1e-9:
+        slack = (0.1 if model.early_stopping else 0.01) * max(model.loss_curve_)
+        matches = loss <= 1.5 * max(recent) + slack
+    if not matches:
         raise ReconstructionError(
             f"its loss on these data is {loss:.3g}, and was {model.loss_:.3g} in training"
         )

@@ -35,75 +35,110 @@ class Grown:
 
 def replay(model: Boosted, all_leaves: Any, keep: int) -> Iterator[Grown]:
     """Yield the trees of output ``keep``, with gradients from the model's own scores."""
-    y = model.outcomes
-    scores = np.array(np.broadcast_to(model.base, y.shape).T, order="C")
-    weights = np.ones(len(y)) if model.weights is None else model.weights
+    scores = np.array(np.broadcast_to(model.base, model.outcomes.shape).T, order="C")
     logistic = model.classes is not None
-    counts_weight = model.totals == "weight" or (
-        model.totals == "hessian" and not logistic
-    )
-    unit, score_unit = 4 * (model.unit + DOUBLE), 2 * (model.score_unit + DOUBLE)
-    level = float(np.abs(scores).max() + np.abs(y).max())
-    spread = 1.0 if logistic else float(np.abs(y - scores.T).max())
-    for number, (tree, stored) in enumerate(zip(model.trees, all_leaves, strict=True)):
+    level = np.abs(scores).max() + (10 if logistic else np.abs(model.outcomes).max())
+    spread = 1.0 if logistic else float(np.abs(model.outcomes - scores.T).max())
+    for number, (tree, leaves) in enumerate(zip(model.trees, all_leaves, strict=True)):
         if number % model.per_round == 0:
             gradients, hessians = _derivatives(model, scores)
-        leaves, size = stored.astype(np.intp), len(tree.values)
-        gradient = gradients[tree.output]
-        hessian = weights if hessians is None else hessians[tree.output]
         # Scores accumulate one rounding per round.
         drift = (
-            score_unit * (level + logistic * 10) * np.sqrt(1 + number / model.per_round)
+            2
+            * (model.score_unit + DOUBLE)
+            * level
+            * np.sqrt(1 + number / model.per_round)
         )
-
-        def leaf_sums(values: Array | None, bag: Array | None) -> Array:
-            if bag is not None:
-                values = bag if values is None else values * bag
-            return np.bincount(leaves, values, size)  # noqa: B023
-
-        mass = (
-            None
-            if model.totals == "rows"
-            else model.weights
-            if counts_weight
-            else hessian
+        hessian = None if hessians is None else hessians[tree.output]
+        growth = _Growth(
+            model, tree, leaves, gradients[tree.output], hessian, spread, drift
         )
-        slack = (1e-6 + unit + logistic * drift) * tree.totals
-        if model.totals == "hessian" and logistic:
-            slack = slack + unit * leaf_sums(weights, None)
-        bag = model.rows
-        if model.bags is not None:
-            bag = model.bags(
-                number,
-                lambda drawn: tree.holds(leaf_sums(mass, drawn), slack),  # noqa: B023
-                weights if mass is None else mass,
-            )
-        totals = leaf_sums(mass, bag)
-        if model.unreplayable is None and not tree.holds(totals, slack):
+        bag = (
+            model.bags(number, growth.could_be_bag, growth.mass)
+            if model.bags
+            else model.rows
+        )
+        grown, holds = growth.on(bag)
+        if not holds and model.unreplayable is None:
             raise BagError(
                 f"the leaves of its tree {number} hold other rows than these data give{model.hint}"
             )
         if tree.output == keep:
-            same = mass is model.weights
-            weight = totals if same else leaf_sums(model.weights, bag)
-            curvature = (
-                weight
-                if hessians is None
-                else totals
-                if mass is hessian
-                else leaf_sums(hessian, bag)
+            yield grown
+        scores[tree.output] += tree.values.take(growth.places)
+
+
+class _Growth:
+    """One tree, with the gradients that it was grown on."""
+
+    def __init__(
+        self,
+        model: Boosted,
+        tree: Tree,
+        leaves: Array,
+        gradient: Array,
+        hessian: Array | None,
+        spread: float,
+        drift: float,
+    ) -> None:
+        self.model, self.tree, self.leaves = model, tree, leaves
+        self.gradient, self.hessian = gradient, hessian
+        self.spread, self.drift = spread, drift
+        self.places = leaves.astype(np.intp)
+        #: What each row adds to the stored totals; None for ones.
+        self.mass = None if model.totals == "rows" else model.weights
+        if model.totals == "hessian" and hessian is not None:
+            self.mass = hessian
+        self._latest: tuple[Grown, bool] | None = None
+
+    def _sums(self, values: Array | None, bag: Array | None) -> Array:
+        if bag is not None:
+            values = bag if values is None else values * bag
+        return np.bincount(self.places, values, len(self.tree.values))
+
+    def on(self, bag: Array | None) -> tuple[Grown, bool]:
+        """Return the tree on this bag, and whether its leaves hold the stored totals."""
+        if self._latest is not None and self._latest[0].bag is bag:
+            return self._latest
+        model, logistic = self.model, self.hessian is not None
+        weight = self._sums(model.weights, bag)
+        hessians = self._sums(self.hessian, bag) if logistic else weight
+        unit = 4 * (model.unit + DOUBLE)
+        hessian_slack = unit * weight + logistic * self.drift * hessians
+        if self.mass is model.weights:
+            totals = weight
+        else:
+            totals = self._sums(None, bag) if self.mass is None else hessians
+        slack = 1e-6 * self.tree.totals + hessian_slack * (model.totals == "hessian")
+        gradients = self.gradient if bag is None else self.gradient * bag
+        grown = Grown(
+            self.tree,
+            self.leaves,
+            bag,
+            self._sums(gradients, None),
+            hessians,
+            unit * self.spread * weight + self.drift * hessians,
+            hessian_slack,
+            gradients if logistic else None,
+        )
+        self._latest = (grown, not (np.abs(totals - self.tree.totals) > slack).any())
+        return self._latest
+
+    def could_be_bag(self, bag: Array) -> bool:
+        """Test a candidate. With few leaves, totals match by chance, so values must too."""
+        grown, holds = self.on(bag)
+        if (
+            holds
+            and np.count_nonzero(self.tree.totals) < 6
+            and self.model.settings_known
+        ):
+            tree = (
+                self.tree
+                if len(self.tree.values) == 1
+                else _at_fitted_rate(self.model, grown, self.tree)
             )
-            yield Grown(
-                tree,
-                stored,
-                bag,
-                leaf_sums(gradient, bag),
-                curvature,
-                unit * spread * weight + drift * curvature,
-                unit * weight + logistic * drift * curvature,
-                (gradient if bag is None else gradient * bag) if logistic else None,
-            )
-        scores[tree.output] += tree.values.take(leaves)
+            return _rule(self.model, grown, tree)[1]
+        return holds
 
 
 def _derivatives(model: Boosted, scores: Array) -> tuple[Array, Array | None]:

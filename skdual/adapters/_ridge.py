@@ -17,18 +17,19 @@ from skdual._inputs import as_matrix
 from skdual._typing import Array
 from skdual.adapters._features import Features
 from skdual.adapters._hat import (
-    Method,
     closed_form_route,
     has_zero_mean_residual,
     linear_model_parts,
     linear_route,
 )
 from skdual.adapters._registry import register_adapter
+from skdual.adapters._rounding import Method
 from skdual.adapters._route import Route, TrainingData, class_score
 from skdual.adapters._verify import (
+    NOTICEABLE,
     SLACK,
     accept_solution,
-    precision,
+    model_precision,
 )
 from skdual.exceptions import ReconstructionError
 from skdual.operators import RidgeMap
@@ -55,14 +56,15 @@ def least_squares(model: LinearRegression, data: TrainingData) -> Route:
     own = features.parameters(intercept, coef)
     if rank is None and not model.positive:  # sparse X, solved by LSQR
         tol = getattr(model, "tol", 1e-6)
-        optimal = _is_optimal("lsqr", tol, hat, own, data.outcomes, precision(coef))
+        optimal = _is_optimal(
+            "lsqr", tol, hat, own, data.outcomes, model_precision(coef, data)
+        )
         return linear_route(
             "ols", features, hat, **accept_solution(model, data, optimal)
         )
     if rank is not None and len(model.singular_) != min(design.shape[0], len(coef)):
         raise ReconstructionError("it was fitted on another number of rows")
-    unit = precision(coef) + data.rounding
-    return closed_form_route("ols", features, hat, own, data.outcomes, unit, "svd")
+    return closed_form_route("ols", model, data, features, hat, own, "svd")
 
 
 @register_adapter(Ridge, RidgeCV, route="ridge")
@@ -113,11 +115,11 @@ def _ridge_route(
     hat = RidgeMap(design, float(alpha), weights, weights)
     own = features.parameters(intercept, coef)
     solver = _solver(model, sparse.issparse(design))
-    unit = precision(coef) + data.rounding
+    unit = model_precision(coef, data)
     if solver in _CLOSED_FORMS:
         method = _CLOSED_FORMS[solver]
         return closed_form_route(
-            "ridge", features, hat, own, target, unit, method, **fields
+            "ridge", model, data, features, hat, own, method, target=target, **fields
         )
     if solver == "lbfgs":
         residual = scale_rows(target - design @ own, weights)
@@ -151,7 +153,7 @@ def _is_optimal(
     if solver in ("sag", "saga"):  # these watch their steps, and have no such rule
         return bool(
             norm(hat.design @ hat.parameters(target) - fitted)
-            <= 0.01 * norm(fitted - fitted.mean())
+            <= NOTICEABLE * norm(fitted - fitted.mean())
         )
     if not has_zero_mean_residual(hat, target, fitted, unit):
         return False

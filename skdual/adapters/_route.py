@@ -138,7 +138,10 @@ def class_position(classes: Any, output: Any) -> int:
         return len(labels) - 1
     if output not in labels:
         raise ValueError(
-            f"One class is explained at a time. Pass output= one of {labels}; got {output!r}."
+            "Only binary classification is supported without output=, as one class is "
+            f"explained at a time. Pass output= one of {labels}."
+            if output is None
+            else f"The model has no class {output!r}. Pass output= one of {labels}."
         )
     return int(labels.index(output))
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,13 @@ def weights_steer_draws(ensemble: Any) -> bool:
 def neighbors_training_data(model: Any) -> tuple[Matrix, Array]:
     """Return the rows and the outcomes (class positions, in a classifier) it holds."""
     return model._fit_X, model._y
+
+
+def tree_encoder(model: Any) -> Callable[[Rows], Rows]:
+    """Return what recodes a tree model's categorical columns (scikit-learn 1.10 on)."""
+    if getattr(model, "is_categorical_", None) is None:
+        return lambda X: X
+    return partial(copy.copy(model)._preprocess_X, reset=False)
 
 
 def svm_gamma(model: Any) -> float:

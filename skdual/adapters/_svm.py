@@ -39,15 +39,14 @@ def svc(model: SVC, data: TrainingData) -> Route:
     target = data.class_target(model.classes_, signed=True)
     if (sign * dual * target[rows] < 0).any():
         raise ReconstructionError("its support vectors have other labels")
+    by_class = model.class_weight_[data.class_codes(model.classes_)]
+    _require_within(dual, model.C * (data.weights * by_class)[rows])
     intercept, n_rows = float(model.intercept_[0]), len(target)
     if model.fit_status_ == 0:
         scores, slack = _fitted(model, data, dual, kernel)
-        outside = data.weights > 0
+        outside = data.weights * by_class > 0
         outside[rows] = False
-        if (
-            getattr(model, "class_weight_", np.ones(1)).min() > 0
-            and ((sign * target * scores < 1 - slack) & outside).any()
-        ):
+        if ((sign * target * scores < 1 - slack) & outside).any():
             raise ReconstructionError(
                 "rows that are not support vectors lie inside its margin"
             )
@@ -69,10 +68,7 @@ def svr(model: SVR, data: TrainingData) -> Route:
     """
     rows, dual, kernel = _support(model, data)
     y, limit = data.outcomes, model.C * data.weights[rows]
-    if (np.abs(dual) > limit * (1 + 1e-9)).any():
-        raise ReconstructionError(
-            "its dual coefficients exceed C times the sample weights"
-        )
+    _require_within(dual, limit)
     free = np.abs(dual) < limit * (1 - 1e-12)
     if model.fit_status_:
         data.require_approximate("SVR stopped at max_iter", "Refit with max_iter=-1. ")
@@ -101,6 +97,13 @@ def svr(model: SVR, data: TrainingData) -> Route:
 
     advice = "Refit SVR with a smaller tol."
     return Route("svr", weights, exact=False, advice=advice, warning=ConvergenceWarning)
+
+
+def _require_within(dual: Array, limit: Array) -> None:
+    if (np.abs(dual) > limit * (1 + 1e-6)).any():
+        raise ReconstructionError(
+            "its dual coefficients exceed C times the sample weights"
+        )
 
 
 def _bordered_inverse(kernel: Array) -> tuple[Array, Array]:

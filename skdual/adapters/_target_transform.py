@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.preprocessing import StandardScaler
 
+from skdual._inputs import is_single, private_copy, take_rows
 from skdual._typing import Array, Rows
 from skdual.adapters._coefficients import affine_target, transform_target
 from skdual.adapters._registry import build_route, register_adapter
@@ -42,7 +43,8 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
     slope, intercept = affine  # y = slope * transformed + intercept
     transformer, y = model.transformer_, data.outcomes
     centred = isinstance(transformer, StandardScaler) and transformer.with_mean
-    single = np.float32 in (data.y.dtype, getattr(data.X, "dtype", None))
+    first_row = private_copy(take_rows(data.X, np.arange(1)))
+    single = is_single(data.y) or is_single(model.regressor_.predict(first_row))
     rounding = 8 * (SINGLE if single else DOUBLE) * (np.abs(y).max() + abs(intercept))
 
     def in_original_units(terms: Terms) -> Terms:

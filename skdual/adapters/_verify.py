@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from skdual._inputs import as_matrix, private_copy
+from skdual._inputs import as_matrix, is_single, private_copy
 from skdual._typing import Array, Matrix
 from skdual.adapters._route import TrainingData
 from skdual.exceptions import ReconstructionError
@@ -18,11 +18,18 @@ DOUBLE = 32 * float(np.finfo(np.float64).eps)
 SINGLE = float(np.finfo(np.float32).eps)
 #: Allowed on a solver's own stopping rule, which it evaluates in other arithmetic.
 SLACK = 2.0
+#: Errors past this share of the spread are worth a warning.
+NOTICEABLE = 0.01
 
 
 def precision(stored: Any) -> float:
     """Return the relative rounding of the float type that a model computed in."""
     return SINGLE if getattr(stored, "dtype", None) == np.float32 else DOUBLE
+
+
+def model_precision(coefficients: Array, data: TrainingData) -> float:
+    """Return the relative rounding of a fit. Some store float64 yet compute in X's type."""
+    return (SINGLE if is_single(data.X) else precision(coefficients)) + data.rounding
 
 
 def require_close(stored: Array, rebuilt: Array, tolerance: Any, what: str) -> None:
@@ -93,7 +100,7 @@ def accept_solution(
         random and not isinstance(model.random_state, int | np.integer)
     )
     if not optimal or (data.doubtful and repeatable):
-        if repeatable and not _refits_alike(model, data):
+        if repeatable and not refits_alike(model, data):
             raise ReconstructionError(
                 "its coefficients do not solve its problem on these data"
             )
@@ -131,7 +138,8 @@ def _require_related_scores(model: Any, data: TrainingData) -> None:
     )
 
 
-def _refits_alike(model: Any, data: TrainingData) -> bool:
+def refits_alike(model: Any, data: TrainingData) -> bool:
+    """Say whether a clone fitted on these data arrives at the same coefficients."""
     twin = clone(model)
     if getattr(twin, "random_state", 0) is None:
         twin.set_params(random_state=0)  # leaves the global generator alone

@@ -7,6 +7,7 @@ each bag is searched for from where the last one ended.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,20 @@ def replay_bags(
     """Return the source of bags. With no ``share``, each tree's total weight sets it."""
     learner = config["learner"]
     words = _Words(int(learner["generic_param"]["seed"]))
-    exact = learner["gradient_booster"]["gbtree_train_param"]["tree_method"] == "exact"
+    method = learner["gradient_booster"]["gbtree_train_param"]["tree_method"]
+    exact = method == "exact"
     used = 2 * n_rows if exact else 1
     powers = np.cumprod(np.full(n_rows, 16807, dtype=np.uint64))
     shares_stream = config["version"][:2] >= [3, 3]
     n_features = int(learner["learner_model_param"]["num_feature"])
-    if not shares_stream:
-        words.advance(1)  # the column sampler's seed
+    # Until then, the column sampler took one word as its seed: once, or after each exact bag.
+    usual = int(not shares_stream and not exact)
+
+    # Under approx, the parallel trees of a round may share one bag.
+    parallel = int(
+        learner["gradient_booster"]["gbtree_model_param"]["num_parallel_tree"]
+    )
+    together, bag = parallel if method == "approx" else 1, np.empty(0)
 
     def uniform(skip: int) -> Array:
         drawn = words.peek(skip, used)
@@ -58,22 +66,28 @@ def replay_bags(
             / 2.0**63
         )
 
-    def bag_at(skip: int, tree: Tree, mass: Array) -> Array:
+    def bag_at(skip: int, tree: Tree, mass: Array | None) -> Array:
         draws = uniform(skip)
         if share is not None:
             return np.asarray(draws < float(np.float32(share)))
         order = np.argsort(draws)
-        last = np.abs(np.cumsum(mass[order]) - tree.totals.sum()).argmin()
+        held = np.arange(1, n_rows + 1) if mass is None else np.cumsum(mass[order])
+        last = np.abs(held - tree.totals.sum()).argmin()
         return np.asarray(draws <= draws[order[last]])
 
-    def bags(number: int, holds: Callable[[Array], bool], mass: Array) -> Array:
+    def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
+        nonlocal usual, bag
+        if number % together and holds(bag):
+            return bag
         nodes = len(trees[number - 1].values) if number else 0
-        reach = n_features * (nodes + 2) if shares_stream else 0
-        for skip in range(reach + 1):
-            bag = bag_at(skip, trees[number], mass)
-            if not reach or holds(bag):
-                break
+        others = range((n_features + 4) * (nodes + 2) if shares_stream else 0)
+        first = usual, bag_at(usual, trees[number], mass)
+        candidates = chain(
+            [first], ((k, bag_at(k, trees[number], mass)) for k in others)
+        )
+        skip, bag = next((pair for pair in candidates if holds(pair[1])), first)
         words.advance(skip + used)
+        usual = skip if shares_stream else int(exact)
         return bag
 
     return bags

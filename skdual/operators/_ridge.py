@@ -107,11 +107,13 @@ class _Woodbury:
     penalty: float
     over_rows: Solver
 
-    def solve(self, V: Array) -> Array:
+    def dual(self, Z: Array) -> Array:
         root = self.centred.root
-        dual = self.over_rows.solve(scale_rows(self.centred.dot(V), root))
+        return np.asarray(scale_rows(self.over_rows.solve(scale_rows(Z, root)), root))
+
+    def solve(self, V: Array) -> Array:
         return np.asarray(
-            (V - self.centred.tdot(scale_rows(dual, root))) / self.penalty
+            (V - self.centred.tdot(self.dual(self.centred.dot(V)))) / self.penalty
         )
 
 
@@ -224,9 +226,11 @@ class RidgeMap(ParameterMap):
             self.centred.squares() if self._squares is None else self._squares
         )
 
-    def solve(self, V: Array) -> Array:
+    def solve(self, V: Array, solver: Solver | None = None) -> Array:
         """Apply ``(D' C D + penalty)^+`` to each column of V."""
-        solution = self.centred.lift(self.solver.solve(self.centred.lower(V)))
+        solution = self.centred.lift(
+            (solver or self.solver).solve(self.centred.lower(V))
+        )
         solution[0] += V[0] * self.centred.inverse_total
         return solution
 
@@ -236,14 +240,41 @@ class RidgeMap(ParameterMap):
         image[1:] += self.penalty * V[1:]
         return np.asarray(image)
 
+    @property
+    def _over_rows(self) -> "_Woodbury | None":
+        """The solver over rows, if it gives A directly and so without cancellation."""
+        direct = self.gain is self.centred.weights
+        return self.solver if direct and isinstance(self.solver, _Woodbury) else None
+
     def forward(self, Z: Matrix) -> Array:
-        return self.solve(as_dense(scale_rows(Z, self.gain).T @ self.design).T)
+        if (wide := self._over_rows) is None:
+            return self.solve(as_dense(scale_rows(Z, self.gain).T @ self.design).T)
+        level = self._shares @ Z
+        parameters = self.centred.lift(
+            self.centred.tdot(wide.dual(as_dense(Z) - level))
+        )
+        parameters[0] += level
+        return parameters
 
     def backward(self, features: Matrix) -> Array:
-        block = np.ascontiguousarray(self.solve(as_dense(features).T).T @ self.design.T)
+        queries = as_dense(features).T
+        if (wide := self._over_rows) is not None:
+            block = wide.dual(self.centred.dot(self.centred.lower(queries))).T
+            return np.asarray(
+                block + np.outer(queries[0] - block.sum(axis=1), self._shares)
+            )
+        # A stored inverse is symmetric only up to its own rounding.
+        solved = self.solve(queries, getattr(self.solver, "transposed", None))
+        block = np.ascontiguousarray(solved.T @ self.design.T)
         if self.gain is not None:
             block *= self.gain
         return block
+
+    @property
+    def _shares(self) -> Array:
+        """Each row's weight in the intercept."""
+        ones = np.full(self.shape[1], self.centred.inverse_total)
+        return np.asarray(scale_rows(ones, self.gain))
 
     def row_size(self, features: Matrix) -> float:
         return max(self.shape)  # each query is solved for as a dense vector

@@ -82,19 +82,23 @@ def read_table(path: Path, format: str, specs: dict[str, Spec]) -> pd.DataFrame:
         import_extra("pyarrow", "parquet")
         table = pd.read_parquet(path)
     else:
-        types = {
-            name: spec["dtype"] if spec.get("plain") else object
-            for name, spec in specs.items()
-        }
+        # Python parses floats exactly, which pandas 2 does not do by default.
         table = pd.read_csv(
             path,
             header=0,
             names=list(specs),
-            dtype=types,
+            dtype=object,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         )
+        for name, spec in specs.items():
+            if spec.get("plain"):
+                column = table[name]
+                table[name] = (
+                    column == "True"
+                    if spec["dtype"] == "bool"
+                    else column.astype(spec["dtype"])
+                )
     for name, spec in specs.items():
         if not spec.get("plain"):
             codes, distinct = pd.factorize(table[name])

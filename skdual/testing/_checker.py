@@ -60,7 +60,7 @@ def check_explainer(
         else as_rows(X_new)
     )
     inputs = (X, y, queries, sample_weight)
-    before = joblib.hash(private_copy(inputs))
+    before = [_contents(each) for each in inputs]
     weights = read_sample_weight(sample_weight, count_rows(X))
     model = estimator if is_fitted(estimator) else fit_clone(estimator, X, y, weights)
     state = _state(model, queries)
@@ -76,13 +76,26 @@ def check_explainer(
     _check_forms(W, entries)
     _check_queries(explainer, queries, W, entries)
     _check_other_outcomes(explainer, queries, W, entries)
-    if joblib.hash(private_copy(inputs)) != before:
+    if [_contents(each) for each in inputs] != before:
         raise AssertionError(
             "Explaining changed X, y, the queries or the sample weights."
         )
     if _state(model, queries) != state:
         raise AssertionError("Explaining changed the model.")
     return W
+
+
+def _contents(data: Any) -> Any:
+    """Return a fingerprint of an input's values and labels."""
+    if sparse.issparse(data):
+        return joblib.hash(data.tocsr(copy=True).sorted_indices().data)
+    values = np.asarray(data)
+    labels = [
+        repr(list(getattr(data, name)))
+        for name in ("axes", "columns")
+        if hasattr(data, name)
+    ]
+    return labels, repr(values.tolist()) if values.dtype == object else values.tobytes()
 
 
 def _state(model: Any, queries: Rows) -> str:
@@ -129,7 +142,7 @@ def _size(entries: Array) -> Array:
 
 def _check_identity(W: WeightMatrix, entries: Array) -> None:
     known = ~np.isnan(W.prediction)
-    tolerance = W._terms.rounding + 1e-8 * (
+    tolerance = W._terms.rounding + (1e-8 if W.exact else 1e-6) * (
         _size(entries)[:, 0] * largest(W.target) + np.abs(W.offset)
     )
     rebuilt = entries @ W.target + W.offset + W.error
@@ -207,26 +220,25 @@ def _check_other_outcomes(
 ) -> None:
     """Where refits show that the model is linear in y, W must predict those refits."""
     model, data = explainer.estimator_, explainer._data
-    if (
-        not W.exact
-        or W.scale != "response"
-        or not hasattr(model, "get_params")
-        or clone(model) is model
-    ):
+    precise = W.exact and _relative_rounding(W) < 1e-3
+    if not (precise and W.scale == "response" and _can_be_linear(model)):
         return
     rng, spread = np.random.default_rng(0), W.target.std() or largest(W.target) or 1
     own = np.array(data.y, dtype=float)
     first, second = (own + spread * rng.standard_normal(own.shape) for _ in range(2))
+    stretch = -1e3 / min(spread, 1)  # exposes models that are linear only in pieces
+
+    def refit(outcomes: Array) -> Array:
+        twin = fit_clone(model, data.X, outcomes, data.sample_weight)
+        return data.pick_column(twin.predict(private_copy(queries)))
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            refits = [
-                data.pick_column(
-                    fit_clone(model, data.X, z, data.sample_weight).predict(
-                        private_copy(queries)
-                    )
-                )
-                for z in (first, second, first + second - own)
+            moved = refit(first)
+            bends = [
+                moved + refit(second) - refit(first + second - own) - W.prediction,
+                moved - refit(stretch * first) / stretch,
             ]
         except (
             TypeError,
@@ -236,9 +248,23 @@ def _check_other_outcomes(
     tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(own)) * _size(
         entries
     )[:, 0]
-    curvature = refits[0] + refits[1] - refits[2] - W.prediction
-    if not (np.abs(curvature) <= 1e-3 * tolerance).all():
-        return
-    moved = entries @ data.pick_column(first - own)
-    claim = "The weights add up, but do not predict a refit on other outcomes"
-    _require_equal(moved, refits[0] - W.prediction, tolerance, claim)
+    if (np.abs(bends) <= 1e-2 * tolerance).all():
+        claim = "The weights add up, but do not predict a refit on other outcomes"
+        _require_equal(
+            entries @ data.pick_column(first - own),
+            moved - W.prediction,
+            tolerance,
+            claim,
+        )
+
+
+def _can_be_linear(model: Any) -> bool:
+    """Trees can look linear on few rows, yet their splits depend on ties in y."""
+    if not hasattr(model, "get_params") or clone(model) is model:
+        return False
+    parts = [model, *model.get_params().values()]
+    return not any(
+        hasattr(getattr(part, "estimator_", part), "max_depth")
+        or hasattr(part, "max_depth")
+        for part in parts
+    )

@@ -1,0 +1,122 @@
+"""How far rounding alone may move a closed-form model from its weights.
+
+The estimate solves a few randomly perturbed systems (a statistical condition estimate),
+so that it follows the conditioning in each query's own direction.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from skdual._typing import Array, Matrix
+from skdual.adapters._verify import DOUBLE
+from skdual.operators import RidgeMap
+from skdual.operators._base import scale_rows
+from skdual.operators._solvers import Cholesky, Spectral
+
+#: How a model solved its equations, which decides how its rounding errors grow.
+Method = Literal["cholesky", "svd", "eigen", "inverse"]
+
+_N_PROBES = 8
+_SAFETY = 8.0
+
+
+class Probes:
+    """Repeatable random directions, scaled so that a row's norm is a safe bound."""
+
+    def __init__(self) -> None:
+        self._generator = np.random.default_rng(0)
+
+    def __call__(self, sizes: Array) -> Array:
+        """Return perturbations whose rows have these sizes."""
+        draws = self._generator.random((len(sizes), _N_PROBES))
+        draws -= 0.5
+        draws *= (sizes * _SAFETY * np.sqrt(12 / _N_PROBES))[:, None]
+        return draws
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The error of ``features @ parameters``.
+
+    Attributes
+    ----------
+    noise : changes in the parameters that solving for them may have caused
+    magnitude : per parameter, the error of multiplying by it
+    floor : the error that all rows share
+    """
+
+    noise: Array
+    magnitude: Array
+    floor: float = 0.0
+
+    def of_scores(self, features: Matrix) -> Array:
+        solving = np.linalg.norm(features @ self.noise, axis=1)
+        return np.asarray(solving + abs(features) @ self.magnitude + self.floor)
+
+    def of_parameters(self) -> Array:
+        bound = np.linalg.norm(self.noise, axis=1) + self.magnitude
+        bound[0] += self.floor
+        return np.asarray(bound)
+
+
+def linear_rounding(
+    hat: RidgeMap, shift: Array, own: Array, target: Array, unit: float, method: Method
+) -> Rounding:
+    """Return first-order bounds for a least-squares model with relative rounding ``unit``."""
+    centred, slopes, probes, norm = hat.centred, own[1:], Probes(), np.linalg.norm
+    total = centred.n_rows if centred.weights is None else centred.weights.sum()
+    mean = np.average(target, weights=centred.weights) if centred.inverse_total else 0
+    size, spread = (norm(scale_rows(z, centred.root)) for z in (target, target - mean))
+    wide = centred.n_slopes > centred.n_rows and method != "inverse"
+    # Cholesky errs column by column; other methods by the size of the whole matrix.
+    columns = hat.column_norms()
+    whole = np.full(len(columns), norm(columns))
+    theirs = columns if method in ("cholesky", "inverse") and not wide else whole
+    fit = norm(theirs * slopes)
+
+    level = np.abs(shift) @ np.abs(slopes) + abs(own[0]) + np.abs(target).max()
+    # Column means are plain running sums, whose error grows with the number of rows.
+    drift = unit * (4 + np.sqrt(len(target)) / 4)
+
+    # Errors in the normal equations: ours, then the model's.
+    if isinstance(hat.solver, Cholesky):
+        equations = DOUBLE * columns * (size + norm(columns * slopes))
+    else:
+        equations = DOUBLE * whole * size
+    if not wide:
+        equations += unit * theirs * (spread + (0 if method == "svd" else fit))
+    equations += drift**2 * np.abs(shift) * level * total
+    # Errors that act like changes in y. The first is y itself, cast to the model's type.
+    outcomes = unit * (
+        size / 2 + (4 * (fit + spread) if wide or method == "svd" else 0)
+    )
+    # Errors added to the coefficients as they are.
+    extent = columns / np.sqrt(total) + np.abs(shift)
+    direct = DOUBLE * level / np.where(extent, extent, 1) + unit * norm(slopes) * (
+        theirs is whole
+    )
+    if hat.penalty and (wide or method == "eigen"):
+        # Such solvers find residual / penalty first, and multiply it by the design.
+        residual = norm(scale_rows(target - hat.design @ own, centred.root))
+        dual = (spread if method == "eigen" else residual) / hat.penalty
+        direct += unit * dual * columns
+        if wide and method != "svd":
+            outcomes += unit * residual / hat.penalty * norm(columns) ** 2 / len(target)
+    if (
+        isinstance(hat.solver, Spectral)
+        and len(hat.solver.values)
+        and not hat.is_full_rank
+    ):
+        # We drop the directions that the data leave open. The model has noise there.
+        if not hat.penalty:
+            direct += unit * whole * norm(slopes) / np.sqrt(hat.solver.values.min())
+        elif not wide:
+            direct += equations / hat.penalty
+    if method == "inverse":
+        direct += unit * np.abs(hat.solver.solve(np.diag(columns * size))).sum(axis=1)
+
+    moved = hat.forward(probes(np.full(len(target), outcomes / np.sqrt(total))))[1:]
+    noise = hat.solver.solve(probes(equations)) + moved + probes(direct)
+    return Rounding(centred.lift(noise), _SAFETY * unit * np.abs(own), drift * level)

@@ -54,6 +54,10 @@ class CheckedRoute:
         measured = self.measure(sample)
         known = np.isfinite(measured.prediction)
         self.spread = float(measured.prediction[known].std()) if known.any() else 0.0
+        # Rounding is judged against y too. A constant y has no spread to lose.
+        self._wider_spread = (
+            max(self.spread, route.target.std()) if np.ptp(route.target) else np.inf
+        )
         self.exact = route.exact
         self.warning: Warning | None = None
         self._judge(measured, known)
@@ -79,8 +83,8 @@ class CheckedRoute:
                 f"the weights miss its fitted values by up to {largest(measured.error):.3g}, "
                 f"where their spread is {self.spread:.3g}"
             )
-        spread = max(self.spread, route.target.std())
-        if np.ptp(route.target) and np.median(measured.tolerance) > NOTICEABLE * spread:
+        spread = self._wider_spread
+        if np.median(measured.tolerance) > NOTICEABLE * spread:
             if gap > spread / 4:
                 raise UnsupportedEstimatorError(
                     f"The weights miss the fitted values by {gap:.3g}, and this fit is so "
@@ -156,6 +160,7 @@ class CheckedRoute:
                 f"{gap:.3g}. Most likely the model was refitted or changed after this explainer's "
                 "fit: call fit again. Otherwise fit was given only part of the training rows."
             )
-        if not self.exact and gap > NOTICEABLE * self.spread + self._level:
+        spread = self._wider_spread if self.exact else self.spread
+        if gap > NOTICEABLE * spread + self._level:
             warnings.warn(self._gap_warning(gap, "at worst"), stacklevel=4)
         return measured

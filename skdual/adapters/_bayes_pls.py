@@ -9,8 +9,9 @@ from sklearn.linear_model import ARDRegression, BayesianRidge
 
 from skdual._inputs import as_matrix, is_single
 from skdual._typing import Array, Rows
+from skdual.adapters._closed_form import closed_form_route
 from skdual.adapters._features import Features
-from skdual.adapters._hat import closed_form_route, linear_model_parts
+from skdual.adapters._hat import linear_model_parts
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._rounding import Method
 from skdual.adapters._route import Route, TrainingData

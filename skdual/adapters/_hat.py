@@ -1,7 +1,6 @@
 """The route shared by all linear models: the hat matrix of a weighted ridge fit."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,7 @@ import numpy as np
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._features import Features
-from skdual.adapters._rounding import Method, linear_rounding
 from skdual.adapters._route import LinearForm, Route, TrainingData
-from skdual.adapters._verify import (
-    NOTICEABLE,
-    model_precision,
-    refits_alike,
-    require_close,
-)
-from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, ParameterMap, RidgeMap, Terms
 
 
@@ -85,46 +76,3 @@ def linear_route(
         embed if isinstance(hat, RidgeMap) else None,
     )
     return Route(name, weights, linear=linear, **fields)
-
-
-def closed_form_route(
-    name: str,
-    model: Any,
-    data: TrainingData,
-    features: Features,
-    hat: RidgeMap,
-    own: Array,
-    method: Method,
-    *,
-    target: Array | None = None,
-    constant: Array | None = None,
-    n_steps: int = 1,
-    **fields: Any,
-) -> Route:
-    """Return an exact route, having checked that it gives the model's ``own`` parameters.
-
-    Matching every coefficient checks the identity for all new rows at once, which
-    training rows cannot do for a model that interpolates. ``n_steps`` is the number of
-    solves whose rounding the model accumulates.
-    """
-    target = data.outcomes if target is None else target
-    unit = n_steps * model_precision(model.coef_, data)
-    rounding = linear_rounding(hat, features.shift, own, target, unit, method)
-    rebuilt = hat.parameters(target) + (0 if constant is None else constant)
-    route = linear_route(
-        name, features, hat, constant, rounding.of_scores, target=target, **fields
-    )
-    try:
-        require_close(own, rebuilt, rounding.of_parameters(), "coefficients")
-    except ReconstructionError:
-        if not (
-            type(model).__module__.startswith("sklearn.") and refits_alike(model, data)
-        ):
-            raise
-        # The data are right, so the model's own solver broke down on degenerate columns.
-        advice = "Drop collinear columns, scale the rest or use float64, and refit. "
-        if np.std(hat.design @ (rebuilt - own)) > NOTICEABLE * np.std(hat.design @ own):
-            reason = f"The fit of {type(model).__name__} is partly rounding noise"
-            data.require_approximate(reason, advice)
-        return replace(route, exact=False, advice=advice)
-    return route

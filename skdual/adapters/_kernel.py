@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -64,7 +63,14 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
     unit = precision(rows)
     if metric == "rbf":  # its distances are differences of squared lengths
         unit += DOUBLE * (model.gamma or 1 / rows.shape[1]) * row_norms(rows).max() ** 2
-    weights = _kernel_weights(inverse, own, data.outcomes, size, unit)
+    solved = own if root is None else np.divide(own, root, out=0 * own, where=root > 0)
+    outcomes = scale_rows(data.outcomes, root)
+    # The model's own equations test y and the weights, however ill-conditioned they are.
+    slack = unit * (size * np.linalg.norm(size * solved) + np.abs(outcomes))
+    require_close(
+        system @ solved, outcomes, (8 + np.sqrt(len(own))) * slack, "outcomes"
+    )
+    weights = _kernel_weights(inverse, own, slack, unit)
     return Route(
         "krr", lambda X: weights(kernel(check_array(X, accept_sparse=("csr", "csc"))))
     )
@@ -85,9 +91,9 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
     require_close(stored, y - mean, 16 * unit * np.abs(y).max(), "outcomes")
     inverse = InverseMap(Cholesky(model.L_), len(y))
     own = data.pick_column(model.alpha_) * spread
-    weights = _kernel_weights(
-        inverse, own, y - mean, np.linalg.norm(model.L_, axis=1), unit
-    )
+    size = np.linalg.norm(model.L_, axis=1)
+    slack = unit * (size * np.linalg.norm(size * own) + np.abs(y - mean))
+    weights = _kernel_weights(inverse, own, slack, unit)
     centred = model.normalize_y
 
     def evaluate(X: Rows) -> Terms:
@@ -99,20 +105,11 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
 
 
 def _kernel_weights(
-    inverse: InverseMap, own: Array, target: Array, size: Any, unit: float
+    inverse: InverseMap, own: Array, slack: Array, unit: float
 ) -> Callable[[Array], Terms]:
-    """Check the dual coefficients, and return a function from kernel rows to terms.
-
-    Rounding changes entry (i, j) of the system by about ``unit * size[i] * size[j]``.
-    """
-    root = inverse.root
-    solved = own if root is None else np.divide(own, root, out=0 * own, where=root > 0)
-    change = size * np.linalg.norm(size * solved) + np.abs(scale_rows(target, root))
-    noise = scale_rows(inverse.solver.solve(Probes()(unit * change)), root)
+    """Return a function from kernel rows to terms, given the rounding in each equation."""
+    noise = scale_rows(inverse.solver.solve(Probes()(slack)), inverse.root)
     rounding = Rounding(noise, 4 * unit * np.abs(own))
-    require_close(
-        own, inverse.parameters(target), rounding.of_parameters(), "dual coefficients"
-    )
     return lambda kernel: Terms.of(
         Factored(kernel, inverse), 0.0, rounding.of_scores(kernel)
     )

@@ -15,9 +15,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from skdual._inputs import as_matrix
 from skdual._typing import Array
+from skdual.adapters._closed_form import closed_form_route
 from skdual.adapters._features import Features
 from skdual.adapters._hat import (
-    closed_form_route,
     has_zero_mean_residual,
     linear_model_parts,
     linear_route,

@@ -55,18 +55,18 @@ class Rounding:
         solving = np.linalg.norm(features @ self.noise, axis=1)
         return np.asarray(solving + abs(features) @ self.magnitude + self.floor)
 
-    def of_parameters(self) -> Array:
-        bound = np.linalg.norm(self.noise, axis=1) + self.magnitude
-        bound[0] += self.floor
-        return np.asarray(bound)
+
+def running_error(unit: float, n_rows: int) -> float:
+    """Return the relative error of a mean, which NumPy takes down columns as a plain sum."""
+    return float(unit * (4 + np.sqrt(n_rows) / 4))
 
 
-def linear_rounding(
+def linear_noise(
     hat: RidgeMap, shift: Array, own: Array, target: Array, unit: float, method: Method
-) -> Rounding:
-    """Return first-order bounds for a least-squares model with relative rounding ``unit``."""
+) -> Array:
+    """Return changes in a least-squares model's parameters as large as rounding may cause."""
     centred, slopes, probes, norm = hat.centred, own[1:], Probes(), np.linalg.norm
-    total = centred.n_rows if centred.weights is None else centred.weights.sum()
+    total = centred.total
     mean = np.average(target, weights=centred.weights) if centred.inverse_total else 0
     size, spread = (norm(scale_rows(z, centred.root)) for z in (target, target - mean))
     wide = centred.n_slopes > centred.n_rows and method != "inverse"
@@ -77,8 +77,7 @@ def linear_rounding(
     fit = norm(theirs * slopes)
 
     level = np.abs(shift) @ np.abs(slopes) + abs(own[0]) + np.abs(target).max()
-    # Column means are plain running sums, whose error grows with the number of rows.
-    drift = unit * (4 + np.sqrt(len(target)) / 4)
+    drift = running_error(unit, len(target))
 
     # Errors in the normal equations: ours, then the model's.
     if isinstance(hat.solver, Cholesky):
@@ -119,4 +118,4 @@ def linear_rounding(
 
     moved = hat.forward(probes(np.full(len(target), outcomes / np.sqrt(total))))[1:]
     noise = hat.solver.solve(probes(equations)) + moved + probes(direct)
-    return Rounding(centred.lift(noise), _SAFETY * unit * np.abs(own), drift * level)
+    return centred.lift(noise)

@@ -1,6 +1,7 @@
 """Tests that the given data are those a model was fitted on."""
 
 import warnings
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,7 @@ def accept_solution(
         random and not isinstance(model.random_state, int | np.integer)
     )
     if not optimal or (data.doubtful and repeatable):
-        if repeatable and not refits_alike(model, data):
+        if repeatable and not same_coefficients(model, refit(model, data)):
             raise ReconstructionError(
                 "its coefficients do not solve its problem on these data"
             )
@@ -138,9 +139,17 @@ def _require_related_scores(model: Any, data: TrainingData) -> None:
     )
 
 
-def refits_alike(model: Any, data: TrainingData) -> bool:
-    """Say whether a clone fitted on these data arrives at the same coefficients."""
-    twin = clone(model)
+def refit(model: Any, data: TrainingData) -> Any:
+    """Return scikit-learn's own class fitted on these data with the model's settings.
+
+    None means that it does not take these data.
+    """
+    cls = next(
+        cls for cls in type(model).__mro__ if cls.__module__.startswith("sklearn.")
+    )
+    twin = clone(
+        cls(**{name: getattr(model, name) for name in signature(cls).parameters})
+    )
     if getattr(twin, "random_state", 0) is None:
         twin.set_params(random_state=0)  # leaves the global generator alone
     weights = (
@@ -149,9 +158,15 @@ def refits_alike(model: Any, data: TrainingData) -> bool:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the user saw these when fitting
         try:
-            twin.fit(private_copy(data.X), data.y.copy(), **weights)
+            return twin.fit(private_copy(data.X), data.y.copy(), **weights)
         except (TypeError, ValueError):
-            return False
+            return None
+
+
+def same_coefficients(model: Any, twin: Any) -> bool:
+    """Say whether two linear models arrived at the same coefficients."""
+    if twin is None:
+        return False
     tolerance = max(1e-6, 100 * precision(model.coef_))
     own, other = (
         np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)] for m in (model, twin)

@@ -36,6 +36,7 @@ class CentredDesign:
         self.weights = weights
         self.n_rows, self.n_slopes = design.shape[0], design.shape[1] - 1
         sums = (np.ones(self.n_rows) if weights is None else weights) @ design
+        self.total = self.n_rows if weights is None else weights.sum()
         self.inverse_total = 1 / sums[0] if sums[0] else 0.0
         self.mean = sums[1:] * self.inverse_total
 

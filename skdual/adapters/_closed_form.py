@@ -1,0 +1,102 @@
+"""Proving that a linear model's coefficients are the closed form of the given data."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skdual._inputs import private_copy
+from skdual._typing import Array
+from skdual.adapters._features import Features
+from skdual.adapters._hat import linear_route
+from skdual.adapters._registry import model_output
+from skdual.adapters._rounding import Method, Rounding, linear_noise, running_error
+from skdual.adapters._route import Route, TrainingData
+from skdual.adapters._verify import (
+    DOUBLE,
+    NOTICEABLE,
+    model_precision,
+    refit,
+    same_coefficients,
+)
+from skdual.exceptions import ReconstructionError
+from skdual.operators import RidgeMap
+
+
+def closed_form_route(
+    name: str,
+    model: Any,
+    data: TrainingData,
+    features: Features,
+    hat: RidgeMap,
+    own: Array,
+    method: Method,
+    *,
+    target: Array | None = None,
+    constant: Array | None = None,
+    n_steps: int = 1,
+    scale: str = "response",
+) -> Route:
+    """Return an exact route, having checked that it gives the model's ``own`` parameters.
+
+    Matching every coefficient checks the identity for all new rows at once, which
+    training rows cannot do for a model that interpolates. ``n_steps`` is the number of
+    solves whose rounding the model accumulates.
+    """
+    target = data.outcomes if target is None else target
+    unit = n_steps * model_precision(model.coef_, data)
+    rebuilt = hat.parameters(target) + (0 if constant is None else constant)
+    gap = own - rebuilt
+    level = (
+        np.abs(features.shift) @ np.abs(own[1:]) + abs(own[0]) + np.abs(target).max()
+    )
+    floor = running_error(unit, len(target)) * level
+    # Once the gap is shown to be rounding, it is all that any query may miss by.
+    rounding = Rounding(
+        2 * gap[:, None], 8 * unit * np.abs(own) + DOUBLE * np.abs(gap), floor
+    )
+    route = linear_route(
+        name, features, hat, constant, rounding.of_scores, target=target, scale=scale
+    )
+
+    # The gap is measured by its effect on a typical row; a constant column has its level.
+    extent = hat.column_norms() / np.sqrt(hat.centred.total)
+    extent = np.where(extent, extent, np.abs(features.shift))
+    effect = np.linalg.norm(gap * np.r_[1, extent])
+    if effect <= floor:
+        return route
+    bound = np.linalg.norm(
+        linear_noise(hat, features.shift, own, target, unit, method), axis=1
+    )
+    bound[0] += floor
+    bounded = (np.abs(gap) <= bound + rounding.magnitude).all()
+    if bounded and effect <= np.sqrt(unit) * target.std() + floor:
+        return route
+
+    # On ill-conditioned data the bound is wide enough to hide a fault, and degenerate
+    # solvers exceed it. A twin fitted on these data shows what rounding really does.
+    twin, fitted = refit(model, data), hat.design @ rebuilt
+    miss = np.linalg.norm(hat.design @ gap)
+    classes = getattr(model, "classes_", None)
+    if twin is None or not (
+        same_coefficients(model, twin)
+        or (
+            bounded
+            and miss
+            <= 10
+            * np.linalg.norm(
+                model_output(twin, private_copy(data.X), data, scale, classes) - fitted
+            )
+        )
+    ):
+        raise ReconstructionError(
+            f"its coefficients differ from those that these data give by up to {np.abs(gap).max():.3g}"
+        )
+    if bounded:
+        return route
+    advice = "Drop collinear columns, scale the rest or use float64, and refit. "
+    if miss > NOTICEABLE * np.linalg.norm(fitted - fitted.mean()):
+        data.require_approximate(
+            f"The fit of {type(model).__name__} is partly rounding noise", advice
+        )
+    return replace(route, exact=False, advice=advice)

@@ -248,7 +248,10 @@ def _check_other_outcomes(
     tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(own)) * _size(
         entries
     )[:, 0]
-    if (np.abs(bends) <= np.minimum(1e-2 * tolerance, 1e-3 * largest(moved - W.prediction))).all():
+    if (
+        np.abs(bends)
+        <= np.minimum(1e-2 * tolerance, 1e-3 * largest(moved - W.prediction))
+    ).all():
         claim = "The weights add up, but do not predict a refit on other outcomes"
         _require_equal(
             entries @ data.pick_column(first - own),

@@ -16,12 +16,7 @@ import skdual
 from skdual import attribution, diagnostics, plot
 from skdual.model_selection import PanelTimeSeriesSplit, cross_attribute, cross_explain
 
-HEADER = (
-    "Call",
-    "Ridge, 720 x 57",
-    "Ridge, panel of 300,000 x 57",
-    "Forest, the same panel",
-)
+HEADER = ("Call", "Ridge, 720 x 57", "Ridge, panel of 300,000 x 57", "Forest, the same panel")
 YEARS = pd.Grouper(freq="YS")
 
 
@@ -34,10 +29,7 @@ def drawn(display, *arguments):
 def calls(model, X, y, X_new, folder):
     """Yield each call's name and function. W has 100 queries; ``few`` has 2 of them."""
     explainer = skdual.DualExplainer(model).fit(X, y)
-    W, from_weights = (
-        explainer.explain(X_new),
-        skdual.DualInterpretationResult.from_weights,
-    )
+    W, from_weights = (explainer.explain(X_new), skdual.DualInterpretationResult.from_weights)
     few, Z = W[:2], np.random.default_rng(0).normal(size=(len(X), 5))
     yield "`DualExplainer.fit`", lambda: skdual.DualExplainer(model).fit(X, y)
     yield "`explain`", lambda: explainer.explain(X_new)
@@ -53,19 +45,9 @@ def calls(model, X, y, X_new, folder):
     ):
         arguments = [YEARS] if name in ("GroupWeights", "ForecastRevision") else []
         yield f"`{name}`", lambda: getattr(diagnostics, name)(*arguments).transform(W)
-    for name in (
-        "ObservationWeights",
-        "ObservationContributions",
-        "CumulativeContributions",
-    ):
-        yield (
-            f"`{name}`, 2 queries",
-            lambda: getattr(diagnostics, name)().transform(few),
-        )
-    yield (
-        "Three summary tables at once",
-        lambda: from_weights(W, groups=YEARS).diagnostics,
-    )
+    for name in ("ObservationWeights", "ObservationContributions", "CumulativeContributions"):
+        yield (f"`{name}`, 2 queries", lambda: getattr(diagnostics, name)().transform(few))
+    yield ("Three summary tables at once", lambda: from_weights(W, groups=YEARS).diagnostics)
     for name in (
         "Weights",
         "CumulativeContributions",
@@ -75,14 +57,8 @@ def calls(model, X, y, X_new, folder):
         "GroupWeights",
     ):
         arguments = [YEARS] if name == "GroupWeights" else []
-        yield (
-            f"`{name}Display`",
-            lambda: drawn(getattr(plot, f"{name}Display"), W, *arguments),
-        )
-    yield (
-        "`to_html`",
-        lambda: from_weights(W, groups=YEARS).to_html(folder / "report.html"),
-    )
+        yield (f"`{name}Display`", lambda: drawn(getattr(plot, f"{name}Display"), W, *arguments))
+    yield ("`to_html`", lambda: from_weights(W, groups=YEARS).to_html(folder / "report.html"))
     for format in ("csv", "parquet"):
         yield (
             f"`save`, {format}, 2 queries",

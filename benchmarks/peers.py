@@ -34,51 +34,32 @@ def five_tables():
         "ridge_penalty_scale": "none",
     }
     kernel = {"method": "krr", "lambda_": 1.0, "kernel": "gaussian", "sigma": 0.002}
-    forest = RandomForestRegressor(
-        500, max_features="sqrt", min_samples_leaf=5, random_state=0
-    )
+    forest = RandomForestRegressor(500, max_features="sqrt", min_samples_leaf=5, random_state=0)
     for name, model, settings, size, must in [
         ("ridge", Ridge(10.0), ridge, (720, 381, 60), 10),
-        (
-            "kernel ridge",
-            KernelRidge(kernel="rbf", gamma=0.002),
-            kernel,
-            (720, 381, 60),
-            10,
-        ),
+        ("kernel ridge", KernelRidge(kernel="rbf", gamma=0.002), kernel, (720, 381, 60), 10),
         ("500-tree forest", forest, {"method": "random_forest"}, (720, 381, 60), 3),
         ("ridge", Ridge(10.0), ridge, (5000, 50, 200), 30),
     ]:
         X, y, X_new = problem(*size, frames=True)
-        arguments, groups = (
-            (model.fit(X, y), X, y, X_new),
-            {"a": list(X.index[120:240])},
-        )
-        ours, tables = timed(
-            lambda: dual_interpretation(*arguments, groups=groups).to_tables()
-        )
+        arguments, groups = ((model.fit(X, y), X, y, X_new), {"a": list(X.index[120:240])})
+        ours, tables = timed(lambda: dual_interpretation(*arguments, groups=groups).to_tables())
         theirs, peer = timed(
-            lambda: peer_interpretation(
-                *arguments, groups=groups, **settings
-            ).to_tables()
+            lambda: peer_interpretation(*arguments, groups=groups, **settings).to_tables()
         )
         for table in list(tables)[:5]:
             column = "concentration" if "diagnostics" in table else "weight"
-            np.testing.assert_allclose(
-                tables[table][column], peer[table][column], atol=1e-9
-            )
+            np.testing.assert_allclose(tables[table][column], peer[table][column], atol=1e-9)
         work = f"Five tables, {name}, {size[0]:,} x {size[1]}, {size[2]} queries"
         yield Row(work, "macroforecast", ours, theirs, must)
 
 
 def sparse_forest():
     X, y, X_new = problem(30_000, 10, 5000)
-    model = RandomForestRegressor(
-        100, max_features=0.3, min_samples_leaf=5, random_state=0
-    ).fit(X, y)
-    ours, W = timed(
-        lambda: DualExplainer(model).fit(X, y).explain(X_new).to_sparse(), 4
+    model = RandomForestRegressor(100, max_features=0.3, min_samples_leaf=5, random_state=0).fit(
+        X, y
     )
+    ours, W = timed(lambda: DualExplainer(model).fit(X, y).explain(X_new).to_sparse(), 4)
     theirs, peer = timed(
         lambda: Proximity(model, weight_scheme="gap").fit(X, y).transform(X_new), 4
     )
@@ -113,9 +94,7 @@ def sparse_forest():
 
 def per_query_recursion(train_leaves, query_leaves, bags, rate):
     """The backward recursion of Geertsema and Lu, one query at a time."""
-    counts = [
-        np.bincount(leaves, bag) for leaves, bag in zip(train_leaves, bags, strict=True)
-    ]
+    counts = [np.bincount(leaves, bag) for leaves, bag in zip(train_leaves, bags, strict=True)]
     steps = [rate / np.maximum(count, 1) for count in counts]
     W = np.zeros((query_leaves.shape[1], train_leaves.shape[1]))
     for g, own in zip(W, query_leaves.T, strict=True):
@@ -139,9 +118,7 @@ def boosting():
     ]:
         X, y, X_new = problem(n_rows, 10, n_queries)
         if library == "LightGBM":
-            model = lightgbm.LGBMRegressor(n_estimators=200, n_jobs=1, verbose=-1).fit(
-                X, y
-            )
+            model = lightgbm.LGBMRegressor(n_estimators=200, n_jobs=1, verbose=-1).fit(X, y)
         else:
             model = GradientBoostingRegressor(
                 n_estimators=200, subsample=subsample, max_features=0.3, random_state=0
@@ -149,9 +126,7 @@ def boosting():
 
         def plain():
             leaves = (
-                model.predict(rows, pred_leaf=True)
-                if library == "LightGBM"
-                else model.apply(rows)
+                model.predict(rows, pred_leaf=True) if library == "LightGBM" else model.apply(rows)
                 for rows in (X, X_new)
             )
             rng, bags = np.random.RandomState(0), [None] * 200
@@ -159,17 +134,14 @@ def boosting():
                 bags[t] = boosting_bag(n_rows, int(subsample * n_rows), rng) * 1.0
                 rng.randint(2**31 - 1)
             return per_query_recursion(
-                *(np.ascontiguousarray(each.T, dtype=np.intp) for each in leaves),
-                bags,
-                0.1,
+                *(np.ascontiguousarray(each.T, dtype=np.intp) for each in leaves), bags, 0.1
             )
 
-        ours, W = timed(
-            lambda: DualExplainer(model).fit(X, y).explain(X_new).to_numpy(), 3
-        )
+        ours, W = timed(lambda: DualExplainer(model).fit(X, y).explain(X_new).to_numpy(), 3)
         theirs, expected = timed(plain)
         np.testing.assert_allclose(W, expected, atol=1e-9)
-        work = f"Boosting, {library}{', bagged' * (subsample < 1)}, {n_rows:,} rows, 200 trees, {n_queries} queries"
+        kind = library + ", bagged" * (subsample < 1)
+        work = f"Boosting, {kind}, {n_rows:,} rows, 200 trees, {n_queries} queries"
         yield Row(work, "per-query recursion", ours, theirs, must)
 
 
@@ -178,41 +150,26 @@ def attributions():
     model = Ridge().fit(X, y)
     ours, a = timed(lambda: LinearShapExplainer(model).fit(X).explain(X_new))
     theirs, peer = timed(
-        lambda: shap.LinearExplainer(
-            model, shap.maskers.Independent(X, max_samples=len(X))
-        )(X_new)
+        lambda: shap.LinearExplainer(model, shap.maskers.Independent(X, max_samples=len(X)))(X_new)
     )
     np.testing.assert_allclose(a.values, peer.values, atol=1e-10)
-    yield Row(
-        "Linear SHAP, 300,000 x 57, 25,000 queries",
-        "shap, full background",
-        ours,
-        theirs,
-        8,
-    )
+    yield Row("Linear SHAP, 300,000 x 57, 25,000 queries", "shap, full background", ours, theirs, 8)
 
     def gathering():
         rows = np.arange(len(a)).reshape(250, 100)
-        sampler = CircularBlockBootstrap(
-            21, np.arange(250), seed=np.random.default_rng(0)
-        )
+        sampler = CircularBlockBootstrap(21, np.arange(250), seed=np.random.default_rng(0))
         sizes = np.abs(a.values)
-        draws = [
-            sizes[rows[dates].ravel()].mean(axis=0)
-            for (dates,), _ in sampler.bootstrap(200)
-        ]
+        draws = [sizes[rows[dates].ravel()].mean(axis=0) for (dates,), _ in sampler.bootstrap(200)]
         return pd.Series(np.quantile(draws, 0.025, axis=0), a.feature_names)
 
     ours, table = timed(
-        lambda: BootstrapImportance(
-            block_size=21, random_state=np.random.default_rng(0)
-        ).transform(a)
+        lambda: BootstrapImportance(block_size=21, random_state=np.random.default_rng(0)).transform(
+            a
+        )
     )
     theirs, low = timed(gathering)
     np.testing.assert_allclose(table["ci_low"], low[table["feature"]])
-    yield Row(
-        "Bootstrap, 25,000 x 57, 200 draws", "gathering rows per draw", ours, theirs, 10
-    )
+    yield Row("Bootstrap, 25,000 x 57, 200 draws", "gathering rows per draw", ours, theirs, 10)
 
 
 def limits():
@@ -224,15 +181,10 @@ def limits():
         W = DualExplainer(model).fit(X, y).explain(X_new)
         return W @ y, W.attribute(pd.Grouper(freq="YS"))
 
-    work = (
-        "`fit`, `explain`, `W @ Z`, `attribute` by year, 300,000 x 57, 25,000 queries"
-    )
+    work = "`fit`, `explain`, `W @ Z`, `attribute` by year, 300,000 x 57, 25,000 queries"
     yield Row(work, "`Ridge.fit`", timed(large)[0], fitting, 3, within=True)
     W = explainer.explain(X_new[:500])
-    left, right = (
-        explainer.embed(X_new[:500]).to_numpy(),
-        explainer.embed().to_numpy().T,
-    )
+    left, right = (explainer.embed(X_new[:500]).to_numpy(), explainer.embed().to_numpy().T)
 
     def bare():
         blocks = (left[k : k + 32] @ right for k in range(0, 500, 32))
@@ -267,9 +219,7 @@ def small_calls():
         ours, W = timed(lambda: explainer.explain(X_new))
         theirs, prediction = timed(lambda: model.predict(X_new))
         np.testing.assert_allclose(W @ y, prediction)
-        yield Row(
-            f"`explain`, one query, {name}", "`predict`", ours, theirs, 3, within=True
-        )
+        yield Row(f"`explain`, one query, {name}", "`predict`", ours, theirs, 3, within=True)
     cv = TimeSeriesSplit(120, test_size=1)
 
     def explained():
@@ -295,12 +245,5 @@ def small_calls():
 
 
 def rows():
-    for group in (
-        five_tables,
-        sparse_forest,
-        boosting,
-        attributions,
-        limits,
-        small_calls,
-    ):
+    for group in (five_tables, sparse_forest, boosting, attributions, limits, small_calls):
         yield from (row.cells() for row in group())

@@ -65,27 +65,17 @@ MODELS = [
     RFE(linear_model.Ridge()),
     TransformedTargetRegressor(linear_model.Ridge(), transformer=StandardScaler()),
     make_pipeline(
-        StandardScaler(),
-        PCA(8, svd_solver="randomized"),
-        linear_model.LinearRegression(),
+        StandardScaler(), PCA(8, svd_solver="randomized"), linear_model.LinearRegression()
     ),
 ]
 
 
 def measure(model, n_rows):
     X, y, X_new = problem(n_rows, 20, 100)
-    y = (
-        (y > 0) * 1
-        if hasattr(model, "get_params") and is_classifier(model)
-        else np.exp(y / 4)
-    )
+    y = (y > 0) * 1 if hasattr(model, "get_params") and is_classifier(model) else np.exp(y / 4)
     theirs = timed(lambda: model.fit(X, y).predict(X), 0.2)[0]
-    ours = timed(
-        lambda: DualExplainer(model, approximate=True).fit(X, y).explain(X_new), 0.2
-    )[0]
-    return seconds(ours), f"{ours / theirs:.1f}x" + " **missed**" * (
-        ours > max(3 * theirs, 0.05)
-    )
+    ours = timed(lambda: DualExplainer(model, approximate=True).fit(X, y).explain(X_new), 0.2)[0]
+    return seconds(ours), f"{ours / theirs:.1f}x" + " **missed**" * (ours > max(3 * theirs, 0.05))
 
 
 def rows():

@@ -10,9 +10,7 @@ import warnings
 
 if __name__ == "__main__":
     # Both sides of every ratio get one thread. This must precede the import of NumPy.
-    os.environ |= dict.fromkeys(
-        ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
-    )
+    os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     warnings.simplefilter("ignore")
     for name in sys.argv[1:] or ["peers"]:
         module = importlib.import_module(name)

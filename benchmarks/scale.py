@@ -15,11 +15,7 @@ from timing import problem, seconds
 from skdual import DualExplainer, DualInterpretationResult
 from skdual.diagnostics import HistoricalImportance
 
-HEADER = (
-    "`fit`, `explain` and the summary tables",
-    "Time",
-    "Peak memory above inputs and model",
-)
+HEADER = ("`fit`, `explain` and the summary tables", "Time", "Peak memory above inputs and model")
 
 
 def documents(n_rows):
@@ -36,11 +32,7 @@ def documents(n_rows):
 
 
 CASES = {
-    "Ridge, {:,} x 50, 1,000 queries": (
-        Ridge(),
-        lambda n: problem(n, 50, 1000),
-        1_000_000,
-    ),
+    "Ridge, {:,} x 50, 1,000 queries": (Ridge(), lambda n: problem(n, 50, 1000), 1_000_000),
     "100-tree forest, {:,} rows, 10,000 queries": (
         RandomForestRegressor(max_features=2, min_samples_leaf=5, n_jobs=-1),
         lambda n: problem(n, 10, 10_000),
@@ -56,9 +48,7 @@ CASES = {
 
 
 def memory(field):
-    return 1024 * int(
-        re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]
-    )
+    return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def measure(name, n_rows):
@@ -68,9 +58,7 @@ def measure(name, n_rows):
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, start = memory("VmRSS"), time.perf_counter()
     W = DualExplainer(model).fit(X, y).explain(X_new)
-    result = DualInterpretationResult.from_weights(
-        W, groups=np.arange(n_rows) * 20 // n_rows
-    )
+    result = DualInterpretationResult.from_weights(W, groups=np.arange(n_rows) * 20 // n_rows)
     assert np.allclose(result.diagnostics["leverage"], 1)
     if isinstance(model, RandomForestRegressor):
         HistoricalImportance().transform(W)
@@ -88,7 +76,7 @@ def rows():
         for n_rows in (largest // 10, largest):
             elapsed, peak = map(float, python(__file__, name, str(n_rows)).split())
             yield name.format(n_rows), seconds(elapsed), f"{peak / 2**20:,.0f} MiB"
-    code = "import time, sklearn, pandas; t = time.perf_counter(); import skdual; print(time.perf_counter() - t)"
+    code = "import sklearn, pandas, timeit; print(timeit.timeit('import skdual', number=1))"
     yield (
         "`import skdual`, after scikit-learn and pandas",
         seconds(min(float(python("-c", code)) for _ in range(5))),

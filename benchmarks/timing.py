@@ -20,13 +20,9 @@ class Row:
 
     def cells(self):
         ratio = self.ours / self.theirs if self.within else self.theirs / self.ours
-        met = self.must is None or (
-            ratio <= self.must if self.within else ratio >= self.must
-        )
+        met = self.must is None or (ratio <= self.must if self.within else ratio >= self.must)
         verdict = f"{ratio:.2f}x the time" if self.within else f"{ratio:.1f}x faster"
-        bound = (
-            "" if self.must is None else f"{'≤' if self.within else '≥'} {self.must:g}x"
-        )
+        bound = "" if self.must is None else f"{'≤' if self.within else '≥'} {self.must:g}x"
         return (
             self.work,
             self.against,
@@ -58,19 +54,10 @@ def problem(n_rows, n_features, n_queries, frames=False):
     """Return X, a non-linear y, and queries."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows + n_queries, n_features))
-    y = (
-        X[:, :5] @ [1, -1, 0.5, 0.5, 0.2]
-        + np.sin(2 * X[:, 0]) * X[:, 1]
-        + rng.normal(size=len(X))
-    )
+    y = X[:, :5] @ [1, -1, 0.5, 0.5, 0.2] + np.sin(2 * X[:, 0]) * X[:, 1] + rng.normal(size=len(X))
     if frames:
-        dates = pd.date_range(
-            "1960-01-01", periods=len(X), freq="D" if len(X) < 50_000 else "h"
-        )
-        X, y = (
-            pd.DataFrame(X, dates, [f"x{k}" for k in range(n_features)]),
-            pd.Series(y, dates),
-        )
+        dates = pd.date_range("1960-01-01", periods=len(X), freq="D" if len(X) < 50_000 else "h")
+        X, y = (pd.DataFrame(X, dates, [f"x{k}" for k in range(n_features)]), pd.Series(y, dates))
     return X[:n_rows], y[:n_rows], X[n_rows:]
 
 
@@ -84,13 +71,5 @@ def panel(n_dates, n_symbols, n_features, n_query_dates):
         ],
         names=["date", "symbol"],
     )
-    names, train, test = (
-        [f"x{k}" for k in range(n_features)],
-        index[: len(X)],
-        index[len(X) :],
-    )
-    return (
-        pd.DataFrame(X, train, names),
-        pd.Series(y, train),
-        pd.DataFrame(X_new, test, names),
-    )
+    names, train, test = ([f"x{k}" for k in range(n_features)], index[: len(X)], index[len(X) :])
+    return (pd.DataFrame(X, train, names), pd.Series(y, train), pd.DataFrame(X_new, test, names))

@@ -12,9 +12,7 @@ from typing import BinaryIO
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of ``path`` once it is complete."""
     if not path.parent.is_dir():
-        raise FileNotFoundError(
-            f"The folder {path.parent} does not exist. Create it first."
-        )
+        raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:

@@ -56,11 +56,7 @@ def row_labels(X: Rows) -> pd.Index | None:
 def column_labels(X: Rows) -> pd.Index | None:
     """Return the column labels of a pandas or polars frame."""
     columns = getattr(X, "columns", None)
-    return (
-        columns
-        if columns is None or isinstance(columns, pd.Index)
-        else pd.Index(columns)
-    )
+    return columns if columns is None or isinstance(columns, pd.Index) else pd.Index(columns)
 
 
 def require_same_columns(expected: pd.Index | None, X: Rows) -> None:
@@ -95,9 +91,7 @@ def as_matrix(X: Rows, dtype: Any = np.float64) -> Matrix:
 
 def is_single(X: Rows) -> bool:
     """Say whether NumPy would hold these rows in single precision."""
-    dtypes = (
-        set(X.dtypes) if column_labels(X) is not None else [getattr(X, "dtype", None)]
-    )
+    dtypes = set(X.dtypes) if column_labels(X) is not None else [getattr(X, "dtype", None)]
     names = {str(dtype).lower() for dtype in dtypes}
     return "float32" in names and not names & {"float64", "int64", "int32"}
 
@@ -158,12 +152,6 @@ def read_only(values: Array) -> Array:
 
 def require_count(name: str, value: Any, minimum: int = 1) -> int:
     """Return a parameter that must be a whole number of at least ``minimum``."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or int(value) < minimum
-    ):
-        raise ValueError(
-            f"{name} must be a whole number of at least {minimum}; got {value!r}."
-        )
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
     return int(value)

@@ -11,6 +11,5 @@ def import_extra(module: str, extra: str) -> Any:
     except ModuleNotFoundError as error:
         package = module.partition(".")[0]
         raise ImportError(
-            f'This needs {package}: pip install {package}, or ".[{extra}]" in the '
-            "skdual checkout."
+            f'This needs {package}: pip install {package}, or ".[{extra}]" in the skdual checkout.'
         ) from error

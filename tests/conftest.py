@@ -7,16 +7,10 @@ from hypothesis import HealthCheck, Phase, settings
 
 import skdual
 
-_COMMON = {
-    "deadline": None,
-    "suppress_health_check": list(HealthCheck),
-    "database": None,
-}
+_COMMON = {"deadline": None, "suppress_health_check": list(HealthCheck), "database": None}
 settings.register_profile("quick", max_examples=10, derandomize=True, **_COMMON)
 # The problems are built from a seed, which shrinks slowly and to no purpose.
-settings.register_profile(
-    "thorough", max_examples=300, phases=[Phase.generate], **_COMMON
-)
+settings.register_profile("thorough", max_examples=400, phases=[Phase.generate], **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ["MPLBACKEND"] = "agg"
 
@@ -33,16 +27,8 @@ def monthly():
     """120 training months from 1970, their outcomes, and 12 later months."""
     rng = np.random.default_rng(0)
     dates = pd.date_range("1970-01-01", periods=132, freq="MS", name="date")
-    X = pd.DataFrame(
-        rng.normal(size=(132, 4)), dates, ["oil", "wages", "rates", "money"]
-    )
-    y = (
-        3
-        + 2 * X["oil"]
-        - X["rates"]
-        + np.sin(2 * X["wages"])
-        + rng.normal(size=132) / 2
-    )
+    X = pd.DataFrame(rng.normal(size=(132, 4)), dates, ["oil", "wages", "rates", "money"])
+    y = 3 + 2 * X["oil"] - X["rates"] + np.sin(2 * X["wages"]) + rng.normal(size=132) / 2
     return X.iloc[:120], y.iloc[:120].rename("inflation"), X.iloc[120:]
 
 
@@ -51,8 +37,7 @@ def panel():
     """Sixty days of five stocks, and their returns."""
     rng = np.random.default_rng(1)
     index = pd.MultiIndex.from_product(
-        [pd.bdate_range("2020-01-01", periods=60), list("ABCDE")],
-        names=["date", "symbol"],
+        [pd.bdate_range("2020-01-01", periods=60), list("ABCDE")], names=["date", "symbol"]
     )
     X = pd.DataFrame(rng.normal(size=(300, 3)), index, ["momentum", "value", "size"])
     return X, X @ [1.0, -0.4, 0.05] + rng.normal(size=300)

@@ -52,14 +52,7 @@ MEMBERS = (
     ("tree", tree.DecisionTreeRegressor(max_depth=3, random_state=0)),
 )
 
-INEXACT = {
-    "ridge_iterative",
-    "ridge_positive",
-    "elastic_net",
-    "lasso_cv",
-    "huber",
-    "svr",
-}
+INEXACT = {"ridge_iterative", "ridge_positive", "elastic_net", "lasso_cv", "huber", "svr"}
 INEXACT |= {"tweedie_identity", "network"}
 REGRESSORS = {
     "ols": model(linear_model.LinearRegression, fit_intercept=BOTH, positive=BOTH),
@@ -85,8 +78,7 @@ REGRESSORS = {
     "lasso_cv": scaled(model(linear_model.LassoCV, cv=2, alphas=(0.3, 0.03))),
     "lasso_lars": model(linear_model.LassoLars, alpha=[0.01, 0.2], fit_intercept=BOTH),
     "lasso_lars_tuned": scaled(
-        model(linear_model.LassoLarsCV, cv=2)
-        | model(linear_model.LassoLarsIC, noise_variance=1.0)
+        model(linear_model.LassoLarsCV, cv=2) | model(linear_model.LassoLarsIC, noise_variance=1.0)
     ),
     "omp": model(linear_model.OrthogonalMatchingPursuit, fit_intercept=BOTH),
     "bayesian_ridge": model(linear_model.BayesianRidge, fit_intercept=BOTH),
@@ -95,9 +87,7 @@ REGRESSORS = {
     "pls": model(PLSRegression, n_components=[1, 2], scale=BOTH),
     "tweedie_identity": model(linear_model.TweedieRegressor, alpha=[0.01, 1.0]),
     "krr": model(
-        KernelRidge,
-        alpha=ALPHAS,
-        kernel=["linear", "rbf", "laplacian", "sigmoid", "cosine"],
+        KernelRidge, alpha=ALPHAS, kernel=["linear", "rbf", "laplacian", "sigmoid", "cosine"]
     ),
     "krr_polynomial": scaled(model(KernelRidge, alpha=ALPHAS, kernel="poly")),
     "gaussian_process": model(
@@ -111,30 +101,20 @@ REGRESSORS = {
     "neighbors": model(neighbors.KNeighborsRegressor, weights=["uniform", "distance"]),
     "radius": scaled(
         model(
-            neighbors.RadiusNeighborsRegressor,
-            radius=[2.0, 9.0],
-            weights=["uniform", "distance"],
+            neighbors.RadiusNeighborsRegressor, radius=[2.0, 9.0], weights=["uniform", "distance"]
         )
     ),
     "mean": model(DummyRegressor),
     "tree": model(
-        tree.DecisionTreeRegressor,
-        max_depth=[2, None],
-        ccp_alpha=[0.0, 0.01],
-        random_state=0,
+        tree.DecisionTreeRegressor, max_depth=[2, None], ccp_alpha=[0.0, 0.01], random_state=0
     ),
-    "random_forest": model(
-        ensemble.RandomForestRegressor, max_samples=[None, 0.5, 10], **FOREST
-    ),
+    "random_forest": model(ensemble.RandomForestRegressor, max_samples=[None, 0.5, 10], **FOREST),
     "extra_trees": model(ensemble.ExtraTreesRegressor, bootstrap=BOTH, **FOREST),
     "gradient_boosting": model(
         ensemble.GradientBoostingRegressor, n_iter_no_change=[None, 2], **BOOSTING
     ),
     "hist_gradient_boosting": model(
-        ensemble.HistGradientBoostingRegressor,
-        early_stopping=BOTH,
-        random_state=SEEDS,
-        **HIST,
+        ensemble.HistGradientBoostingRegressor, early_stopping=BOTH, random_state=SEEDS, **HIST
     ),
     "bagging": model(
         ensemble.BaggingRegressor,
@@ -148,14 +128,9 @@ REGRESSORS = {
         bootstrap_features=BOTH,
         random_state=SEEDS,
     ),
-    "voting": st.builds(
-        ensemble.VotingRegressor, st.just(list(MEMBERS)), weights=st.just([1, 3])
-    ),
+    "voting": st.builds(ensemble.VotingRegressor, st.just(list(MEMBERS)), weights=st.just([1, 3])),
     "stacking": st.builds(
-        ensemble.StackingRegressor,
-        st.just(list(MEMBERS)),
-        cv=st.just(2),
-        passthrough=st.booleans(),
+        ensemble.StackingRegressor, st.just(list(MEMBERS)), cv=st.just(2), passthrough=st.booleans()
     ),
     "ransac": model(
         linear_model.RANSACRegressor,
@@ -173,39 +148,23 @@ REGRESSORS = {
         make_pipeline,
         model(StandardScaler),
         model(
-            PCA,
-            n_components=[1, 3],
-            whiten=BOTH,
-            svd_solver=["full", "randomized"],
-            random_state=0,
+            PCA, n_components=[1, 3], whiten=BOTH, svd_solver=["full", "randomized"], random_state=0
         ),
         model(linear_model.Ridge) | model(linear_model.LinearRegression),
     ),
     "search": model(
-        GridSearchCV,
-        estimator=KernelRidge(kernel="rbf"),
-        param_grid={"alpha": ALPHAS},
-        cv=2,
+        GridSearchCV, estimator=KernelRidge(kernel="rbf"), param_grid={"alpha": ALPHAS}, cv=2
     ),
     "network": scaled(model(MLPRegressor, solver=["adam", "lbfgs"], **NETWORK)),
 }
 
 POSITIVE_REGRESSORS = {
-    "poisson": scaled(
-        model(linear_model.PoissonRegressor, solver=["lbfgs", "newton-cholesky"])
-    ),
+    "poisson": scaled(model(linear_model.PoissonRegressor, solver=["lbfgs", "newton-cholesky"])),
     "gamma": scaled(model(linear_model.GammaRegressor, alpha=[0.01, 1.0])),
-    "tweedie": scaled(
-        model(linear_model.TweedieRegressor, power=[1.5, 3], fit_intercept=BOTH)
-    ),
-    "poisson_forest": model(
-        ensemble.RandomForestRegressor, criterion="poisson", **FOREST
-    ),
+    "tweedie": scaled(model(linear_model.TweedieRegressor, power=[1.5, 3], fit_intercept=BOTH)),
+    "poisson_forest": model(ensemble.RandomForestRegressor, criterion="poisson", **FOREST),
     "log_target": model(
-        TransformedTargetRegressor,
-        regressor=linear_model.Ridge(),
-        func=np.log,
-        inverse_func=np.exp,
+        TransformedTargetRegressor, regressor=linear_model.Ridge(), func=np.log, inverse_func=np.exp
     ),
 }
 
@@ -218,17 +177,12 @@ CLASSIFIERS = {
         fit_intercept=BOTH,
     ),
     "logistic_sparse": scaled(
-        model(
-            logistic, l1_ratio=[0.5, 1.0], solver="saga", max_iter=500, random_state=0
-        )
+        model(logistic, l1_ratio=[0.5, 1.0], solver="saga", max_iter=500, random_state=0)
     ),
     "ridge_classifier": model(linear_model.RidgeClassifier, class_weight=CLASS_WEIGHTS)
     | model(linear_model.RidgeClassifierCV, class_weight=CLASS_WEIGHTS),
     "tree": model(
-        tree.DecisionTreeClassifier,
-        max_depth=3,
-        class_weight=CLASS_WEIGHTS,
-        random_state=0,
+        tree.DecisionTreeClassifier, max_depth=3, class_weight=CLASS_WEIGHTS, random_state=0
     ),
     "random_forest": model(
         ensemble.RandomForestClassifier,
@@ -239,11 +193,7 @@ CLASSIFIERS = {
     "extra_trees": model(ensemble.ExtraTreesClassifier, **FOREST),
     "neighbors": model(neighbors.KNeighborsClassifier, weights=["uniform", "distance"]),
     "radius": scaled(
-        model(
-            neighbors.RadiusNeighborsClassifier,
-            radius=[1.0, 6.0],
-            outlier_label="most_frequent",
-        )
+        model(neighbors.RadiusNeighborsClassifier, radius=[1.0, 6.0], outlier_label="most_frequent")
     ),
     "bagging": model(
         ensemble.BaggingClassifier,
@@ -254,10 +204,7 @@ CLASSIFIERS = {
     "voting": st.builds(
         ensemble.VotingClassifier,
         st.just(
-            [
-                (str(d), tree.DecisionTreeClassifier(max_depth=d, random_state=0))
-                for d in (1, 3)
-            ]
+            [(str(d), tree.DecisionTreeClassifier(max_depth=d, random_state=0)) for d in (1, 3)]
         ),
         voting=st.just("soft"),
     ),
@@ -277,7 +224,5 @@ BINARY_CLASSIFIERS = {
         class_weight=CLASS_WEIGHTS,
         random_state=0,
     ),
-    "svc": scaled(
-        model(svm.SVC, kernel=["rbf", "linear", "sigmoid"], class_weight=CLASS_WEIGHTS)
-    ),
+    "svc": scaled(model(svm.SVC, kernel=["rbf", "linear", "sigmoid"], class_weight=CLASS_WEIGHTS)),
 }

@@ -7,19 +7,13 @@ from support import fit
 
 def by_refitting(model, X, X_new, sample_weight=None):
     """Return W of a model that is linear in y: its predictions of each unit vector."""
-    columns = [
-        fit(clone(model), X, y, sample_weight).predict(X_new)
-        for y in np.eye(X.shape[0])
-    ]
+    columns = [fit(clone(model), X, y, sample_weight).predict(X_new) for y in np.eye(X.shape[0])]
     return np.column_stack(columns)
 
 
 def by_differences(predict, y, step=1e-5):
     """Return the derivative of ``predict(y)`` in each outcome."""
-    columns = [
-        (predict(y + step * e) - predict(y - step * e)) / (2 * step)
-        for e in np.eye(len(y))
-    ]
+    columns = [(predict(y + step * e) - predict(y - step * e)) / (2 * step) for e in np.eye(len(y))]
     return np.column_stack(columns)
 
 

@@ -43,12 +43,7 @@ def regression(n_rows=80, n_features=4, seed=0):
     """Return X, y, queries and uneven sample weights."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows + 6, n_features))
-    y = (
-        5
-        + X @ rng.normal(size=n_features)
-        + np.sin(2 * X[:, 0])
-        + rng.normal(size=len(X)) / 2
-    )
+    y = 5 + X @ rng.normal(size=n_features) + np.sin(2 * X[:, 0]) + rng.normal(size=len(X)) / 2
     return X[:n_rows], y[:n_rows], X[n_rows:], rng.uniform(0.3, 3, n_rows)
 
 

@@ -31,11 +31,7 @@ def problem(name):
         y = y if name == "MultinomialNB" else np.column_stack([y, y[::-1]])
     inner = DecisionTreeClassifier(max_depth=3) if classifies else Ridge()
     parameters = inspect.signature(cls).parameters
-    required = {
-        "estimator": inner,
-        "base_estimator": inner,
-        "estimators": [("only", inner)],
-    }
+    required = {"estimator": inner, "base_estimator": inner, "estimators": [("only", inner)]}
     params = {
         k: v
         for k, v in required.items()
@@ -59,11 +55,7 @@ def reconstructs(name):
     model, X, y = problem(name)
     try:
         with quietly():
-            W = (
-                explainer(fit(model, X[:140], y[:140]), y)
-                .fit(X[:140], y[:140])
-                .explain(X[140:])
-            )
+            W = explainer(fit(model, X[:140], y[:140]), y).fit(X[:140], y[:140]).explain(X[140:])
     except UnsupportedEstimatorError as error:
         assert name in str(error) or "approximate=True" in str(error)
         return False
@@ -78,9 +70,7 @@ def test_each_model_reconstructs_or_is_refused():
     assert len(working) >= 45
 
 
-@pytest.mark.parametrize(
-    "fault", ["shuffled", "partial", "other_rows", "forgotten_weights"]
-)
+@pytest.mark.parametrize("fault", ["shuffled", "partial", "other_rows", "forgotten_weights"])
 @pytest.mark.parametrize("name", SUPPORTED)
 def test_wrong_training_data_are_refused(name, fault):
     model, X, y = problem(name)

@@ -59,9 +59,7 @@ def test_sign_consistency(explained):
     assert table["actual"].tolist() == [1, -1]
     assert table["consistent"].tolist() == [True, False]
     summed = replace(a, coefficients=np.array([[np.nan, 1, 1]]))
-    assert (
-        at.SignConsistency({"momentum": 1}).transform(summed)["consistent"].isna().all()
-    )
+    assert at.SignConsistency({"momentum": 1}).transform(summed)["consistent"].isna().all()
     for expected, source, message in [
         ({"beta": 1}, a, r"unknown features \['beta'\]"),
         ({"value": 0}, a, "1 or -1"),
@@ -95,19 +93,12 @@ def test_right_and_wrong_by_hand():
             "median_row": 3,
         },
     }
-    profile = (
-        at.RightWrongProfile(0.3).fit_transform(CALLS, OUTCOMES).set_index("feature")
-    )
+    profile = at.RightWrongProfile(0.3).fit_transform(CALLS, OUTCOMES).set_index("feature")
     np.testing.assert_allclose(profile.loc["a"], [15.1 / 6, 3, 6, 2, 1 / 3, 6, 17 / 3])
 
 
 def test_no_wrong_calls_gives_nan():
-    assert (
-        at.RightWrongProfile()
-        .transform(CALLS, CALLS.prediction)["shap_wrong"]
-        .isna()
-        .all()
-    )
+    assert at.RightWrongProfile().transform(CALLS, CALLS.prediction)["shap_wrong"].isna().all()
     wrong = at.ConvictionSummary().transform(CALLS, CALLS.prediction).loc["wrong"]
     assert wrong["n"] == 0
     assert wrong[["mean_actual", "median_row"]].isna().all()
@@ -116,9 +107,7 @@ def test_no_wrong_calls_gives_nan():
 def test_outcomes_are_aligned_or_refused(explained):
     a, y = explained
     summary = at.ConvictionSummary()
-    pd.testing.assert_frame_equal(
-        summary.transform(a, y[::-1]), summary.transform(a, y.to_numpy())
-    )
+    pd.testing.assert_frame_equal(summary.transform(a, y[::-1]), summary.transform(a, y.to_numpy()))
     for spoiled, message in [
         (y.reset_index(drop=True), "labels do not match"),
         (y.to_numpy()[1:], "300 rows"),
@@ -159,8 +148,7 @@ def test_a_shap_explanation_serves_too(explained):
         at.GlobalImportance().transform(a.to_shap()), at.GlobalImportance().transform(a)
     )
     pd.testing.assert_frame_equal(
-        at.RightWrongProfile().transform(a.to_shap(), y),
-        at.RightWrongProfile().transform(a, y),
+        at.RightWrongProfile().transform(a.to_shap(), y), at.RightWrongProfile().transform(a, y)
     )
 
 
@@ -169,9 +157,7 @@ def test_the_bootstrap_equals_gathering_whole_dates(explained):
     a = explained[0]
     frame = a.to_frame().abs().sample(250, random_state=0)  # unsorted and unbalanced
     dates = np.sort(frame.index.unique("date"))
-    sampler = arch.CircularBlockBootstrap(
-        7, np.arange(len(dates)), seed=np.random.default_rng(0)
-    )
+    sampler = arch.CircularBlockBootstrap(7, np.arange(len(dates)), seed=np.random.default_rng(0))
     by_date = dict(list(frame.groupby("date")))
     draws = np.array(
         [
@@ -184,12 +170,9 @@ def test_the_bootstrap_equals_gathering_whole_dates(explained):
         30, block_size=7, random_state=np.random.default_rng(0)
     ).transform(a)
     np.testing.assert_allclose(
-        table[["ci_low", "ci_median", "ci_high"]].T,
-        np.quantile(draws, [0.025, 0.5, 0.975], axis=0),
+        table[["ci_low", "ci_median", "ci_high"]].T, np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
     )
-    ranking = at.RankingTest(
-        30, block_size=7, random_state=np.random.default_rng(0)
-    ).transform(a)
+    ranking = at.RankingTest(30, block_size=7, random_state=np.random.default_rng(0)).transform(a)
     np.testing.assert_allclose(
         ranking["gap_low"], np.quantile(draws[:, :1] - draws[:, 1:], 0.025, axis=0)
     )
@@ -206,9 +189,7 @@ def test_a_ranking_is_claimed_only_where_the_interval_excludes_zero():
 def test_intervals_cover_on_autocorrelated_panels():
     pytest.importorskip("arch")
     rng, n_dates, n_symbols = np.random.default_rng(0), 500, 4
-    index = pd.MultiIndex.from_product(
-        [pd.bdate_range("2000", periods=n_dates), range(n_symbols)]
-    )
+    index = pd.MultiIndex.from_product([pd.bdate_range("2000", periods=n_dates), range(n_symbols)])
     covered = {"auto": [], 1: []}
     for seed in range(120):
         shocks = rng.normal(size=(n_dates + 100, n_symbols, 3)) + rng.normal(
@@ -216,12 +197,11 @@ def test_intervals_cover_on_autocorrelated_panels():
         )
         values = lfilter([np.sqrt((1 - 0.9**2) / 2)], [1, -0.9], shocks, axis=0)[100:]
         for size, hits in covered.items():
-            table = at.BootstrapImportance(
-                block_size=size, random_state=seed
-            ).transform(attribution(values.reshape(-1, 3), index))
+            table = at.BootstrapImportance(block_size=size, random_state=seed).transform(
+                attribution(values.reshape(-1, 3), index)
+            )
             hits += list(
-                (table["ci_low"] < np.sqrt(2 / np.pi))
-                & (np.sqrt(2 / np.pi) < table["ci_high"])
+                (table["ci_low"] < np.sqrt(2 / np.pi)) & (np.sqrt(2 / np.pi) < table["ci_high"])
             )
     assert np.mean(covered["auto"]) >= 0.85
     assert np.mean(covered[1]) < 0.6
@@ -255,13 +235,8 @@ def test_information_coefficient(explained):
     assert result.t_naive == pytest.approx(
         expected.mean() / expected.std(ddof=1) * np.sqrt(len(expected))
     )
-    variance = api.stats.sandwich_covariance.S_hac_simple(
-        expected - expected.mean(), 9
-    ).item()
+    variance = api.stats.sandwich_covariance.S_hac_simple(expected - expected.mean(), 9).item()
     assert result.t_hac == pytest.approx(expected.sum() / np.sqrt(variance))
-    assert (
-        at.information_coefficient(a, y).mean
-        == at.information_coefficient(a.prediction, y).mean
-    )
+    assert at.information_coefficient(a, y).mean == at.information_coefficient(a.prediction, y).mean
     with pytest.raises(ValueError, match="at least two dates"):
         at.information_coefficient(prediction[5:10], y[5:10])

@@ -11,14 +11,7 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import (
-    assert_reconstructs,
-    classification,
-    explain,
-    fit,
-    quietly,
-    regression,
-)
+from support import assert_reconstructs, classification, explain, fit, quietly, regression
 
 from skdual import DualExplainer
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
@@ -31,8 +24,7 @@ trees = pytest.importorskip("macroforecast.models.tree")
 
 # LightGBM names the columns of an array, and scikit-learn then misses those names.
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:X does not have valid feature names",
-    "ignore:.*(XGBRF|gblinear).*deprecated",
+    "ignore:X does not have valid feature names", "ignore:.*(XGBRF|gblinear).*deprecated"
 )
 
 SHARED = {
@@ -52,11 +44,7 @@ LIGHTGBM = SHARED | {
     "num_leaves": 6,
     "verbose": -1,
 }
-XGBOOST = SHARED | {
-    "max_depth": 3,
-    "tree_method": ["hist", "approx", "exact"],
-    "gamma": [0, 1],
-}
+XGBOOST = SHARED | {"max_depth": 3, "tree_method": ["hist", "approx", "exact"], "gamma": [0, 1]}
 CATBOOST = {
     "iterations": 6,
     "depth": 3,
@@ -68,15 +56,12 @@ CATBOOST = {
 
 def light(**params):
     return lgb.LGBMRegressor(
-        **{"n_estimators": 12, "min_child_samples": 5, "verbose": -1, "n_jobs": 1}
-        | params
+        **{"n_estimators": 12, "min_child_samples": 5, "verbose": -1, "n_jobs": 1} | params
     )
 
 
 def extreme(**params):
-    return xgb.XGBRegressor(
-        **{"n_estimators": 12, "max_depth": 3, "n_jobs": 1} | params
-    )
+    return xgb.XGBRegressor(**{"n_estimators": 12, "max_depth": 3, "n_jobs": 1} | params)
 
 
 def mixed_frame(n_rows=400):
@@ -99,11 +84,7 @@ def mixed_frame(n_rows=400):
 def frozen_leaves(values, model):
     """Return the leaves that L1 set to zero or that max_delta_step clipped."""
     limit = model.learning_rate * model.get_params()["max_delta_step"] or np.inf
-    return [
-        leaf
-        for leaf, v in values.items()
-        if abs(v) < 1e-7 or abs(v) > limit * (1 - 1e-5)
-    ]
+    return [leaf for leaf, v in values.items() if abs(v) < 1e-7 or abs(v) > limit * (1 - 1e-5)]
 
 
 @given(
@@ -118,9 +99,7 @@ def test_lightgbm_matches_the_dense_recursion(model, seed, weighted):
     text = model.booster_.model_to_string()
     state = int(text.split("[bagging_seed: ")[1].split("]")[0])
     described = model.booster_.dump_model()["tree_info"]
-    assume(
-        len(described) == 6 and described[0]["num_leaves"] > 1
-    )  # no round was skipped
+    assume(len(described) == 6 and described[0]["num_leaves"] > 1)  # no round was skipped
     first = weights / weights.sum() * model.get_params()["boost_from_average"]
     rounds = []
     for number, tree in enumerate(described):
@@ -130,32 +109,21 @@ def test_lightgbm_matches_the_dense_recursion(model, seed, weighted):
                 state = (214013 * state + 2531011) % 2**32
                 bag[row] = (state >> 16) % 32768 / 32768 < model.subsample
         values = {
-            leaf: model.booster_.get_leaf_output(number, leaf)
-            - (number == 0) * first @ y
+            leaf: model.booster_.get_leaf_output(number, leaf) - (number == 0) * first @ y
             for leaf in range(tree["num_leaves"])
         }
         values = {leaf: v * (abs(v) > 1e-6) for leaf, v in values.items()}
         leaves = [model.predict(rows, pred_leaf=True)[:, number] for rows in (X, X_new)]
         frozen = frozen_leaves(values, model)
-        rounds.append(
-            [(*leaves, weights * bag, model.learning_rate, model.reg_lambda, frozen)]
-        )
+        rounds.append([(*leaves, weights * bag, model.learning_rate, model.reg_lambda, frozen)])
     W = explain(model, X, y, X_new, weights)
-    np.testing.assert_allclose(
-        W.to_numpy(), dense_boosting(first, rounds, 6), atol=2e-6
-    )
+    np.testing.assert_allclose(W.to_numpy(), dense_boosting(first, rounds, 6), atol=2e-6)
     assert_reconstructs(W, model.predict(X_new), 1e-5)
 
 
 def xgboost_bags(model, X, n_trees):
     """Read the bags off a twin whose leaves reveal their rows: row i weighs 2^(i mod 10)."""
-    kept = (
-        "subsample",
-        "random_state",
-        "tree_method",
-        "num_parallel_tree",
-        "colsample_bytree",
-    )
+    kept = ("subsample", "random_state", "tree_method", "num_parallel_tree", "colsample_bytree")
     params = {name: model.get_params()[name] for name in kept}
     bags = np.zeros((n_trees, len(X)))
     for start in range(0, len(X), 10):
@@ -164,16 +132,12 @@ def xgboost_bags(model, X, n_trees):
         twin = extreme(n_estimators=model.n_estimators, gamma=1e9, **params)
         twin.fit(X, np.zeros(len(X)), sample_weight=weights)
         covers = twin.get_booster().trees_to_dataframe().query("Node == 0")["Cover"]
-        bags[:, start : start + 10] = (
-            covers.to_numpy(dtype=int)[:, None] >> np.arange(10) & 1
-        )
+        bags[:, start : start + 10] = covers.to_numpy(dtype=int)[:, None] >> np.arange(10) & 1
     return bags
 
 
 @given(
-    model=settings(
-        xgb.XGBRegressor, base_score=[None, 2.0], num_parallel_tree=[1, 2], **XGBOOST
-    ),
+    model=settings(xgb.XGBRegressor, base_score=[None, 2.0], num_parallel_tree=[1, 2], **XGBOOST),
     seed=st.integers(0, 99),
     weighted=st.booleans(),
 )
@@ -189,20 +153,12 @@ def test_xgboost_matches_the_dense_recursion(model, seed, weighted):
         leaves = [model.apply(rows)[:, number].astype(int) for rows in (X, X_new)]
         rate = model.learning_rate / together
         described.append(
-            (
-                *leaves,
-                weights * bag,
-                rate,
-                model.reg_lambda,
-                frozen_leaves(values, model),
-            )
+            (*leaves, weights * bag, rate, model.reg_lambda, frozen_leaves(values, model))
         )
     rounds = [described[k : k + together] for k in range(0, len(described), together)]
     first = weights / weights.sum() * (model.base_score is None)
     W = explain(model, X, y, X_new, weights)
-    np.testing.assert_allclose(
-        W.to_numpy(), dense_boosting(first, rounds, 6), atol=2e-6
-    )
+    np.testing.assert_allclose(W.to_numpy(), dense_boosting(first, rounds, 6), atol=2e-6)
     assert_reconstructs(W, model.predict(X_new), 1e-5)
 
 
@@ -281,10 +237,7 @@ def test_regressors_on_awkward_data(models, data, problem):
             **LIGHTGBM,
         ),
         settings(
-            xgb.XGBClassifier,
-            min_child_weight=[0.1, 1],
-            scale_pos_weight=[None, 3],
-            **XGBOOST,
+            xgb.XGBClassifier, min_child_weight=[0.1, 1], scale_pos_weight=[None, 3], **XGBOOST
         ),
     ],
     ids=["lightgbm", "xgboost"],
@@ -310,15 +263,11 @@ def test_classifier_weights_are_newton_contributions(library):
     else:
         model = xgb.XGBClassifier(**shared).fit(X, y)
         train, query = model.apply(X), model.apply(X_new)
-        staged = [
-            model.predict_proba(X, iteration_range=(0, k))[:, 1] for k in (1, 2, 3)
-        ]
+        staged = [model.predict_proba(X, iteration_range=(0, k))[:, 1] for k in (1, 2, 3)]
     expected = np.zeros((6, len(y)))
     for tree, p in enumerate([np.full(len(y), y.mean()), *staged]):
         together = query[:, [tree]] == train[:, tree]
-        expected += (
-            0.3 * together * abs(y - p) / (together @ (p * (1 - p)) + 2)[:, None]
-        )
+        expected += 0.3 * together * abs(y - p) / (together @ (p * (1 - p)) + 2)[:, None]
     W = explain(model, X, y, X_new)
     np.testing.assert_allclose(W.to_numpy(), expected, atol=1e-6)
     np.testing.assert_allclose(W.offset, np.log(y.mean() / (1 - y.mean())), atol=1e-6)
@@ -330,27 +279,21 @@ def test_categories_and_gaps(make):
     model = make()
     if make is light:
         model.set_params(min_data_per_group=5, cat_smooth=1)
-    assert_reconstructs(
-        explain(model.fit(X, y), X, y, X[:30]), model.predict(X[:30]), 1e-5
-    )
+    assert_reconstructs(explain(model.fit(X, y), X, y, X[:30]), model.predict(X[:30]), 1e-5)
 
 
 @pytest.mark.parametrize("make", [light, extreme])
 def test_defaults_sparse_rows_pipelines_and_searches(make):
     X, y, X_new, weights = regression(200)
     model = make().fit(sparse.csr_matrix(X * (X > 0)), y)
-    assert explain(
-        model, sparse.csr_matrix(X * (X > 0)), y, sparse.csr_matrix(X_new)
-    ).exact
+    assert explain(model, sparse.csr_matrix(X * (X > 0)), y, sparse.csr_matrix(X_new)).exact
     step = type(model).__name__.lower()
     search = GridSearchCV(
         make_pipeline(StandardScaler(), make()), {f"{step}__reg_lambda": [1, 9]}, cv=2
     )
     with quietly():
         explainer = DualExplainer(search).fit(X, y, weights)
-    assert_reconstructs(
-        explainer.explain(X_new), explainer.estimator_.predict(X_new), 1e-5
-    )
+    assert_reconstructs(explainer.explain(X_new), explainer.estimator_.predict(X_new), 1e-5)
 
 
 def test_catboost_defaults_in_a_pipeline_and_unfitted():
@@ -358,9 +301,7 @@ def test_catboost_defaults_in_a_pipeline_and_unfitted():
     pipeline = make_pipeline(StandardScaler(), catboost.CatBoostRegressor(**CATBOOST))
     unfitted = explain(pipeline, X, y, X_new)
     assert not pipeline[-1].is_fitted()
-    assert_reconstructs(
-        explain(pipeline.fit(X, y), X, y, X_new), unfitted.prediction, 1e-5
-    )
+    assert_reconstructs(explain(pipeline.fit(X, y), X, y, X_new), unfitted.prediction, 1e-5)
 
 
 def test_lightgbm_booster_reloaded_with_schedule_and_early_stopping(tmp_path):
@@ -396,11 +337,7 @@ def test_lightgbm_booster_reloaded_with_schedule_and_early_stopping(tmp_path):
 def test_lightgbm_rounds_that_find_no_split():
     X, y, X_new, _ = regression(200)
     model = light(
-        n_estimators=60,
-        subsample=0.5,
-        subsample_freq=1,
-        min_split_gain=12,
-        learning_rate=0.3,
+        n_estimators=60, subsample=0.5, subsample_freq=1, min_split_gain=12, learning_rate=0.3
     ).fit(X, y)
     assert model.booster_.num_trees() < 60
     assert_reconstructs(explain(model, X, y, X_new), model.predict(X_new), 1e-5)
@@ -409,19 +346,13 @@ def test_lightgbm_rounds_that_find_no_split():
 def test_xgboost_early_stopping_and_schedule():
     X, y, X_new, _ = regression(260)
     schedule = xgb.callback.LearningRateScheduler(lambda k: 6 / (7 + k))
-    model = extreme(
-        n_estimators=80, early_stopping_rounds=4, subsample=0.8, callbacks=[schedule]
-    )
+    model = extreme(n_estimators=80, early_stopping_rounds=4, subsample=0.8, callbacks=[schedule])
     model.fit(X[:200], y[:200], eval_set=[(X[200:], y[200:])], verbose=False)
     assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
-    assert_reconstructs(
-        explain(model, X[:200], y[:200], X_new), model.predict(X_new), 1e-5
-    )
+    assert_reconstructs(explain(model, X[:200], y[:200], X_new), model.predict(X_new), 1e-5)
     booster = model.get_booster()
     assert_reconstructs(
-        explain(booster, X[:200], y[:200], X_new),
-        booster.predict(xgb.DMatrix(X_new)),
-        1e-5,
+        explain(booster, X[:200], y[:200], X_new), booster.predict(xgb.DMatrix(X_new)), 1e-5
     )
 
 
@@ -443,9 +374,7 @@ def test_xgboost_reloaded_from_a_file(tmp_path, params, kind):
     model.save_model(tmp_path / "model.json")
     reloaded.load_model(tmp_path / "model.json")
     expected = explain(model, X, y, X_new).to_numpy()
-    np.testing.assert_allclose(
-        explain(reloaded, X, y, X_new).to_numpy(), expected, atol=1e-6
-    )
+    np.testing.assert_allclose(explain(reloaded, X, y, X_new).to_numpy(), expected, atol=1e-6)
 
 
 def test_xgboost_lost_seed_is_refused_until_restored(tmp_path):
@@ -456,9 +385,7 @@ def test_xgboost_lost_seed_is_refused_until_restored(tmp_path):
     )
     model.save_model(tmp_path / "model.json")
     reloaded.load_model(tmp_path / "model.json")
-    with pytest.raises(
-        UnsupportedEstimatorError, match=r"set_params.*approximate=True"
-    ):
+    with pytest.raises(UnsupportedEstimatorError, match=r"set_params.*approximate=True"):
         DualExplainer(reloaded).fit(X, y)
     with quietly():
         rough = DualExplainer(reloaded, approximate=True).fit(X, y)
@@ -471,9 +398,7 @@ def test_xgboost_with_several_targets():
     X, y, X_new, _ = regression(100)
     Y = np.column_stack([y, X[:, 0] ** 2])
     model = extreme(subsample=0.8).fit(X, Y)
-    assert_reconstructs(
-        explain(model, X, Y, X_new, output=1), model.predict(X_new)[:, 1], 1e-5
-    )
+    assert_reconstructs(explain(model, X, Y, X_new, output=1), model.predict(X_new)[:, 1], 1e-5)
 
 
 @pytest.mark.parametrize("make", [light, extreme])
@@ -588,9 +513,7 @@ def test_lgb_plus_channels_match_its_components(model, seed):
     W = check_explainer(model.fit(X, y), X, y, X_new)
     components = model.predict_components(X_new)
     assert list(W.channels) == ["base", "tree", "linear"]
-    for channel, column in zip(
-        W.channels.values(), ("init", "tree", "linear"), strict=True
-    ):
+    for channel, column in zip(W.channels.values(), ("init", "tree", "linear"), strict=True):
         assert_reconstructs(channel, components[f"prediction_{column}"], 1e-5)
 
 
@@ -605,13 +528,9 @@ def test_lgb_plus_weights_are_the_derivative_in_y(name):
 
 def test_lgb_plus_median_and_missing_seed():
     X, y, X_new, _ = regression(100)
-    model = trees.LGBPlusRegressor(
-        n_ensemble=4, n_steps=8, aggregation="median", **PLUS
-    ).fit(X, y)
+    model = trees.LGBPlusRegressor(n_ensemble=4, n_steps=8, aggregation="median", **PLUS).fit(X, y)
     assert_reconstructs(explain(model, X, y, X_new), model.predict(X_new), 1e-5)
-    unseeded = trees.LGBPlusRegressor(n_ensemble=3, n_steps=30, min_data_in_leaf=5).fit(
-        X, y
-    )
+    unseeded = trees.LGBPlusRegressor(n_ensemble=3, n_steps=30, min_data_in_leaf=5).fit(X, y)
     with pytest.raises(UnsupportedEstimatorError, match="random_state"):
         DualExplainer(unseeded).fit(X, y)
     with quietly():

@@ -48,13 +48,9 @@ class WrongProduct(Entries):
 
 
 def planted(parent, weights):
-    cls = type(
-        f"Planted{weights.__name__.strip('<>')}", (parent,), {"__module__": __name__}
-    )
+    cls = type(f"Planted{weights.__name__.strip('<>')}", (parent,), {"__module__": __name__})
     globals()[cls.__name__] = cls  # so that it pickles
-    register_adapter(cls)(
-        lambda model, data: Route("planted", lambda X: weights(data, X))
-    )
+    register_adapter(cls)(lambda model, data: Route("planted", lambda X: weights(data, X)))
     return cls
 
 
@@ -80,15 +76,7 @@ def test_a_correct_adapter_passes():
         (mutating, "changed X"),
         (lambda data, X: WrongProduct(hat(data, X)), "W @ Z"),
     ],
-    ids=[
-        "intercept",
-        "penalty",
-        "wrong_rows",
-        "tied_rows",
-        "batch",
-        "mutation",
-        "product",
-    ],
+    ids=["intercept", "penalty", "wrong_rows", "tied_rows", "batch", "mutation", "product"],
 )
 def test_planted_faults_are_caught(weights, message):
     with pytest.raises(AssertionError, match=message):
@@ -98,10 +86,7 @@ def test_planted_faults_are_caught(weights, message):
 def test_ignored_bootstrap_counts_are_caught():
     def uncounted(data, X):
         return np.mean(
-            [
-                leaf_shares(t.apply(data.X), t.apply(X), np.ones(40))
-                for t in forest.estimators_
-            ],
+            [leaf_shares(t.apply(data.X), t.apply(X), np.ones(40)) for t in forest.estimators_],
             axis=0,
         )
 

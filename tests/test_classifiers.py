@@ -17,24 +17,12 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from support import (
-    assert_reconstructs,
-    classification,
-    explain,
-    fit,
-    logistic,
-    quietly,
-    regression,
-)
+from support import assert_reconstructs, classification, explain, fit, logistic, quietly, regression
 
 from skdual import DualExplainer
 from skdual.adapters import EmbeddingModel
 from skdual.diagnostics import CumulativeContributions
-from skdual.exceptions import (
-    ApproximationWarning,
-    ReconstructionError,
-    UnsupportedEstimatorError,
-)
+from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
 from skdual.operators import _softmax
 
 
@@ -50,20 +38,11 @@ from skdual.operators import _softmax
 )
 def test_logistic_weights_are_one_irls_step(params, l2):
     X, y, X_new, weights = classification()
-    model = fit(
-        logistic(tol=1e-10, max_iter=100_000, random_state=0, **params), X, y, weights
-    )
-    score, is_class, active = (
-        model.decision_function(X),
-        y == "calm",
-        model.coef_[0] != 0,
-    )
+    model = fit(logistic(tol=1e-10, max_iter=100_000, random_state=0, **params), X, y, weights)
+    score, is_class, active = (model.decision_function(X), y == "calm", model.coef_[0] != 0)
     p = expit(score)
     hat = by_refitting(
-        lm.Ridge(l2, solver="svd"),
-        X[:, active],
-        X_new[:, active],
-        weights * p * (1 - p),
+        lm.Ridge(l2, solver="svd"), X[:, active], X_new[:, active], weights * p * (1 - p)
     )
     W = explain(model, X, y, X_new, weights)
     np.testing.assert_allclose(
@@ -72,9 +51,7 @@ def test_logistic_weights_are_one_irls_step(params, l2):
     assert_reconstructs(W, model.decision_function(X_new), 1e-6)
     assert W.scale == "log_odds"
     assert W.offset.any() == ("l1_ratio" in params)
-    assert_reconstructs(
-        explain(model, X, y, X_new, weights, output="bust"), -W.prediction, 1e-6
-    )
+    assert_reconstructs(explain(model, X, y, X_new, weights, output="bust"), -W.prediction, 1e-6)
 
 
 @pytest.mark.parametrize("iterative", [False, True])
@@ -98,8 +75,7 @@ def test_multinomial_weights_solve_the_full_hessian(iterative, as_rows, monkeypa
         pull = weight * np.kron(curvature @ score + (model.classes_ == label) - p, row)
         pulls.append(pull * (1 if label == "rally" else -1))
     expected = (
-        np.c_[np.ones(6), X_new]
-        @ (np.linalg.pinv(hessian, 1e-10) @ np.transpose(pulls))[10:]
+        np.c_[np.ones(6), X_new] @ (np.linalg.pinv(hessian, 1e-10) @ np.transpose(pulls))[10:]
     )
     W = explain(model, as_rows(X), y, as_rows(X_new), weights, output="rally")
     np.testing.assert_allclose(W.to_numpy(), expected, atol=1e-8)
@@ -113,13 +89,9 @@ def test_multinomial_weights_solve_the_full_hessian(iterative, as_rows, monkeypa
 @pytest.mark.parametrize(
     "model",
     [
-        lm.LogisticRegressionCV(
-            cv=2, tol=1e-9, solver="newton-cg", scoring="neg_log_loss"
-        ),
+        lm.LogisticRegressionCV(cv=2, tol=1e-9, solver="newton-cg", scoring="neg_log_loss"),
         logistic(class_weight="balanced", tol=1e-9, solver="newton-cg"),
-        logistic(
-            1.0, C=0.1, solver="saga", tol=1e-10, max_iter=100_000, random_state=0
-        ),
+        logistic(1.0, C=0.1, solver="saga", tol=1e-10, max_iter=100_000, random_state=0),
     ],
     ids=["cv", "balanced", "l1"],
 )
@@ -133,16 +105,12 @@ def test_tightly_solved_logistic_models_reconstruct(model, n_classes):
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 def test_liblinear_penalises_its_intercept(l1_ratio):
     X, y, X_new, _ = classification()
-    model = logistic(
-        l1_ratio, solver="liblinear", intercept_scaling=3, tol=1e-9, random_state=0
-    )
+    model = logistic(l1_ratio, solver="liblinear", intercept_scaling=3, tol=1e-9, random_state=0)
     explainer = DualExplainer(fit(model, X, y)).fit(X, y)
     assert_reconstructs(explainer.explain(X_new), model.decision_function(X_new), 1e-6)
     joint = explainer.explain_joint(X_new, {"early": (0, 49)})
     np.testing.assert_allclose(
-        joint.groupby("test_row")["contribution"].sum(),
-        model.decision_function(X_new),
-        atol=1e-6,
+        joint.groupby("test_row")["contribution"].sum(), model.decision_function(X_new), atol=1e-6
     )
 
 
@@ -166,12 +134,8 @@ def test_the_path_ends_at_the_probability():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_ridge_classifier_is_ridge_on_signs(n_classes):
     X, y, X_new, weights = classification(n_classes)
-    model = lm.RidgeClassifier(2.0, class_weight={"bust": 3}).fit(
-        X, y, sample_weight=weights
-    )
-    expected = by_refitting(
-        lm.Ridge(2.0), X, X_new, weights * np.where(y == "bust", 3, 1)
-    )
+    model = lm.RidgeClassifier(2.0, class_weight={"bust": 3}).fit(X, y, sample_weight=weights)
+    expected = by_refitting(lm.Ridge(2.0), X, X_new, weights * np.where(y == "bust", 3, 1))
     W = explain(model, X, y, X_new, weights, output="bust")
     np.testing.assert_allclose(W.to_numpy(), expected, atol=1e-12)
     assert W.scale == "margin"
@@ -182,9 +146,7 @@ def test_svc_weights_sit_on_the_right_rows_despite_zero_weights():
     weights[:15] = 0
     model = SVC(gamma=0.3).fit(X, y, sample_weight=weights)
     expected = np.zeros((6, len(X)))
-    for vector, coefficient in zip(
-        model.support_vectors_, model.dual_coef_[0], strict=True
-    ):
+    for vector, coefficient in zip(model.support_vectors_, model.dual_coef_[0], strict=True):
         row = np.flatnonzero((vector == X).all(axis=1))
         expected[:, row] = abs(coefficient) * rbf_kernel(X_new, [vector], gamma=0.3)
     W = explain(model, X, y, X_new, weights)
@@ -207,27 +169,18 @@ def test_soft_voting_needs_probabilities_from_every_member():
     members = [("forest", RandomForestClassifier(5)), ("near", KNeighborsClassifier())]
     model = VotingClassifier(members, voting="soft", weights=[1, 3]).fit(X, y)
     forest, near = (
-        explain(member, X, (y == "calm") * 1, X_new).to_numpy()
-        for member in model.estimators_
+        explain(member, X, (y == "calm") * 1, X_new).to_numpy() for member in model.estimators_
     )
-    np.testing.assert_allclose(
-        explain(model, X, y, X_new).to_numpy(), (forest + 3 * near) / 4
-    )
+    np.testing.assert_allclose(explain(model, X, y, X_new).to_numpy(), (forest + 3 * near) / 4)
     with pytest.raises(UnsupportedEstimatorError, match="LogisticRegression member"):
-        DualExplainer(
-            VotingClassifier([*members, ("logit", logistic())], voting="soft")
-        ).fit(X, y)
+        DualExplainer(VotingClassifier([*members, ("logit", logistic())], voting="soft")).fit(X, y)
     with pytest.raises(UnsupportedEstimatorError, match="voting='hard'"):
         DualExplainer(VotingClassifier(members)).fit(X, y)
 
 
+@pytest.mark.parametrize("wrapper", [FixedThresholdClassifier, TunedThresholdClassifierCV])
 @pytest.mark.parametrize(
-    "wrapper", [FixedThresholdClassifier, TunedThresholdClassifierCV]
-)
-@pytest.mark.parametrize(
-    "inner",
-    [logistic(), RandomForestClassifier(5, random_state=0)],
-    ids=["logit", "forest"],
+    "inner", [logistic(), RandomForestClassifier(5, random_state=0)], ids=["logit", "forest"]
 )
 def test_threshold_wrappers_unwrap(wrapper, inner):
     X, y, X_new, _ = classification()
@@ -266,22 +219,17 @@ def test_a_converged_network_is_ridge_on_its_last_layer():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_classifying_network_reports_its_gap(n_classes):
     X, y, *_ = classification(n_classes, 300)
-    model = fit(
-        MLPClassifier(hidden_layer_sizes=12, max_iter=400, random_state=0), X, y
-    )
+    model = fit(MLPClassifier(hidden_layer_sizes=12, max_iter=400, random_state=0), X, y)
     with pytest.warns(ApproximationWarning):
         explainers = [
-            DualExplainer(model, approximate=True, output=c).fit(X, y)
-            for c in model.classes_
+            DualExplainer(model, approximate=True, output=c).fit(X, y) for c in model.classes_
         ]
         matrices = [explainer.explain() for explainer in explainers]
     logits = np.column_stack([W.prediction for W in matrices])
     probabilities = expit(logits) if n_classes == 2 else softmax(logits, axis=1)
     np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-12)
     W = matrices[0]
-    assert explainers[0].fidelity_ == pytest.approx(
-        r2_score(W.prediction, W @ W.target + W.offset)
-    )
+    assert explainers[0].fidelity_ == pytest.approx(r2_score(W.prediction, W @ W.target + W.offset))
     assert explainers[0].fidelity_ > 0.8
 
 
@@ -295,8 +243,6 @@ def test_a_network_written_in_numpy():
     head = lm.Ridge(7.0).fit(embed(X), y)
     network = EmbeddingModel(lambda rows: head.predict(embed(rows))[:, None], embed)
     W = explain(network, X, y, X_new, approximate=True)
-    np.testing.assert_allclose(
-        W.to_numpy(), by_refitting(head, embed(X), embed(X_new)), atol=2e-3
-    )
+    np.testing.assert_allclose(W.to_numpy(), by_refitting(head, embed(X), embed(X_new)), atol=2e-3)
     with quietly(), pytest.raises(ReconstructionError, match="unrelated"):
         DualExplainer(network, approximate=True).fit(X, y[::-1])

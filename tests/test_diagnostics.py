@@ -7,11 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.ensemble import (
-    BaggingRegressor,
-    GradientBoostingRegressor,
-    RandomForestRegressor,
-)
+from sklearn.ensemble import BaggingRegressor, GradientBoostingRegressor, RandomForestRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Lasso, Ridge
 from support import explain, regression
@@ -30,9 +26,7 @@ def matrices(draw):
         rng.random(shape) < draw(st.sampled_from([0.02, 0.4, 1]))
     )
     form = draw(st.sampled_from([np.array, sparse.csr_array]))
-    return entries, WeightMatrix.from_array(
-        form(entries), rng.normal(size=shape[1]).round(1)
-    )
+    return entries, WeightMatrix.from_array(form(entries), rng.normal(size=shape[1]).round(1))
 
 
 @given(matrices(), st.sampled_from([0.05, 0.5, 1]))
@@ -60,9 +54,7 @@ def test_forecast_diagnostics(case, top_q):
         np.testing.assert_allclose(table.iloc[i], list(expected.values()), atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    "sort_by", ["weight", "abs_weight", "contribution", "abs_contribution"]
-)
+@pytest.mark.parametrize("sort_by", ["weight", "abs_weight", "contribution", "abs_contribution"])
 @given(matrices(), st.sampled_from([1, 3, 20]))
 def test_top_observations(sort_by, case, n):
     entries, W = case
@@ -71,39 +63,21 @@ def test_top_observations(sort_by, case, n):
     expected = np.argsort(-scores, axis=1, kind="stable")[:, :n]
     table = d.TopObservations(n, sort_by).transform(W)
     np.testing.assert_array_equal(table["train_row"], expected.ravel())
-    np.testing.assert_array_equal(
-        table[sort_by], np.take_along_axis(scores, expected, 1).ravel()
-    )
-    np.testing.assert_array_equal(
-        table["rank"], np.tile(np.arange(expected.shape[1]) + 1, len(W))
-    )
+    np.testing.assert_array_equal(table[sort_by], np.take_along_axis(scores, expected, 1).ravel())
+    np.testing.assert_array_equal(table["rank"], np.tile(np.arange(expected.shape[1]) + 1, len(W)))
 
 
 @given(matrices(), st.booleans())
 def test_group_weights_and_importance(case, scattered):
     entries, W = case
     rows = np.arange(W.shape[1])
-    masks = {
-        "a": rows % 2 == 0 if scattered else rows < len(rows) / 2,
-        "b": rows < len(rows) / 3,
-    }
+    masks = {"a": rows % 2 == 0 if scattered else rows < len(rows) / 2, "b": rows < len(rows) / 3}
     table = d.GroupWeights(masks).transform(W).set_index("episode_group")
     for name, mask in (masks | {"other": ~(masks["a"] | masks["b"])}).items():
         w, c = entries[:, mask], (entries * W.target)[:, mask]
-        expected = [
-            w.sum(1),
-            abs(w).sum(1),
-            [mask.sum()] * len(W),
-            c.sum(1),
-            abs(c).sum(1),
-        ]
-        np.testing.assert_allclose(
-            table.loc[[name]].iloc[:, 2:].T, expected, atol=1e-12
-        )
-    importance, gross = (
-        d.HistoricalImportance().transform(W),
-        abs(entries).sum() or np.nan,
-    )
+        expected = [w.sum(1), abs(w).sum(1), [mask.sum()] * len(W), c.sum(1), abs(c).sum(1)]
+        np.testing.assert_allclose(table.loc[[name]].iloc[:, 2:].T, expected, atol=1e-12)
+    importance, gross = (d.HistoricalImportance().transform(W), abs(entries).sum() or np.nan)
     expected = [entries.mean(0), abs(entries).mean(0), abs(entries).sum(0) / gross]
     np.testing.assert_allclose(
         importance[["mean_weight", "mean_abs_weight", "share"]].T, expected, atol=1e-12
@@ -112,22 +86,15 @@ def test_group_weights_and_importance(case, scattered):
 
 @pytest.mark.parametrize("center", [False, True])
 @pytest.mark.parametrize(
-    "model",
-    [Lasso(0.2, tol=1e-2), KernelRidge(kernel="rbf")],
-    ids=["offset", "levered"],
+    "model", [Lasso(0.2, tol=1e-2), KernelRidge(kernel="rbf")], ids=["offset", "levered"]
 )
 def test_contributions_sum_to_the_prediction_less_the_error(monthly, model, center):
     W = explain(model, *monthly)
     table = d.ObservationContributions(center, include_base=True).transform(W)
     np.testing.assert_allclose(
-        table.groupby("test_row")["contribution"].sum(),
-        W.prediction - W.error,
-        atol=1e-12,
+        table.groupby("test_row")["contribution"].sum(), W.prediction - W.error, atol=1e-12
     )
-    base, episodes = (
-        table[table["channel"] == "base"],
-        table[table["channel"] == "episode"],
-    )
+    base, episodes = (table[table["channel"] == "base"], table[table["channel"] == "episode"])
     assert (base["train_row"] == -1).all()
     assert base["train_index"].isna().all()
     expected = W.to_numpy() * (W.target - center * W.target.mean())
@@ -151,9 +118,7 @@ def test_normalised_weights():
     )
 
 
-@pytest.mark.parametrize(
-    "model", [Ridge(), RandomForestRegressor(2)], ids=["dense", "sparse"]
-)
+@pytest.mark.parametrize("model", [Ridge(), RandomForestRegressor(2)], ids=["dense", "sparse"])
 def test_turnover_follows_each_entity_across_blocks(panel, model, monkeypatch):
     X, y = panel
     W = explain(model, X[:250], y[:250], X[250:].drop(X.index[262]))
@@ -164,9 +129,7 @@ def test_turnover_follows_each_entity_across_blocks(panel, model, monkeypatch):
     assert list(table)[:3] == ["test_row", "test_date", "test_symbol"]
     np.testing.assert_allclose(table["turnover"], expected)
     by_date = W.to_frame().groupby("date").diff().abs().sum(axis=1, min_count=1)
-    np.testing.assert_allclose(
-        d.ForecastDiagnostics(by="date").transform(W)["turnover"], by_date
-    )
+    np.testing.assert_allclose(d.ForecastDiagnostics(by="date").transform(W)["turnover"], by_date)
 
 
 def test_bad_parameters(monthly):
@@ -192,9 +155,7 @@ def test_tables_are_plain_frames(panel, name, tmp_path):
     X, y = panel
     W = explain(RandomForestRegressor(4), X[:250], y[:250], X[250:260])
     groups = (
-        {"groups": pd.Grouper(freq="4W")}
-        if name in ("GroupWeights", "ForecastRevision")
-        else {}
+        {"groups": pd.Grouper(freq="4W")} if name in ("GroupWeights", "ForecastRevision") else {}
     )
     options = {"include_base": True} if name == "ObservationContributions" else groups
     table = clone(getattr(d, name)(**options)).fit_transform(W)
@@ -219,9 +180,7 @@ def test_analogy_stability(model):
     top = d.TopObservations(4).transform(W)
     pd.testing.assert_frame_equal(table.iloc[:, :6], top.iloc[:, :6])
     errors = members.std(axis=0, ddof=1) / np.sqrt(8)
-    np.testing.assert_allclose(
-        table["standard_error"], errors[top["test_row"], top["train_row"]]
-    )
+    np.testing.assert_allclose(table["standard_error"], errors[top["test_row"], top["train_row"]])
     first, second = (
         np.argsort(-abs(sum(half / 8)), axis=1, kind="stable")[:, :4]
         for half in (members[:4], members[4:])
@@ -229,21 +188,15 @@ def test_analogy_stability(model):
     overlap = [len(set(a) & set(b)) / 4 for a, b in zip(first, second, strict=True)]
     np.testing.assert_allclose(table["overlap"], np.repeat(overlap, 4))
     with pytest.raises(ValueError, match="gradient_boosting route"):
-        d.AnalogyStability().transform(
-            explain(GradientBoostingRegressor(n_estimators=2), X, y)
-        )
+        d.AnalogyStability().transform(explain(GradientBoostingRegressor(n_estimators=2), X, y))
 
 
 def test_tables_are_lazy_and_share_one_pass(monthly, monkeypatch):
     produced, entries = [], Factored.entries
     monkeypatch.setattr(
-        Factored,
-        "entries",
-        lambda self: produced.append(self.shape[0]) or entries(self),
+        Factored, "entries", lambda self: produced.append(self.shape[0]) or entries(self)
     )
-    result = dual_interpretation(
-        Ridge(), *monthly, groups={"early": ("1970", "1972")}, top_n=3
-    )
+    result = dual_interpretation(Ridge(), *monthly, groups={"early": ("1970", "1972")}, top_n=3)
     assert not produced
     tables = result.to_tables("gdp")
     assert produced == [12]
@@ -292,9 +245,7 @@ def test_tables_agree_with_macroforecast(monthly, model, settings):
     X, y, X_new = monthly
     options = {"groups": {"early": list(X.index[:30])}, "center": False, "top_n": 3}
     ours = dual_interpretation(model.fit(X, y), X, y, X_new, **options).to_tables()
-    theirs = peer.dual_interpretation(
-        model, X, y, X_new, **settings, **options
-    ).to_tables()
+    theirs = peer.dual_interpretation(model, X, y, X_new, **settings, **options).to_tables()
     assert list(ours) == list(theirs)
     for name in list(ours)[:-1]:
         shared = [c for c in ours[name] if c in theirs[name] and c != "channel"]

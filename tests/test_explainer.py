@@ -10,11 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.ensemble import (
-    GradientBoostingRegressor,
-    RandomForestRegressor,
-    VotingRegressor,
-)
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Lasso, MultiTaskLasso, Ridge, SGDRegressor
@@ -90,18 +86,14 @@ def test_it_works_in_pipelines_and_searches(monthly):
     pd.testing.assert_frame_equal(
         table, ForecastDiagnostics().transform(explain(Ridge(), X, y, X_new))
     )
-    search = GridSearchCV(DualExplainer(Ridge()), {"estimator__alpha": [0.1, 1e4]}).fit(
-        X, y
-    )
+    search = GridSearchCV(DualExplainer(Ridge()), {"estimator__alpha": [0.1, 1e4]}).fit(X, y)
     assert search.best_params_ == {"estimator__alpha": 0.1}
     assert_reconstructs(search.transform(X_new), search.predict(X_new))
 
 
 def test_labels_come_from_x_and_else_from_y(monthly):
     X, y, _ = monthly
-    pd.testing.assert_index_equal(
-        explain(Ridge(), X, y.to_numpy()).train_index, X.index
-    )
+    pd.testing.assert_index_equal(explain(Ridge(), X, y.to_numpy()).train_index, X.index)
     W = explain(Ridge(), X.to_numpy(), y)
     pd.testing.assert_index_equal(W.train_index, y.index)
     pd.testing.assert_index_equal(W.test_index, y.index)
@@ -113,17 +105,9 @@ def test_labels_come_from_x_and_else_from_y(monthly):
         (lambda X, y: (X, y.mask(y > 7)), ValueError, "NaN or infinity"),
         (lambda X, y: (X, y[:-1]), ValueError, "120 rows but y has"),
         (lambda X, y: (X, None), ValueError, "requires y"),
-        (
-            lambda X, y: (X, y.iloc[::-1]),
-            ReconstructionError,
-            r"different order.*y.loc\[X.index\]",
-        ),
+        (lambda X, y: (X, y.iloc[::-1]), ReconstructionError, r"different order.*y.loc\[X.index\]"),
         (lambda X, y: (X.iloc[:, ::-1], y), ValueError, "another order"),
-        (
-            lambda X, y: (X.rename(columns={"oil": "gas"}), y),
-            ValueError,
-            r"missing \['oil'\]",
-        ),
+        (lambda X, y: (X.rename(columns={"oil": "gas"}), y), ValueError, r"missing \['oil'\]"),
         (lambda X, y: (X.to_numpy()[:, :3], y), ReconstructionError, "4 features"),
         (lambda X, y: (X.mask(X > 2), y), ValueError, "X contains NaN"),
         (lambda X, y: (X[:0], y[:0]), ValueError, "0 samples"),
@@ -132,9 +116,7 @@ def test_labels_come_from_x_and_else_from_y(monthly):
         (lambda X, y: (iter(X), y), TypeError, "data frame"),
     ],
 )
-def test_bad_training_input_names_its_cause_and_loses_nothing(
-    monthly, spoil, error, message
-):
+def test_bad_training_input_names_its_cause_and_loses_nothing(monthly, spoil, error, message):
     X, y, X_new = monthly
     explainer = DualExplainer(Ridge().fit(X, y)).fit(X, y)
     with pytest.raises(error, match=message):
@@ -161,9 +143,7 @@ def test_bad_queries(monthly, model, names):
 
 def test_unsupported_and_unfitted(monthly):
     X, y, _ = monthly
-    with pytest.raises(
-        UnsupportedEstimatorError, match=r"SGDRegressor.*register_adapter"
-    ):
+    with pytest.raises(UnsupportedEstimatorError, match=r"SGDRegressor.*register_adapter"):
         DualExplainer(make_pipeline(StandardScaler(), SGDRegressor())).fit(X, y)
     with pytest.raises(TypeError, match=r"Ridge\(\)"):
         DualExplainer(Ridge).fit(X, y)
@@ -177,11 +157,7 @@ def test_results_outlive_edits_and_refits(model):
     model = clone(model).fit(X.copy(), y.copy())
     explainer = DualExplainer(model).fit(X, y)
     W = explainer.explain(X_new)
-    expected, queries, in_sample = (
-        W.to_numpy(),
-        X_new.copy(),
-        explainer.explain().to_numpy(),
-    )
+    expected, queries, in_sample = (W.to_numpy(), X_new.copy(), explainer.explain().to_numpy())
     X[:], y[:], X_new[:] = 0, 0, 0
     np.testing.assert_array_equal(explainer.explain(), in_sample)
     model.fit(*regression(seed=1)[:2])
@@ -195,10 +171,7 @@ def test_results_outlive_edits_and_refits(model):
 def test_threads_give_the_serial_results(model):
     X, y, *_ = regression(600)
     batches = np.split(X, 24)
-    serial = [
-        explain(model, X, y, X)[k * 25 : (k + 1) * 25].to_numpy() @ y**2
-        for k in (0, 23)
-    ]
+    serial = [explain(model, X, y, X)[k * 25 : (k + 1) * 25].to_numpy() @ y**2 for k in (0, 23)]
     explainer = DualExplainer(model, n_jobs=2).fit(X, y)
 
     def work(rows):
@@ -224,9 +197,7 @@ def test_a_model_and_an_explainer_load_in_another_process(monthly, tmp_path):
         "numpy.save('W', [each.explain(X_new).to_numpy() for each in (fresh, explainer)])"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    np.testing.assert_array_equal(
-        np.load(tmp_path / "W.npy"), [explainer.explain(X_new)] * 2
-    )
+    np.testing.assert_array_equal(np.load(tmp_path / "W.npy"), [explainer.explain(X_new)] * 2)
 
 
 class KernelSmoother(RegressorMixin, BaseEstimator):
@@ -239,12 +210,7 @@ class KernelSmoother(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return (
-            np.array(
-                [
-                    np.average(self.y_, weights=k)
-                    for k in rbf_kernel(X, self.X_, self.gamma)
-                ]
-            )
+            np.array([np.average(self.y_, weights=k) for k in rbf_kernel(X, self.X_, self.gamma)])
             + 1
         )
 
@@ -262,9 +228,7 @@ def kernel_smoother(model, data):
 
 def test_a_third_party_adapter_works_in_pipelines_and_pickles(monthly):
     X, y, X_new = monthly
-    explainer = DualExplainer(make_pipeline(StandardScaler(), KernelSmoother(0.3))).fit(
-        X, y
-    )
+    explainer = DualExplainer(make_pipeline(StandardScaler(), KernelSmoother(0.3))).fit(X, y)
     W = pickle.loads(pickle.dumps(explainer)).explain(X_new)
     assert (W.route, W.exact) == ("kernel_smoother", True)
     assert_reconstructs(W, explainer.predict(X_new))
@@ -289,14 +253,14 @@ def test_subclasses(monthly):
     assert explain(LoggedRidge(), X, y, X_new).exact
     with pytest.raises(ReconstructionError):
         DualExplainer(ShrunkRidge()).fit(X, y)
-    with pytest.raises(
-        UnsupportedEstimatorError, match=r"overrides the fit of (Lasso|ElasticNet)"
-    ):
+    with pytest.raises(UnsupportedEstimatorError, match=r"overrides the fit of (Lasso|ElasticNet)"):
         DualExplainer(MultiTaskLasso(0.01), output=0).fit(X, np.column_stack([y, y]))
 
 
 def test_importing_loads_no_optional_library():
-    code = "import sys, skdual, skdual.plot, skdual.attribution, skdual.testing; print(*sys.modules)"
+    code = (
+        "import sys, skdual, skdual.plot, skdual.attribution, skdual.testing; print(*sys.modules)"
+    )
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

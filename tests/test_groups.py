@@ -25,9 +25,7 @@ LONGER = pd.date_range("1960-01-01", "1990-01-01", freq="MS")
 
 def members(groups, index):
     """Return the rows of each group, read off the weights of an identity matrix."""
-    W = WeightMatrix.from_array(
-        np.eye(len(index)), np.ones(len(index)), train_index=index
-    )
+    W = WeightMatrix.from_array(np.eye(len(index)), np.ones(len(index)), train_index=index)
     table = GroupWeights(groups).transform(W)
     return {
         name: rows["test_row"].tolist()
@@ -66,9 +64,7 @@ def test_ways_to_name_a_year(kind, selection):
 
 
 def test_masks_positions_and_text_labels():
-    assert members(
-        {"a": np.arange(5) > 2, "b": [0, 3], "c": (1, 2)}, pd.RangeIndex(5)
-    ) == {
+    assert members({"a": np.arange(5) > 2, "b": [0, 3], "c": (1, 2)}, pd.RangeIndex(5)) == {
         "a": [3, 4],
         "b": [0, 3],
         "c": [1, 2],
@@ -100,11 +96,7 @@ def test_whole_argument_forms():
     ("groups", "index", "message"),
     [
         ({"a": ("1990", "1999")}, DATES, "DatetimeIndex from 1970-01-01 to 1972-12-01"),
-        (
-            {"a": ("1970", "1979")},
-            pd.RangeIndex(36),
-            "RangeIndex from 0 to 35.*with_index",
-        ),
+        ({"a": ("1970", "1979")}, pd.RangeIndex(36), "RangeIndex from 0 to 35.*with_index"),
         ({"a": ("1970", "1979")}, DATES.strftime("%m/%d/%Y"), "not dates"),
         ({"a": ["oil"]}, DATES, "cannot be matched"),
         ({"a": ("1970", "1971", "1972")}, DATES, "in a list"),

@@ -15,15 +15,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsRegressor, RadiusNeighborsRegressor
 from sklearn.svm import SVR
-from support import (
-    SKLEARN,
-    assert_reconstructs,
-    explain,
-    fit,
-    quietly,
-    regression,
-    short,
-)
+from support import SKLEARN, assert_reconstructs, explain, fit, quietly, regression, short
 
 from skdual import DualExplainer
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
@@ -54,9 +46,7 @@ UNWEIGHTED = [
     GaussianProcessRegressor(
         kernels.RBF(3) + kernels.WhiteKernel(0.2), optimizer=None, normalize_y=True
     ),
-    GaussianProcessRegressor(
-        kernels.Matern(3), alpha=np.linspace(0.1, 1, 20), optimizer=None
-    ),
+    GaussianProcessRegressor(kernels.Matern(3), alpha=np.linspace(0.1, 1, 20), optimizer=None),
     KNeighborsRegressor(weights="distance"),
     KNeighborsRegressor(weights=lambda distance: np.exp(-distance)),
     RadiusNeighborsRegressor(11.0, weights="distance"),
@@ -71,9 +61,7 @@ def test_weights_equal_refits_on_unit_outcomes(model, n_features):
     weights[3] = 0
     weights = weights if model in WEIGHTED else None
     W = explain(fit(clone(model), X, y, weights), X, y, X_new, weights)
-    np.testing.assert_allclose(
-        W.to_numpy(), by_refitting(model, X, X_new, weights), atol=1e-8
-    )
+    np.testing.assert_allclose(W.to_numpy(), by_refitting(model, X, X_new, weights), atol=1e-8)
     assert not W.offset.any()
 
 
@@ -82,17 +70,13 @@ def test_stochastic_ridge_has_the_weights_of_ridge(solver):
     X, y, X_new, _ = regression()
     W = explain(lm.Ridge(solver=solver).fit(X, y), X, y, X_new)
     assert not W.exact
-    np.testing.assert_allclose(
-        W.to_numpy(), by_refitting(lm.Ridge(), X, X_new), atol=1e-10
-    )
+    np.testing.assert_allclose(W.to_numpy(), by_refitting(lm.Ridge(), X, X_new), atol=1e-10)
 
 
 @pytest.mark.parametrize("iterative", [False, True])
 @pytest.mark.parametrize("n_features", [8, 60], ids=["tall", "wide"])
 @pytest.mark.parametrize(
-    "model",
-    [lm.Ridge(0.5), lm.Ridge(0.5, fit_intercept=False), lm.LinearRegression()],
-    ids=str,
+    "model", [lm.Ridge(0.5), lm.Ridge(0.5, fit_intercept=False), lm.LinearRegression()], ids=str
 )
 def test_sparse_rows(model, n_features, iterative, monkeypatch):
     if iterative:
@@ -102,9 +86,7 @@ def test_sparse_rows(model, n_features, iterative, monkeypatch):
     X[:, 1] = X[:, 0]
     fitted = fit(clone(model), sparse.csr_matrix(X), y, weights)
     W = explain(fitted, sparse.csr_matrix(X), y, sparse.coo_matrix(X_new), weights)
-    np.testing.assert_allclose(
-        W.to_numpy(), by_refitting(model, X, X_new, weights), atol=1e-7
-    )
+    np.testing.assert_allclose(W.to_numpy(), by_refitting(model, X, X_new, weights), atol=1e-7)
     np.testing.assert_allclose(W @ np.eye(30)[:, :2], W.to_numpy()[:, :2], atol=1e-7)
 
 
@@ -112,13 +94,9 @@ def test_precomputed_and_chi2_kernels():
     X, y, X_new, _ = regression(30)
     K, K_new = rbf_kernel(X), rbf_kernel(X_new, X)
     W = explain(KernelRidge(kernel="precomputed").fit(K, y), K, y, K_new)
-    np.testing.assert_allclose(
-        W.to_numpy(), K_new @ np.linalg.inv(K + np.eye(30)), atol=1e-12
-    )
+    np.testing.assert_allclose(W.to_numpy(), K_new @ np.linalg.inv(K + np.eye(30)), atol=1e-12)
     model = KernelRidge(kernel="chi2", gamma=1.0).fit(abs(X), y)
-    assert_reconstructs(
-        explain(model, abs(X), y, abs(X_new)), model.predict(abs(X_new))
-    )
+    assert_reconstructs(explain(model, abs(X), y, abs(X_new)), model.predict(abs(X_new)))
 
 
 def test_singular_kernel_is_refused():
@@ -150,20 +128,14 @@ if SKLEARN >= (1, 10):
 def test_weights_are_the_derivative_in_y(model):
     X, y, X_new, weights = regression(30, 6)
     y = y + 4
-    weights = (
-        None
-        if isinstance(model, lm.LassoLars | lm.OrthogonalMatchingPursuit)
-        else weights
-    )
+    weights = None if isinstance(model, lm.LassoLars | lm.OrthogonalMatchingPursuit) else weights
     W = explain(fit(clone(model), X, y, weights), X, y, X_new, weights)
 
     def predict(outcomes):
         prediction = fit(clone(model), X, outcomes, weights).predict(X_new)
         return np.log(prediction) if W.scale == "log" else prediction
 
-    np.testing.assert_allclose(
-        W.to_numpy(), by_differences(predict, y, 1e-3), atol=1e-6
-    )
+    np.testing.assert_allclose(W.to_numpy(), by_differences(predict, y, 1e-3), atol=1e-6)
     assert_reconstructs(W, predict(y), 1e-8)
 
 
@@ -173,9 +145,7 @@ def test_svr_weights_are_the_derivative_in_y(kernel):
     weights[[2, 9]] = 0
     model = SVR(kernel=kernel, tol=1e-10)
     W = explain(fit(clone(model), X, y, weights), X, y, X_new, weights)
-    derivative = by_differences(
-        lambda z: fit(clone(model), X, z, weights).predict(X_new), y, 1e-3
-    )
+    derivative = by_differences(lambda z: fit(clone(model), X, z, weights).predict(X_new), y, 1e-3)
     np.testing.assert_allclose(W.to_numpy(), derivative, atol=2e-3)
     assert abs(W.error).max() < 1e-5
 
@@ -199,10 +169,7 @@ def frozen_twins():
     trust = np.minimum(1, 1.35 * huber.scale_ / abs(y - huber.predict(X)))
     yield huber, on_columns(np.asarray, lm.Ridge(0.5 * huber.scale_), trust)
     ransac = lm.RANSACRegressor(random_state=0).fit(X, y)
-    yield (
-        ransac,
-        on_columns(np.asarray, lm.LinearRegression(), ransac.inlier_mask_ * 1.0),
-    )
+    yield (ransac, on_columns(np.asarray, lm.LinearRegression(), ransac.inlier_mask_ * 1.0))
     for model in (
         lm.LassoLarsCV(cv=3),
         lm.LassoLarsIC(),
@@ -214,9 +181,7 @@ def frozen_twins():
         yield model, on_columns(lambda rows, active=active: rows[:, active], twin)
 
 
-@pytest.mark.parametrize(
-    ("model", "oracle"), list(frozen_twins()), ids=lambda v: type(v).__name__
-)
+@pytest.mark.parametrize(("model", "oracle"), list(frozen_twins()), ids=lambda v: type(v).__name__)
 def test_weights_with_the_learned_structure_frozen(model, oracle):
     X, y, X_new, _ = regression(30, 6)
     y[:2] += 15
@@ -230,10 +195,7 @@ def test_self_weights_are_leverages_and_sum_to_the_rank(intercept):
     api = pytest.importorskip("statsmodels.api")
     X, y, *_ = regression()
     leverage = (
-        api.OLS(y, api.add_constant(X) if intercept else X)
-        .fit()
-        .get_influence()
-        .hat_matrix_diag
+        api.OLS(y, api.add_constant(X) if intercept else X).fit().get_influence().hat_matrix_diag
     )
     doubled = np.column_stack([X, X[:, 0]])
     model = lm.LinearRegression(fit_intercept=intercept).fit(doubled, y)
@@ -275,18 +237,14 @@ def test_several_targets(model):
         W = explain(model, X, Y, X_new[:1], output=name)
         assert W.shape == (1, 80)
         assert_reconstructs(W, model.predict(X_new[:1])[:, position])
-    with pytest.raises(
-        ValueError, match=r"output= one of \['gdp', 'noise', 'square'\]"
-    ):
+    with pytest.raises(ValueError, match=r"output= one of \['gdp', 'noise', 'square'\]"):
         DualExplainer(model).fit(X, Y)
     with pytest.raises(ValueError, match=r"output= one of \[0, 1, 2\]"):
         DualExplainer(model).fit(X, Y.to_numpy())
 
 
 @pytest.mark.parametrize(
-    "model",
-    [lm.LinearRegression(), lm.Ridge(1e-10), KernelRidge(1e-10, kernel="rbf")],
-    ids=str,
+    "model", [lm.LinearRegression(), lm.Ridge(1e-10), KernelRidge(1e-10, kernel="rbf")], ids=str
 )
 def test_an_interpolating_model_does_not_hide_a_subset(model):
     X, y, *_ = regression(20, 40)
@@ -317,10 +275,7 @@ def test_float32_is_exact_until_a_huge_mean_drowns_it():
 def test_a_lasso_missing_few_rows_is_refused_though_it_is_within_one_percent():
     X, y, X_new, _ = regression(20_000)
     model, part = lm.Lasso(0.05).fit(X, y), lm.Lasso(0.05).fit(X[:16_000], y[:16_000])
-    assert (
-        np.std(model.predict(X_new) - part.predict(X_new))
-        < 0.01 * model.predict(X).std()
-    )
+    assert np.std(model.predict(X_new) - part.predict(X_new)) < 0.01 * model.predict(X).std()
     with pytest.raises(ReconstructionError):
         DualExplainer(model).fit(X[:16_000], y[:16_000])
 
@@ -342,21 +297,14 @@ def test_a_solver_stopped_by_max_iter_needs_consent():
 @pytest.mark.parametrize("n_features", [4, 120], ids=["tall", "wide"])
 @pytest.mark.parametrize(
     "model",
-    [
-        lm.Ridge(2.0),
-        lm.LinearRegression(),
-        lm.Ridge(fit_intercept=False),
-        lm.Lasso(0.1, **TIGHT),
-    ],
+    [lm.Ridge(2.0), lm.LinearRegression(), lm.Ridge(fit_intercept=False), lm.Lasso(0.1, **TIGHT)],
     ids=short,
 )
 def test_weights_are_dot_products_of_embeddings(model, n_features):
     X, y, X_new, weights = regression(80, n_features)
     explainer = DualExplainer(fit(clone(model), X, y, weights)).fit(X, y, weights)
     product = explainer.embed(X_new) @ explainer.embed(X).T
-    np.testing.assert_allclose(
-        product * weights, explainer.explain(X_new).to_numpy(), atol=1e-10
-    )
+    np.testing.assert_allclose(product * weights, explainer.explain(X_new).to_numpy(), atol=1e-10)
 
 
 def test_the_least_squares_embedding_is_white_and_labelled(monthly):

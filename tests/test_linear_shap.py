@@ -30,18 +30,13 @@ def shapley_values(predict, background, row):
     names = list(background)
 
     def worth(coalition):
-        return np.mean(
-            predict(background.assign(**{name: row[name] for name in coalition}))
-        )
+        return np.mean(predict(background.assign(**{name: row[name] for name in coalition})))
 
     return [
         sum(
-            (worth((*others, name)) - worth(others))
-            / (len(names) * comb(len(names) - 1, size))
+            (worth((*others, name)) - worth(others)) / (len(names) * comb(len(names) - 1, size))
             for size in range(len(names))
-            for others in combinations(
-                [other for other in names if other != name], size
-            )
+            for others in combinations([other for other in names if other != name], size)
         )
         for name in names
     ]
@@ -55,9 +50,7 @@ def test_values_equal_shaps_with_the_whole_background():
     shap = pytest.importorskip("shap")
     X, y, X_new, _ = regression(1000)
     model = lm.Ridge().fit(X, y)
-    theirs = shap.LinearExplainer(
-        model, shap.maskers.Independent(X, max_samples=len(X))
-    )(X_new)
+    theirs = shap.LinearExplainer(model, shap.maskers.Independent(X, max_samples=len(X)))(X_new)
     ours = shap_of(model, X, X_new)
     np.testing.assert_allclose(ours.values, theirs.values, rtol=0, atol=1e-10)
     np.testing.assert_allclose(ours.base_values, model.predict(X).mean())
@@ -69,21 +62,16 @@ def test_values_equal_shaps_with_the_whole_background():
     "model",
     [
         make_pipeline(pp.StandardScaler(), PCA(2, whiten=True), lm.Ridge()),
-        make_pipeline(
-            pp.MinMaxScaler(), SelectKBest(f_regression, k=2), lm.Lasso(0.01)
-        ),
+        make_pipeline(pp.MinMaxScaler(), SelectKBest(f_regression, k=2), lm.Lasso(0.01)),
         make_pipeline(pp.SplineTransformer(), PCA(5), lm.LinearRegression()),
         make_pipeline(pp.QuantileTransformer(n_quantiles=20), lm.HuberRegressor()),
         make_pipeline(pp.FunctionTransformer(np.tanh), lm.SGDRegressor()),
         make_pipeline(pp.KBinsDiscretizer(3, strategy="uniform"), lm.Ridge()),
         make_pipeline(make_union(PCA(1), pp.PowerTransformer()), lm.Ridge()),
         make_pipeline(FactorAnalysis(2), lm.BayesianRidge()),
-        GridSearchCV(
-            make_pipeline(pp.RobustScaler(), lm.Ridge()), {"ridge__alpha": [1, 9]}
-        ),
+        GridSearchCV(make_pipeline(pp.RobustScaler(), lm.Ridge()), {"ridge__alpha": [1, 9]}),
         TransformedTargetRegressor(
-            make_pipeline(pp.MaxAbsScaler(), lm.Ridge()),
-            transformer=pp.StandardScaler(),
+            make_pipeline(pp.MaxAbsScaler(), lm.Ridge()), transformer=pp.StandardScaler()
         ),
         RFE(lm.Ridge()),
         PLSRegression(2),
@@ -110,10 +98,7 @@ def test_expansions_sum_back_to_their_own_column(housing, threshold):
     X, y, X_new = housing
     columns = make_column_transformer(
         (pp.OneHotEncoder(drop="first"), ["city"]),
-        (
-            make_pipeline(SimpleImputer(add_indicator=True), pp.StandardScaler()),
-            ["age"],
-        ),
+        (make_pipeline(SimpleImputer(add_indicator=True), pp.StandardScaler()), ["age"]),
         (make_pipeline(pp.StandardScaler(), SimpleImputer()), ["city_size"]),
         sparse_threshold=threshold,
     )
@@ -123,10 +108,7 @@ def test_expansions_sum_back_to_their_own_column(housing, threshold):
     np.testing.assert_allclose(
         a.values[0], shapley_values(model.predict, X, X_new.iloc[0]), atol=1e-9
     )
-    slope = (
-        model.predict(X_new.assign(city_size=1))
-        - model.predict(X_new.assign(city_size=0))
-    )[0]
+    slope = (model.predict(X_new.assign(city_size=1)) - model.predict(X_new.assign(city_size=0)))[0]
     np.testing.assert_allclose(a.coefficients, [[np.nan, slope, np.nan, 0]])
     assert a.data[0, 0] == X_new["city"].iloc[0]
     np.testing.assert_allclose(shap_of(model, X, X_new.iloc[:, 2::-1]).values, a.values)
@@ -155,16 +137,12 @@ def test_steps_that_mix_columns_report_their_outputs(monthly, step, names):
     a = shap_of(model, X, X_new)
     assert a.feature_names == names
     terms = (step.transform(X_new) - step.transform(X).mean(axis=0)) * model[-1].coef_
-    np.testing.assert_allclose(
-        a.values, terms.reshape(12, len(names), -1).sum(axis=2), atol=1e-12
-    )
+    np.testing.assert_allclose(a.values, terms.reshape(12, len(names), -1).sum(axis=2), atol=1e-12)
 
 
 def test_a_falling_transform_flips_the_coefficient(monthly):
     X, y, X_new = monthly
-    model = make_pipeline(
-        pp.FunctionTransformer(np.negative), lm.LinearRegression()
-    ).fit(X, y)
+    model = make_pipeline(pp.FunctionTransformer(np.negative), lm.LinearRegression()).fit(X, y)
     np.testing.assert_allclose(
         shap_of(model, X, X_new).coefficients[0], lm.LinearRegression().fit(X, y).coef_
     )
@@ -175,19 +153,13 @@ def test_text_and_sparse_rows():
     model = make_pipeline(TfidfVectorizer(), lm.Ridge()).fit(texts, y)
     a, rows = shap_of(model, texts, ["oil rise"]), model[0].transform(texts)
     assert a.feature_names == list(model[0].get_feature_names_out())
-    np.testing.assert_allclose(
-        a.values, shap_of(model[1], rows, sparse.csr_matrix(a.data)).values
-    )
+    np.testing.assert_allclose(a.values, shap_of(model[1], rows, sparse.csr_matrix(a.data)).values)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     ("model", "scale"),
-    [
-        (logistic(), "log_odds"),
-        (LinearDiscriminantAnalysis(), "log_odds"),
-        (LinearSVC(), "margin"),
-    ],
+    [(logistic(), "log_odds"), (LinearDiscriminantAnalysis(), "log_odds"), (LinearSVC(), "margin")],
     ids=["logit", "lda", "svc"],
 )
 def test_classifiers(model, scale, n_classes):
@@ -196,8 +168,7 @@ def test_classifiers(model, scale, n_classes):
     a = shap_of(model, X, X_new, output="bust")
     assert (a.scale, a.positive_class) == (scale, "bust")
     np.testing.assert_allclose(
-        a.values,
-        (X_new - X.mean(axis=0)) * model.coef_[0] * (-1 if n_classes == 2 else 1),
+        a.values, (X_new - X.mean(axis=0)) * model.coef_[0] * (-1 if n_classes == 2 else 1)
     )
 
 
@@ -213,8 +184,7 @@ def test_links_and_several_targets(monthly):
     Y = pd.DataFrame({"a": y, "b": -2 * y})
     for model in (lm.Ridge(), MultiOutputRegressor(lm.Ridge())):
         first, second = (
-            LinearShapExplainer(model, output=name).fit(X, Y).explain(X_new)
-            for name in Y
+            LinearShapExplainer(model, output=name).fit(X, Y).explain(X_new) for name in Y
         )
         np.testing.assert_allclose(second.values, -2 * first.values)
 
@@ -238,14 +208,9 @@ def test_bad_input(monthly):
 def test_shaps_own_plots_take_the_result(housing):
     shap, pyplot = pytest.importorskip("shap"), pytest.importorskip("matplotlib.pyplot")
     X, y, X_new = housing
-    columns = make_column_transformer(
-        (pp.OneHotEncoder(), ["city"]), remainder=SimpleImputer()
-    )
+    columns = make_column_transformer((pp.OneHotEncoder(), ["city"]), remainder=SimpleImputer())
     explanation = (
-        LinearShapExplainer(make_pipeline(columns, lm.Ridge()))
-        .fit(X, y)
-        .explain(X_new)
-        .to_shap()
+        LinearShapExplainer(make_pipeline(columns, lm.Ridge())).fit(X, y).explain(X_new).to_shap()
     )
     for draw in (
         lambda: shap.plots.beeswarm(explanation, show=False),
@@ -270,9 +235,7 @@ GROUPS = {"early": ("1970", "1972"), "oil shock": ("1973-10", "1975-03")}
         make_pipeline(pp.SplineTransformer(), lm.Ridge()),
         PLSRegression(2),
         lm.RANSACRegressor(random_state=0),
-        TransformedTargetRegressor(
-            lm.Ridge(fit_intercept=False), transformer=pp.StandardScaler()
-        ),
+        TransformedTargetRegressor(lm.Ridge(fit_intercept=False), transformer=pp.StandardScaler()),
         logistic(solver="newton-cholesky", tol=1e-12),
     ],
     ids=short,
@@ -282,25 +245,13 @@ def test_the_joint_table_matches_both_margins(monthly, model):
     y = y > 3 if hasattr(model, "predict_proba") else y
     explainer = DualExplainer(model.fit(X, y)).fit(X, y)
     table = explainer.explain_joint(X_new, GROUPS)
-    assert list(table) == [
-        "test_row",
-        "test_index",
-        "feature",
-        "episode_group",
-        "contribution",
-    ]
+    assert list(table) == ["test_row", "test_index", "feature", "episode_group", "contribution"]
     by_feature, by_group = (
         table.pivot_table("contribution", "test_index", margin, "sum")
         for margin in ("feature", "episode_group")
     )
-    features, episodes = (
-        shap_of(model, X, X_new),
-        explainer.explain(X_new).attribute(GROUPS),
-    )
-    for wide, a, rest in (
-        (by_feature, features, "(intercept)"),
-        (by_group, episodes, "base"),
-    ):
+    features, episodes = (shap_of(model, X, X_new), explainer.explain(X_new).attribute(GROUPS))
+    for wide, a, rest in ((by_feature, features, "(intercept)"), (by_group, episodes, "base")):
         np.testing.assert_allclose(wide[a.feature_names], a.values, atol=1e-8)
         np.testing.assert_allclose(wide[rest], a.base_values, atol=1e-8)
 
@@ -309,12 +260,8 @@ def test_joint_cells_are_the_shap_values_of_a_refit_on_one_episode(monthly):
     X, y, X_new = monthly
     table = DualExplainer(lm.Ridge()).fit(X, y).explain_joint(X_new, GROUPS)
     alone = lm.Ridge().fit(X, (y - y.mean()).where(y.index < "1973", 0))
-    cells = table.query("episode_group == 'early' and feature != '(intercept)'")[
-        "contribution"
-    ]
-    np.testing.assert_allclose(
-        cells, ((X_new - X.mean()) * alone.coef_).to_numpy().ravel()
-    )
+    cells = table.query("episode_group == 'early' and feature != '(intercept)'")["contribution"]
+    np.testing.assert_allclose(cells, ((X_new - X.mean()) * alone.coef_).to_numpy().ravel())
 
 
 def test_episodes_as_an_attribution(monthly):
@@ -353,9 +300,7 @@ INDEXES = [
 @pytest.mark.parametrize("index", INDEXES, ids=lambda index: str(index.dtype))
 def test_saving_keeps_values_and_labels(housing, index, tmp_path):
     X, y, X_new = housing
-    columns = make_column_transformer(
-        (pp.OneHotEncoder(), ["city"]), remainder=SimpleImputer()
-    )
+    columns = make_column_transformer((pp.OneHotEncoder(), ["city"]), remainder=SimpleImputer())
     explainer = LinearShapExplainer(make_pipeline(columns, logistic(max_iter=999))).fit(
         X, y > y.median()
     )

@@ -49,9 +49,7 @@ FEATURES = {
     "fortran": np.asfortranarray,
     "lists": lambda X: X.to_numpy().tolist(),
     "numbered": lambda X: X.set_axis([10, 20, 30, 40], axis=1),
-    "tuples": lambda X: X.set_axis(
-        pd.MultiIndex.from_product([["a", "b"], [1, 2]]), axis=1
-    ),
+    "tuples": lambda X: X.set_axis(pd.MultiIndex.from_product([["a", "b"], [1, 2]]), axis=1),
     "zoned": lambda X: X.tz_localize("Asia/Tokyo"),
 }
 OUTCOMES = {
@@ -87,9 +85,7 @@ def test_features(monthly, model, form):
     messy, messy_new = FEATURES[form](X), FEATURES[form](X_new[:1])
     fitted = clone(model).fit(messy, y.to_numpy())
     np.testing.assert_allclose(
-        explain(fitted, messy, y.to_numpy(), messy_new),
-        explain(model, X, y, X_new[:1]),
-        atol=1e-12,
+        explain(fitted, messy, y.to_numpy(), messy_new), explain(model, X, y, X_new[:1]), atol=1e-12
     )
     if isinstance(model, Lasso) or model is MODELS[0]:
         values = LinearShapExplainer(fitted).fit(messy).explain(messy_new).values

@@ -54,9 +54,7 @@ MODELS = [
 def test_each_row_is_its_own_folds_explanation(model, cv, weighted):
     X, y, _, weights = regression()
     with quietly():
-        W = cross_explain(
-            model, X, y, cv=cv, sample_weight=weights if weighted else None
-        )
+        W = cross_explain(model, X, y, cv=cv, sample_weight=weights if weighted else None)
         for number, (train, test) in enumerate(cv.split(X)):
             alone = explain(
                 model, X[train], y[train], X[test], weights[train] if weighted else None
@@ -67,9 +65,7 @@ def test_each_row_is_its_own_folds_explanation(model, cv, weighted):
             np.testing.assert_allclose(part, expected, atol=1e-14)
             np.testing.assert_array_equal(part.test_index, test)
             np.testing.assert_array_equal(part.window(0), train)
-            np.testing.assert_allclose(
-                [part.offset, part.error], [alone.offset, alone.error]
-            )
+            np.testing.assert_allclose([part.offset, part.error], [alone.offset, alone.error])
             assert train.max() < test.min()
     order = np.random.default_rng(0).permutation(len(W))
     np.testing.assert_allclose(W[order][::2], W.to_numpy()[order][::2], atol=1e-14)
@@ -83,11 +79,7 @@ def test_diagnostics_use_each_forecasts_own_window(monthly, model):
     train, test = list(ROLLING.split(X))[2]
     alone = explain(model, X.iloc[train], y.iloc[train], X.iloc[test])
     part, groups = W[W.fold == 2], {"late": ("1978", "1979")}
-    for transformer in (
-        d.ForecastDiagnostics(),
-        d.TopObservations(70),
-        d.GroupWeights(groups),
-    ):
+    for transformer in (d.ForecastDiagnostics(), d.TopObservations(70), d.GroupWeights(groups)):
         ours, expected = (
             transformer.transform(each).drop(columns="train_row", errors="ignore")
             for each in (part, alone)
@@ -96,9 +88,7 @@ def test_diagnostics_use_each_forecasts_own_window(monthly, model):
     np.testing.assert_allclose(
         W.attribute(groups).values[4:6], alone.attribute(groups).values, atol=1e-12
     )
-    centred = (
-        d.ObservationContributions(center=True).transform(W).query("test_row == 4")
-    )
+    centred = d.ObservationContributions(center=True).transform(W).query("test_row == 4")
     np.testing.assert_allclose(centred["centered_train_y"], y - y.iloc[train].mean())
     turnover = d.ForecastDiagnostics().transform(W)["turnover"]
     np.testing.assert_allclose(turnover[1:], abs(np.diff(W, axis=0)).sum(axis=1))
@@ -110,18 +100,11 @@ def test_diagnostics_use_each_forecasts_own_window(monthly, model):
 def test_a_finished_backtest_is_not_refitted(monthly):
     X, y, _ = monthly
     done = cross_validate(
-        RandomForestRegressor(4),
-        X,
-        y,
-        cv=ROLLING,
-        return_estimator=True,
-        return_indices=True,
+        RandomForestRegressor(4), X, y, cv=ROLLING, return_estimator=True, return_indices=True
     )
     W = cross_explain(done, X, y)
     pairs = zip(done["estimator"], done["indices"]["test"], strict=True)
-    assert_reconstructs(
-        W, np.concatenate([model.predict(X.iloc[test]) for model, test in pairs])
-    )
+    assert_reconstructs(W, np.concatenate([model.predict(X.iloc[test]) for model, test in pairs]))
     np.testing.assert_array_equal(cross_explain(done["estimator"], X, y, cv=ROLLING), W)
     assert len(d.AnalogyStability(2).transform(W)) == 16
     with pytest.raises(
@@ -142,19 +125,13 @@ def test_the_latest_outcomes_may_be_unknown(monthly):
 
 def test_classifiers_and_precomputed_kernels(monthly):
     X, y, _ = monthly
-    labels, forest = (
-        np.where(y > 3, "high", "low"),
-        RandomForestClassifier(3, random_state=0),
-    )
+    labels, forest = (np.where(y > 3, "high", "low"), RandomForestClassifier(3, random_state=0))
     W = cross_explain(forest, X, labels, cv=KFold(3), output="high")
     assert_reconstructs(
-        W,
-        cross_val_predict(forest, X, labels, cv=KFold(3), method="predict_proba")[:, 0],
+        W, cross_val_predict(forest, X, labels, cv=KFold(3), method="predict_proba")[:, 0]
     )
     model, K = KernelRidge(kernel="precomputed"), rbf_kernel(X)
-    assert_reconstructs(
-        cross_explain(model, K, y, cv=3), cross_val_predict(model, K, y, cv=3)
-    )
+    assert_reconstructs(cross_explain(model, K, y, cv=3), cross_val_predict(model, K, y, cv=3))
 
 
 def test_folds_that_differ_in_target_or_scale_are_refused(monthly):
@@ -165,9 +142,7 @@ def test_folds_that_differ_in_target_or_scale_are_refused(monthly):
     splits = list(ROLLING.split(X))[:2]
     models = [
         m.fit(X.iloc[train], y.iloc[train] > 3)
-        for m, (train, _) in zip(
-            (logistic(), RandomForestClassifier(2)), splits, strict=True
-        )
+        for m, (train, _) in zip((logistic(), RandomForestClassifier(2)), splits, strict=True)
     ]
     with pytest.raises(ValueError, match="different things"):
         cross_explain(models, X, y > 3, cv=splits)
@@ -190,8 +165,7 @@ def test_dask_workers_give_the_serial_result(monthly, tmp_path):
     with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
         spread = cross_explain(model, X, y, cv=ROLLING, n_jobs=-1)
         tops = joblib.Parallel(n_jobs=-1)(
-            joblib.delayed(d.TopObservations().transform)(serial[k : k + 4])
-            for k in (0, 4)
+            joblib.delayed(d.TopObservations().transform)(serial[k : k + 4]) for k in (0, 4)
         )
         with pytest.raises(ValueError, match=r"Fold \d \(trained on"):
             cross_explain(model, X, y.mask(y.index == "1979-01"), cv=ROLLING, n_jobs=-1)
@@ -216,11 +190,7 @@ def test_cross_attribute(panel):
     model, cv = make_pipeline(columns, Ridge()), PanelTimeSeriesSplit(3)
     a = cross_attribute(model, X, y, cv=cv)
     train, test = list(cv.split(X))[2]
-    alone = (
-        LinearShapExplainer(model)
-        .fit(X.iloc[train], y.iloc[train])
-        .explain(X.iloc[test])
-    )
+    alone = LinearShapExplainer(model).fit(X.iloc[train], y.iloc[train]).explain(X.iloc[test])
     pd.testing.assert_frame_equal(a.to_frame()[a.fold == 2], alone.to_frame())
     assert (
         GlobalImportance(by=a.fold).transform(a).query("rank == 1")["feature"].tolist()
@@ -239,17 +209,11 @@ def test_the_panel_splitter_counts_dates(panel):
         {"gap": 4, "test_size": 6, "max_train_size": 20},
     )
     splits = list(PanelTimeSeriesSplit(3, **options).split(X))
-    for ours, theirs in zip(
-        splits, TimeSeriesSplit(3, **options).split(distinct), strict=True
-    ):
+    for ours, theirs in zip(splits, TimeSeriesSplit(3, **options).split(distinct), strict=True):
         for rows, days in zip(ours, theirs, strict=True):
-            np.testing.assert_array_equal(
-                np.sort(rows), np.flatnonzero(dates.isin(distinct[days]))
-            )
+            np.testing.assert_array_equal(np.sort(rows), np.flatnonzero(dates.isin(distinct[days])))
             assert dates[rows].is_monotonic_increasing
-    by_groups = PanelTimeSeriesSplit(3, **options).split(
-        X.to_numpy(), groups=dates.to_numpy()
-    )
+    by_groups = PanelTimeSeriesSplit(3, **options).split(X.to_numpy(), groups=dates.to_numpy())
     np.testing.assert_array_equal(next(by_groups)[0], splits[0][0])
     for arguments, message in [
         ((X.to_numpy(),), "as groups"),
@@ -273,9 +237,7 @@ def test_a_search_trades_accuracy_against_shorts(monthly):
         np.minimum(W, 0).sum(axis=1).mean()
     )
     inside = make_pipeline(StandardScaler(), DualExplainer(Ridge())).fit(X, y)
-    assert make_dual_scorer("leverage", greater_is_better=True)(
-        inside, X, y
-    ) == pytest.approx(1)
+    assert make_dual_scorer("leverage", greater_is_better=True)(inside, X, y) == pytest.approx(1)
     with pytest.raises(TypeError, match="Search over DualExplainer"):
         scoring["shorts"](Ridge().fit(X, y), X, y)
 
@@ -290,11 +252,7 @@ def test_sample_weights_follow_metadata_routing(requester):
         )
         scorer = make_dual_scorer("concentration").set_score_request(sample_weight=True)
         search = GridSearchCV(
-            explainer,
-            {"estimator__alpha": [1.0]},
-            scoring=scorer,
-            cv=KFold(2),
-            error_score="raise",
+            explainer, {"estimator__alpha": [1.0]}, scoring=scorer, cv=KFold(2), error_score="raise"
         )
         search.fit(X, y, sample_weight=weights)
     table = d.ForecastDiagnostics().transform(
@@ -322,26 +280,13 @@ def test_revisions_by_hand(monthly):
         }
     )
     grouped = d.ForecastRevision({"1979": ["1979"]}).transform(W).query("test_row == 2")
-    pd.testing.assert_series_equal(
-        grouped.groupby("component")["contribution"].sum(), parts
-    )
-    assert grouped["episode_group"].tolist() == [
-        "1979",
-        "1979",
-        "other",
-        "other",
-        "base",
-    ]
+    pd.testing.assert_series_equal(grouped.groupby("component")["contribution"].sum(), parts)
+    assert grouped["episode_group"].tolist() == ["1979", "1979", "other", "other", "base"]
 
 
 def test_revisions_follow_each_entity(panel):
     X, y = panel
     W = cross_explain(Ridge(), X, y, cv=PanelTimeSeriesSplit(2, test_size=2))
-    totals = (
-        d.ForecastRevision("symbol")
-        .transform(W)
-        .groupby("test_row")["contribution"]
-        .sum()
-    )
+    totals = d.ForecastRevision("symbol").transform(W).groupby("test_row")["contribution"].sum()
     expected = pd.Series(W.prediction, W.test_index).groupby("symbol").diff().dropna()
     np.testing.assert_allclose(totals, expected)

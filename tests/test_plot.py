@@ -60,23 +60,19 @@ def test_displays_draw_on_given_axes_and_touch_nothing_else(W, display, labels):
 def test_a_panel_is_summed_by_date(W):
     panel = W.with_index(train=LABELS["panel"](W.train_index))
     drawn = plot.WeightsDisplay.from_weights(panel, "1980-04")
-    np.testing.assert_allclose(
-        drawn.line_.get_ydata(), W.to_numpy()[3].reshape(40, 3).sum(axis=1)
-    )
+    np.testing.assert_allclose(drawn.line_.get_ydata(), W.to_numpy()[3].reshape(40, 3).sum(axis=1))
     with pytest.raises(ValueError, match="matches 12 forecasts"):
         plot.WeightsDisplay.from_weights(W, "1980")
 
 
 def test_each_path_ends_at_its_forecast(monthly):
     W = explain(
-        VotingRegressor([("ridge", Ridge()), ("kernel", KernelRidge(kernel="rbf"))]),
-        *monthly,
+        VotingRegressor([("ridge", Ridge()), ("kernel", KernelRidge(kernel="rbf"))]), *monthly
     )
     models = {"all": W, **W.channels}
     drawn = plot.CumulativeContributionsDisplay.from_weights(models, 2)
     np.testing.assert_allclose(
-        [line.get_ydata()[-1] for line in drawn.lines_],
-        [m.prediction[2] for m in models.values()],
+        [line.get_ydata()[-1] for line in drawn.lines_], [m.prediction[2] for m in models.values()]
     )
 
 
@@ -94,19 +90,13 @@ def test_table_displays(panel):
     a = LinearShapExplainer(Ridge()).fit(X, y).explain(X)
     intervals = BootstrapImportance(random_state=0).transform(a)
     drawn = plot.ImportanceDisplay.from_table(intervals)
+    np.testing.assert_allclose([bar.get_width() for bar in drawn.bars_], intervals["mean_abs_shap"])
     np.testing.assert_allclose(
-        [bar.get_width() for bar in drawn.bars_], intervals["mean_abs_shap"]
-    )
-    np.testing.assert_allclose(
-        np.array(drawn.intervals_.get_segments())[:, :, 0],
-        intervals[["ci_low", "ci_high"]],
+        np.array(drawn.intervals_.get_segments())[:, :, 0], intervals[["ci_low", "ci_high"]]
     )
     profile = RightWrongProfile(0.2).transform(a, y)
     np.testing.assert_allclose(
-        [
-            bar.get_width()
-            for bar in plot.RightWrongDisplay.from_table(profile).bars_[1]
-        ],
+        [bar.get_width() for bar in plot.RightWrongDisplay.from_table(profile).bars_[1]],
         profile["shap_wrong"],
     )
     by_symbol = GlobalImportance("symbol").transform(a)

@@ -19,38 +19,19 @@ from skdual.testing import check_explainer, classification_problems, regression_
 def check(model, problem, **params):
     model = clone(model)
     final = model[-1] if isinstance(model, Pipeline) else model
-    weights = (
-        problem.sample_weight if has_fit_parameter(final, "sample_weight") else None
-    )
-    keyword = (
-        f"{model.steps[-1][0]}__sample_weight"
-        if final is not model
-        else "sample_weight"
-    )
+    weights = problem.sample_weight if has_fit_parameter(final, "sample_weight") else None
+    keyword = f"{model.steps[-1][0]}__sample_weight" if final is not model else "sample_weight"
     try:
-        fit(
-            model, problem.X, problem.y, **{} if weights is None else {keyword: weights}
-        )
+        fit(model, problem.X, problem.y, **{} if weights is None else {keyword: weights})
         with quietly():
             scores = getattr(model, "decision_function", None) or model.predict
             diverged = np.any(
-                scores(problem.X_new).dtype.kind == "f"
-                and abs(scores(problem.X_new)) > 1e100
+                scores(problem.X_new).dtype.kind == "f" and abs(scores(problem.X_new)) > 1e100
             )
-    except (
-        ValueError,
-        TypeError,
-        ZeroDivisionError,
-        RuntimeError,
-        np.linalg.LinAlgError,
-    ):
+    except (ValueError, TypeError, ZeroDivisionError, RuntimeError, np.linalg.LinAlgError):
         reject()  # scikit-learn itself does not take this problem
-    variances = (
-        getattr(model[-2], "explained_variance_", [1]) if final is not model else [1]
-    )
-    if diverged or min(variances) < 1e-6 * max(
-        variances
-    ):  # a component that is pure noise
+    variances = getattr(model[-2], "explained_variance_", [1]) if final is not model else [1]
+    if diverged or min(variances) < 1e-6 * max(variances):  # a component that is pure noise
         reject()
     try:
         with quietly():
@@ -72,11 +53,7 @@ def check(model, problem, **params):
 def is_benign(problem):
     X = np.asarray(problem.X)
     design = np.column_stack([np.ones(len(X)), X])
-    return (
-        X.dtype == np.float64
-        and len(X) > 2 * X.shape[1]
-        and np.linalg.cond(design) < 100
-    )
+    return X.dtype == np.float64 and len(X) > 2 * X.shape[1] and np.linalg.cond(design) < 100
 
 
 def is_ill_conditioned(problem):
@@ -84,10 +61,7 @@ def is_ill_conditioned(problem):
     X = np.asarray(problem.X)
     counted = X if problem.sample_weight is None else X[problem.sample_weight > 0]
     wide = len(counted) <= X.shape[1]
-    return (
-        wide
-        or np.linalg.cond(counted.astype(float)) ** 2 * np.finfo(X.dtype).eps > 0.01
-    )
+    return wide or np.linalg.cond(counted.astype(float)) ** 2 * np.finfo(X.dtype).eps > 0.01
 
 
 @pytest.mark.parametrize("name", models.REGRESSORS)
@@ -112,9 +86,7 @@ def test_regressors_of_positive_outcomes(name, data, problem):
 @pytest.mark.parametrize("name", models.CLASSIFIERS | models.BINARY_CLASSIFIERS)
 @given(data=st.data())
 def test_classifiers(name, data):
-    problem = data.draw(
-        classification_problems(max_classes=3 if name in models.CLASSIFIERS else 2)
-    )
+    problem = data.draw(classification_problems(max_classes=3 if name in models.CLASSIFIERS else 2))
     label = data.draw(st.sampled_from(np.unique(problem.y).tolist()))
     model = data.draw((models.CLASSIFIERS | models.BINARY_CLASSIFIERS)[name])
     W = check(model, problem, output=label)

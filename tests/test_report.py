@@ -15,9 +15,7 @@ SCRIPT = "</select><script>throw 1</script>"
 def page(monthly, tmp_path):
     X, y, X_new = monthly
     X_new = X_new.set_axis([SCRIPT, *X_new.index[1:]])
-    result = dual_interpretation(
-        Ridge(), X, y, X_new, groups={SCRIPT: ("1973", "1975")}
-    )
+    result = dual_interpretation(Ridge(), X, y, X_new, groups={SCRIPT: ("1973", "1975")})
     result.to_html(tmp_path / "report.html", title=SCRIPT)
     return tmp_path / "report.html", result
 
@@ -31,9 +29,9 @@ def test_the_page_is_self_contained_and_escaped(page):
 
 def test_the_page_stays_small(tmp_path):
     X, y, *_ = regression(30_000)
-    dual_interpretation(
-        Ridge(), X, y, X[:500], top_n=100, groups=X[:, 0].round(2)
-    ).to_html(tmp_path / "big.html")
+    dual_interpretation(Ridge(), X, y, X[:500], top_n=100, groups=X[:, 0].round(2)).to_html(
+        tmp_path / "big.html"
+    )
     assert (tmp_path / "big.html").stat().st_size < 1_500_000
     assert "60 evenly spaced" in (tmp_path / "big.html").read_text(encoding="utf-8")
 
@@ -41,10 +39,7 @@ def test_the_page_stays_small(tmp_path):
 def test_a_reader_switches_forecast_in_a_browser(page):
     api = pytest.importorskip("playwright.sync_api")
     chromium = next(
-        filter(
-            None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-        ),
-        None,
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
     if chromium is None:
         pytest.skip("no browser is installed")

@@ -7,12 +7,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import skdual
-from skdual import (
-    DualInterpretationResult,
-    WeightMatrix,
-    dual_interpretation,
-    load_tables,
-)
+from skdual import DualInterpretationResult, WeightMatrix, dual_interpretation, load_tables
 from skdual.report import _storage
 
 TEXT = [
@@ -89,10 +84,7 @@ def test_the_manifest_and_the_size_limit(monthly, tmp_path):
     skdual.set_config(max_bytes=20_000)
     result.save(tmp_path)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
-    assert manifest["omitted"] == [
-        "dual_observation_weights",
-        "dual_observation_contributions",
-    ]
+    assert manifest["omitted"] == ["dual_observation_weights", "dual_observation_contributions"]
     assert (manifest["format_version"], manifest["route"], manifest["shape"]) == (
         1,
         "ridge",

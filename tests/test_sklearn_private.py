@@ -17,20 +17,14 @@ X, y, X_new, weights = regression(100)
 
 @pytest.fixture(scope="module")
 def hist():
-    return ensemble.HistGradientBoostingRegressor(max_iter=3, early_stopping=True).fit(
-        X, y
-    )
+    return ensemble.HistGradientBoostingRegressor(max_iter=3, early_stopping=True).fit(X, y)
 
 
-@pytest.mark.parametrize(
-    "cls", [ensemble.RandomForestRegressor, ensemble.BaggingRegressor]
-)
+@pytest.mark.parametrize("cls", [ensemble.RandomForestRegressor, ensemble.BaggingRegressor])
 def test_weights_steer_draws(cls):
     model = cls(n_estimators=1).fit(X, y, sample_weight=weights)
     total = model.estimators_[0].tree_.weighted_n_node_samples[0]
-    assert private.weights_steer_draws(model) == (
-        total == len(model.estimators_samples_[0])
-    )
+    assert private.weights_steer_draws(model) == (total == len(model.estimators_samples_[0]))
 
 
 def test_neighbors_training_data():
@@ -48,19 +42,15 @@ def test_svm_gamma():
 
 
 def test_boosting_bag():
-    model = ensemble.GradientBoostingRegressor(
-        n_estimators=1, subsample=0.4, random_state=3
-    ).fit(X, y)
-    bag = private.boosting_bag(100, 40, np.random.RandomState(3))
-    assert model.estimators_[0, 0].tree_.value[0, 0, 0] == pytest.approx(
-        y[bag].mean() - y.mean()
+    model = ensemble.GradientBoostingRegressor(n_estimators=1, subsample=0.4, random_state=3).fit(
+        X, y
     )
+    bag = private.boosting_bag(100, 40, np.random.RandomState(3))
+    assert model.estimators_[0, 0].tree_.value[0, 0, 0] == pytest.approx(y[bag].mean() - y.mean())
 
 
 def test_hist_split_seed_and_hist_baseline(hist):
-    kept = train_test_split(
-        y, test_size=0.1, random_state=private.hist_split_seed(hist)
-    )[0]
+    kept = train_test_split(y, test_size=0.1, random_state=private.hist_split_seed(hist))[0]
     assert private.hist_baseline(hist) == pytest.approx([kept.mean()])
 
 
@@ -71,9 +61,7 @@ def test_hist_nodes_and_hist_router(hist):
 
 
 def test_pca_is_randomized():
-    assert private.pca_is_randomized(
-        PCA(2).fit(np.random.default_rng(0).normal(size=(501, 60)))
-    )
+    assert private.pca_is_randomized(PCA(2).fit(np.random.default_rng(0).normal(size=(501, 60))))
     assert not private.pca_is_randomized(PCA(2).fit(X))
 
 

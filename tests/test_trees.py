@@ -15,38 +15,21 @@ from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
-from support import (
-    SKLEARN,
-    assert_reconstructs,
-    classification,
-    explain,
-    fit,
-    quietly,
-    regression,
-)
+from support import SKLEARN, assert_reconstructs, classification, explain, fit, quietly, regression
 
 from skdual import DualExplainer
-from skdual.exceptions import (
-    ApproximationWarning,
-    ReconstructionError,
-    UnsupportedEstimatorError,
-)
+from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
 
 
 def tree_weights(forest, weights):
     """Yield each tree with its row weights, as scikit-learn documents them."""
     for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
         counts = np.bincount(drawn, minlength=len(weights))
-        yield (
-            tree,
-            counts if forest.bootstrap and SKLEARN >= (1, 9) else counts * weights,
-        )
+        yield (tree, counts if forest.bootstrap and SKLEARN >= (1, 9) else counts * weights)
 
 
 @given(
-    model=settings(
-        ensemble.RandomForestRegressor, max_samples=[None, 0.5, 50], **FOREST
-    )
+    model=settings(ensemble.RandomForestRegressor, max_samples=[None, 0.5, 50], **FOREST)
     | settings(ensemble.ExtraTreesRegressor, bootstrap=BOTH, **FOREST),
     seed=st.integers(0, 99),
     weighted=st.booleans(),
@@ -56,10 +39,7 @@ def test_forest_weights_are_mean_leaf_shares(model, seed, weighted):
     weights[:10] = 0
     given_weights, weights = (weights, weights) if weighted else (None, np.ones(80))
     W = explain(fit(model, X, y, given_weights), X, y, X_new, given_weights).to_numpy()
-    shares = [
-        leaf_shares(t.apply(X), t.apply(X_new), w)
-        for t, w in tree_weights(model, weights)
-    ]
+    shares = [leaf_shares(t.apply(X), t.apply(X_new), w) for t, w in tree_weights(model, weights)]
     np.testing.assert_allclose(W, np.mean(shares, axis=0), atol=1e-14)
     np.testing.assert_allclose(W.sum(axis=1), 1)
     assert W.min() >= 0
@@ -77,24 +57,15 @@ def test_single_tree_on_sparse_rows_with_several_targets():
     assert_reconstructs(W, model.predict(X_new)[:, 1])
 
 
-@pytest.mark.parametrize(
-    "class_weight", [None, "balanced", {"bust": 3, "calm": 1, "rally": 0.5}]
-)
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"bust": 3, "calm": 1, "rally": 0.5}])
 def test_forest_probabilities_are_leaf_shares_of_the_class(class_weight):
     X, y, X_new, _ = classification(3)
-    model = ensemble.ExtraTreesClassifier(
-        5, min_samples_leaf=5, class_weight=class_weight
-    ).fit(X, y)
-    by_class = (
-        1 / pd.Series(y).value_counts() if class_weight == "balanced" else class_weight
+    model = ensemble.ExtraTreesClassifier(5, min_samples_leaf=5, class_weight=class_weight).fit(
+        X, y
     )
-    weights = (
-        np.ones(len(y)) if by_class is None else pd.Series(y).map(by_class).to_numpy()
-    )
-    shares = [
-        leaf_shares(tree.apply(X), tree.apply(X_new), weights)
-        for tree in model.estimators_
-    ]
+    by_class = 1 / pd.Series(y).value_counts() if class_weight == "balanced" else class_weight
+    weights = np.ones(len(y)) if by_class is None else pd.Series(y).map(by_class).to_numpy()
+    shares = [leaf_shares(tree.apply(X), tree.apply(X_new), weights) for tree in model.estimators_]
     W = explain(model, X, y, X_new, output="rally")
     np.testing.assert_allclose(W.to_numpy(), np.mean(shares, axis=0), atol=1e-13)
     assert_reconstructs(W, model.predict_proba(X_new)[:, 2])
@@ -122,9 +93,7 @@ def test_categorical_splits(housing):
     "model",
     [
         ensemble.RandomForestRegressor(40, oob_score=True, random_state=0),
-        ensemble.BaggingRegressor(
-            Ridge(), 40, max_features=0.8, oob_score=True, random_state=0
-        ),
+        ensemble.BaggingRegressor(Ridge(), 40, max_features=0.8, oob_score=True, random_state=0),
         ensemble.RandomForestClassifier(40, oob_score=True, random_state=0),
     ],
     ids=lambda m: type(m).__name__,
@@ -150,9 +119,7 @@ def test_rows_never_out_of_bag_are_flagged():
         DualExplainer(ensemble.ExtraTreesRegressor(2)).fit(X, y).explain_oob()
 
 
-@pytest.mark.parametrize(
-    "member", [Ridge(), KNeighborsRegressor(3, algorithm="kd_tree")], ids=str
-)
+@pytest.mark.parametrize("member", [Ridge(), KNeighborsRegressor(3, algorithm="kd_tree")], ids=str)
 def test_bagging_is_linear_where_its_members_are(member):
     X, y, X_new, _ = regression(30)
     model = ensemble.BaggingRegressor(member, 3, max_features=0.75, random_state=0)
@@ -164,28 +131,15 @@ def test_bagging_is_linear_where_its_members_are(member):
 @pytest.mark.parametrize(
     ("model", "setting"),
     [
+        (ensemble.RandomForestRegressor(3, criterion="absolute_error"), "absolute_error"),
         (
-            ensemble.RandomForestRegressor(3, criterion="absolute_error"),
-            "absolute_error",
-        ),
-        (
-            ensemble.RandomForestRegressor(
-                3, monotonic_cst=[0, 1, 0, 0], random_state=0
-            ),
+            ensemble.RandomForestRegressor(3, monotonic_cst=[0, 1, 0, 0], random_state=0),
             "monotonic_cst",
         ),
+        (ensemble.GradientBoostingRegressor(n_estimators=3, loss="huber"), "loss='huber'"),
+        (ensemble.HistGradientBoostingRegressor(max_iter=3, loss="absolute_error"), "loss="),
         (
-            ensemble.GradientBoostingRegressor(n_estimators=3, loss="huber"),
-            "loss='huber'",
-        ),
-        (
-            ensemble.HistGradientBoostingRegressor(max_iter=3, loss="absolute_error"),
-            "loss=",
-        ),
-        (
-            ensemble.HistGradientBoostingRegressor(
-                max_iter=3, monotonic_cst=[1, 0, 0, 0]
-            ),
+            ensemble.HistGradientBoostingRegressor(max_iter=3, monotonic_cst=[1, 0, 0, 0]),
             "monotonic_cst",
         ),
     ],
@@ -205,9 +159,7 @@ def boosting_bags(model, n_rows):
     yield np.isin(np.arange(n_rows), rows)
     while True:
         bag, wanted = np.zeros(n_rows, dtype=bool), int(model.subsample * len(rows))
-        for place, (row, draw) in enumerate(
-            zip(rows, rng.uniform(size=len(rows)), strict=True)
-        ):
+        for place, (row, draw) in enumerate(zip(rows, rng.uniform(size=len(rows)), strict=True)):
             bag[row] = draw * (len(rows) - place) < wanted - bag.sum()
         rng.randint(2**31 - 1)
         yield bag
@@ -234,16 +186,7 @@ def test_gradient_boosting_matches_the_dense_recursion(model, n_rows, weighted):
     bags = boosting_bags(model, n_rows)
     first = weights * next(bags)
     rounds = [
-        [
-            (
-                tree.apply(X),
-                tree.apply(X_new),
-                weights * bag,
-                model.learning_rate,
-                0.0,
-                [],
-            )
-        ]
+        [(tree.apply(X), tree.apply(X_new), weights * bag, model.learning_rate, 0.0, [])]
         for tree, bag in zip(model.estimators_[:, 0], bags, strict=False)
     ]
     expected = dense_boosting(first / first.sum() * (model.init is None), rounds, 6)
@@ -268,9 +211,7 @@ def test_merged_cells_agree_with_boosting_other_outcomes(subsample):
 )
 def test_boosting_from_another_estimator(init):
     X, y, X_new, _ = regression(60)
-    model = ensemble.GradientBoostingRegressor(
-        n_estimators=5, init=init, random_state=0
-    ).fit(X, y)
+    model = ensemble.GradientBoostingRegressor(n_estimators=5, init=init, random_state=0).fit(X, y)
     W = explain(model, X, y, X_new)
     assert_reconstructs(W, model.predict(X_new), 1e-5)
     nudge = np.random.default_rng(0).normal(size=60) * 1e-3
@@ -311,8 +252,7 @@ def test_hist_gradient_boosting_matches_the_dense_recursion(l2, seed):
         *model.staged_predict(np.vstack([X, X_new])),
     ]
     rounds = [
-        [(step[:80], step[80:], weights, 0.1, l2, [])]
-        for step in np.diff(staged, axis=0).round(11)
+        [(step[:80], step[80:], weights, 0.1, l2, [])] for step in np.diff(staged, axis=0).round(11)
     ]
     W = explain(model, X, y, X_new, weights)
     np.testing.assert_allclose(
@@ -334,9 +274,7 @@ def test_early_stopping_on_given_validation_rows():
     X, y, X_new, _ = regression(300)
     model = ensemble.HistGradientBoostingRegressor(early_stopping=True, max_iter=20)
     model.fit(X[:250], y[:250], X_val=X[250:], y_val=y[250:])
-    assert_reconstructs(
-        explain(model, X[:250], y[:250], X_new), model.predict(X_new), 1e-6
-    )
+    assert_reconstructs(explain(model, X[:250], y[:250], X_new), model.predict(X_new), 1e-6)
 
 
 def test_native_categories_with_gaps_and_an_unseen_level(housing):
@@ -350,18 +288,14 @@ def test_native_categories_with_gaps_and_an_unseen_level(housing):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_boosted_log_odds_are_newton_contributions(n_classes):
     X, y, X_new, weights = classification(n_classes)
-    model = ensemble.GradientBoostingClassifier(n_estimators=4).fit(
-        X, y, sample_weight=weights
-    )
+    model = ensemble.GradientBoostingClassifier(n_estimators=4).fit(X, y, sample_weight=weights)
     is_class = y == "calm"
     prior = np.full(len(y), np.average(is_class, weights=weights))
     before = [prior, *(p[:, 1] for p in model.staged_predict_proba(X))]
     expected, factor = 0, 0.1 * (1 if n_classes == 2 else 2 / 3)
     for tree, p in zip(model.estimators_[:, n_classes - 2], before, strict=False):
         together = weights * (tree.apply(X_new)[:, None] == tree.apply(X))
-        expected += (
-            factor * together * abs(is_class - p) / (together @ (p * (1 - p)))[:, None]
-        )
+        expected += factor * together * abs(is_class - p) / (together @ (p * (1 - p)))[:, None]
     W = explain(model, X, y, X_new, weights, output="calm")
     np.testing.assert_allclose(W.to_numpy(), expected, atol=1e-12)
     assert np.ptp(W.offset) == 0
@@ -370,9 +304,7 @@ def test_boosted_log_odds_are_newton_contributions(n_classes):
 @pytest.mark.parametrize(
     "model",
     [
-        ensemble.GradientBoostingClassifier(
-            n_iter_no_change=3, subsample=0.8, random_state=0
-        ),
+        ensemble.GradientBoostingClassifier(n_iter_no_change=3, subsample=0.8, random_state=0),
         ensemble.HistGradientBoostingClassifier(early_stopping=True),
     ],
     ids=lambda m: type(m).__name__,

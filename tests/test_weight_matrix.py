@@ -85,13 +85,7 @@ def test_with_index(monthly):
 
 def test_it_is_immutable(W):
     for each in (W, pickle.loads(pickle.dumps(W))):
-        for values in (
-            each.prediction,
-            each.offset,
-            each.error,
-            each.target,
-            each.fold,
-        ):
+        for values in (each.prediction, each.offset, each.error, each.target, each.fold):
             with pytest.raises(ValueError, match="read-only"):
                 values[0] = 1
         with pytest.raises(AttributeError):
@@ -105,9 +99,7 @@ def test_it_is_immutable(W):
 def test_from_array(form):
     weights = np.array([[0.5, 0, 0.5], [-1, 2, 0]])
     given = form(weights)
-    W = WeightMatrix.from_array(
-        given, pd.Series([1, 2, 5], list("abc")), test_index=["x", "y"]
-    )
+    W = WeightMatrix.from_array(given, pd.Series([1, 2, 5], list("abc")), test_index=["x", "y"])
     given *= 0
     np.testing.assert_array_equal(W, [[0.5, 0, 0.5], [-1, 2, 0]])
     np.testing.assert_array_equal(W.prediction, [3, 3])
@@ -118,9 +110,7 @@ def test_from_array(form):
 
 def test_from_a_labelled_frame_aligns_the_target():
     weights = pd.DataFrame([[1.0, 0]], columns=["a", "b"])
-    assert (
-        WeightMatrix.from_array(weights, pd.Series({"b": 2, "a": 7})).prediction[0] == 7
-    )
+    assert WeightMatrix.from_array(weights, pd.Series({"b": 2, "a": 7})).prediction[0] == 7
 
 
 def test_representations_are_short_and_escaped(W):
@@ -145,9 +135,7 @@ def test_representations_are_short_and_escaped(W):
 )
 def test_size_limit(W, request_):
     skdual.set_config(max_bytes=10_000)
-    with pytest.raises(
-        MemoryError, match=r"KiB, over the limit of 9.8 KiB.*TopObservations"
-    ):
+    with pytest.raises(MemoryError, match=r"KiB, over the limit of 9.8 KiB.*TopObservations"):
         request_(W)
     assert len(ForecastDiagnostics().transform(W)) == 12
 

@@ -8,11 +8,7 @@ from oracles import by_refitting
 from sklearn import model_selection as ms
 from sklearn import preprocessing as pp
 from sklearn.base import clone
-from sklearn.compose import (
-    ColumnTransformer,
-    TransformedTargetRegressor,
-    make_column_transformer,
-)
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import NMF, PCA, KernelPCA, TruncatedSVD
 from sklearn.ensemble import RandomForestRegressor, StackingRegressor, VotingRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
@@ -25,15 +21,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
-from support import (
-    SKLEARN,
-    assert_reconstructs,
-    explain,
-    fit,
-    quietly,
-    regression,
-    short,
-)
+from support import SKLEARN, assert_reconstructs, explain, fit, quietly, regression, short
 
 from skdual import DualExplainer
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
@@ -43,9 +31,7 @@ from skdual.testing import check_explainer
 def factor_data():
     """Return data of the size at which PCA picks its randomized solver."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(530, 12)) @ rng.normal(size=(12, 90)) + 3 * rng.normal(
-        size=(530, 90)
-    )
+    X = rng.normal(size=(530, 12)) @ rng.normal(size=(12, 90)) + 3 * rng.normal(size=(530, 90))
     X[:, 1] = X[:, 0]
     return X[:520], X[:520, :5].sum(axis=1) + rng.normal(size=520), X[520:]
 
@@ -60,18 +46,12 @@ def test_frames_with_text_and_gaps(housing, container):
         remainder="passthrough",
     )
     model = Pipeline(
-        [
-            ("columns", columns),
-            ("none", None),
-            ("rest", make_pipeline(pp.MaxAbsScaler(), Ridge())),
-        ]
+        [("columns", columns), ("none", None), ("rest", make_pipeline(pp.MaxAbsScaler(), Ridge()))]
     )
     fit(model.set_output(transform=container), X, y)
     W = check_explainer(model, X, y, X_new)
     np.testing.assert_allclose(W.to_numpy(), by_refitting(model, X, X_new), atol=1e-10)
-    np.testing.assert_allclose(
-        explain(model, X, y, X_new.iloc[:, ::-1]), W
-    )  # as predict allows
+    np.testing.assert_allclose(explain(model, X, y, X_new.iloc[:, ::-1]), W)  # as predict allows
 
 
 @pytest.mark.parametrize(
@@ -118,19 +98,13 @@ def test_fitted_steps_are_used_as_they_are_and_edit_nothing(step):
 def test_unseeded_randomized_pca_is_exact(reduce):
     X, y, X_new = factor_data()
     model = fit(make_pipeline(pp.StandardScaler(), reduce, LinearRegression()), X, y)
-    naive = (
-        LinearRegression()
-        .fit(model[:-1].transform(X), y)
-        .predict(model[:-1].transform(X_new))
-    )
+    naive = LinearRegression().fit(model[:-1].transform(X), y).predict(model[:-1].transform(X_new))
     assert abs(naive - model.predict(X_new)).max() > 1e-7
     explainer = DualExplainer(model).fit(X, y)
     W = explainer.explain(X_new)
     assert W.exact
     assert_reconstructs(W, model.predict(X_new))
-    np.testing.assert_allclose(
-        explainer.embed(X_new) @ explainer.embed(X).T, W, atol=1e-10
-    )
+    np.testing.assert_allclose(explainer.embed(X_new) @ explainer.embed(X).T, W, atol=1e-10)
     with pytest.raises(ReconstructionError):
         DualExplainer(model).fit(X, y[::-1])
 
@@ -154,9 +128,7 @@ def test_target_encoder_is_rebuilt_if_seeded_and_otherwise_named(housing):
     with pytest.raises(UnsupportedEstimatorError, match="step TargetEncoder"):
         DualExplainer(encoded().fit(X, y)).fit(X, y)
     seed = (
-        {"cv": ms.KFold(shuffle=True, random_state=0)}
-        if SKLEARN >= (1, 9)
-        else {"random_state": 0}
+        {"cv": ms.KFold(shuffle=True, random_state=0)} if SKLEARN >= (1, 9) else {"random_state": 0}
     )
     for model in (encoded(**seed).fit(X, y), encoded()):
         explainer = DualExplainer(model).fit(X, y)
@@ -177,13 +149,7 @@ def test_a_step_not_known_to_differ_is_found():
 
 
 def test_a_list_of_texts():
-    texts = [
-        "oil prices rise",
-        "wages fall",
-        "oil and wages rise",
-        "rates fall",
-        "prices fall",
-    ]
+    texts = ["oil prices rise", "wages fall", "oil and wages rise", "rates fall", "prices fall"]
     y, new = [3.0, 1.0, 4.0, 0.5, 1.5], ["oil rise", "unseen"]
     model = make_pipeline(TfidfVectorizer(), Ridge(tol=1e-12)).fit(texts, y)
     assert_reconstructs(check_explainer(model, texts, y, new), model.predict(new))
@@ -200,44 +166,29 @@ def test_steps_fitted_on_other_rows_are_valid():
 def test_a_scalers_row_count_is_quoted():
     X, y, *_ = regression()
     with pytest.raises(ReconstructionError, match="StandardScaler saw 80 rows"):
-        DualExplainer(make_pipeline(pp.StandardScaler(), Ridge()).fit(X, y)).fit(
-            X[1:], y[1:]
-        )
+        DualExplainer(make_pipeline(pp.StandardScaler(), Ridge()).fit(X, y)).fit(X[1:], y[1:])
 
 
 @pytest.mark.parametrize(
     "search",
-    [
-        ms.GridSearchCV,
-        ms.RandomizedSearchCV,
-        ms.HalvingGridSearchCV,
-        ms.HalvingRandomSearchCV,
-    ],
+    [ms.GridSearchCV, ms.RandomizedSearchCV, ms.HalvingGridSearchCV, ms.HalvingRandomSearchCV],
 )
 def test_searches_have_the_weights_of_their_best_model(search):
     X, y, X_new, _ = regression()
     outside = fit(
-        search(make_pipeline(pp.StandardScaler(), Ridge()), {"ridge__alpha": [1, 30]}),
-        X,
-        y,
+        search(make_pipeline(pp.StandardScaler(), Ridge()), {"ridge__alpha": [1, 30]}), X, y
     )
     np.testing.assert_array_equal(
         explain(outside, X, y, X_new), explain(outside.best_estimator_, X, y, X_new)
     )
-    inside = fit(
-        make_pipeline(pp.StandardScaler(), search(Ridge(), {"alpha": [1, 30]})), X, y
-    )
+    inside = fit(make_pipeline(pp.StandardScaler(), search(Ridge(), {"alpha": [1, 30]})), X, y)
     assert_reconstructs(explain(inside, X, y, X_new), inside.predict(X_new))
 
 
 def test_a_search_without_refit_says_why():
     X, y, *_ = regression()
-    with pytest.raises(
-        UnsupportedEstimatorError, match=r"refit=False.*no fitted model"
-    ):
-        DualExplainer(
-            ms.GridSearchCV(Ridge(), {"alpha": [1]}, refit=False).fit(X, y)
-        ).fit(X, y)
+    with pytest.raises(UnsupportedEstimatorError, match=r"refit=False.*no fitted model"):
+        DualExplainer(ms.GridSearchCV(Ridge(), {"alpha": [1]}, refit=False).fit(X, y)).fit(X, y)
 
 
 def test_frozen_models_survive_cloning():
@@ -250,9 +201,7 @@ def test_frozen_models_survive_cloning():
 def test_sample_weights_reach_the_final_step_of_an_unfitted_pipeline():
     X, y, X_new, weights = regression()
     model = make_pipeline(pp.MaxAbsScaler(), make_pipeline(Ridge()))
-    expected = (
-        clone(model).fit(X, y, pipeline__ridge__sample_weight=weights).predict(X_new)
-    )
+    expected = clone(model).fit(X, y, pipeline__ridge__sample_weight=weights).predict(X_new)
     assert_reconstructs(explain(model, X, y, X_new, weights), expected)
     with sklearn.config_context(enable_metadata_routing=True):
         model[-1][-1].set_fit_request(sample_weight=True)
@@ -261,15 +210,9 @@ def test_sample_weights_reach_the_final_step_of_an_unfitted_pipeline():
 
 def test_voting_blends_its_members():
     X, y, X_new, _ = regression()
-    members = [
-        ("ridge", Ridge()),
-        ("gone", "drop"),
-        ("forest", RandomForestRegressor(5)),
-    ]
+    members = [("ridge", Ridge()), ("gone", "drop"), ("forest", RandomForestRegressor(5))]
     model = VotingRegressor(members, weights=[1, 10, 3]).fit(X, y)
-    ridge, forest = (
-        explain(member, X, y, X_new).to_numpy() for member in model.estimators_
-    )
+    ridge, forest = (explain(member, X, y, X_new).to_numpy() for member in model.estimators_)
     W = explain(model, X, y, X_new)
     np.testing.assert_allclose(W, (ridge + 3 * forest) / 4)
     np.testing.assert_allclose(W.channels["forest"], 0.75 * forest)
@@ -283,8 +226,7 @@ def test_stacking_holds_its_final_coefficients_fixed(passthrough):
     model = StackingRegressor(members, passthrough=passthrough).fit(X, y)
     shares = model.final_estimator_.coef_
     expected = sum(
-        share * by_refitting(m, X, X_new)
-        for share, (_, m) in zip(shares, members, strict=False)
+        share * by_refitting(m, X, X_new) for share, (_, m) in zip(shares, members, strict=False)
     )
     W = explain(model, X, y, X_new)
     np.testing.assert_allclose(W, expected, atol=1e-10)

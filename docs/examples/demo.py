@@ -29,16 +29,9 @@ def load():
     """Return two lags of eight indicators, and annualised GDP growth."""
     data = macrodata.load_pandas().data
     data.index = pd.period_range("1959Q1", periods=len(data), freq="Q")
-    growth = (
-        400
-        * np.log(
-            data[["realgdp", "realcons", "realinv", "realdpi", "cpi", "m1"]]
-        ).diff()
-    )
+    growth = 400 * np.log(data[["realgdp", "realcons", "realinv", "realdpi", "cpi", "m1"]]).diff()
     series = growth.join(data[["unemp", "tbilrate"]].diff())
-    X = pd.concat(
-        [series.shift(lag).add_suffix(f"_{lag}") for lag in (1, 2)], axis=1
-    ).dropna()
+    X = pd.concat([series.shift(lag).add_suffix(f"_{lag}") for lag in (1, 2)], axis=1).dropna()
     return X, growth.loc[X.index, "realgdp"]
 
 
@@ -50,29 +43,17 @@ def main(report=None):
     }
     for name, model in models.items():
         model.fit(X[:"2007"], y[:"2007"])
-        result = dual_interpretation(
-            model, X[:"2007"], y[:"2007"], X["2008":], groups=EPISODES
-        )
+        result = dual_interpretation(model, X[:"2007"], y[:"2007"], X["2008":], groups=EPISODES)
         W = result.matrix
-        print(
-            f"\n== {name}: the weights match its forecasts to {abs(W.error).max():.0e} ==\n"
-        )
-        closest = result.top_observations.query("weight > 0").groupby("test_index")[
-            "train_index"
-        ]
+        print(f"\n== {name}: the weights match its forecasts to {abs(W.error).max():.0e} ==\n")
+        closest = result.top_observations.query("weight > 0").groupby("test_index")["train_index"]
         table = pd.DataFrame({"forecast": W.prediction, "actual": y["2008":]}).round(1)
-        table["closest quarters"] = closest.agg(
-            lambda dates: ", ".join(map(str, dates.head(3)))
-        )
+        table["closest quarters"] = closest.agg(lambda dates: ", ".join(map(str, dates.head(3))))
         print(table.to_string(), "\n\nWeight on each episode:")
         weights = result.group_weights.pivot(
             index="test_index", columns="episode_group", values="weight"
         )
-        print(
-            weights.rename_axis(index=None, columns=None).to_string(
-                float_format="{:.0%}".format
-            )
-        )
+        print(weights.rename_axis(index=None, columns=None).to_string(float_format="{:.0%}".format))
     if report:
         result.to_html(report, title="US GDP growth in 2008-09")
         print(f"\nThe forest's report is in {report}")

@@ -17,13 +17,9 @@ model = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8)).fit(*train
 W = DualExplainer(model).fit(*train).explain(X["2009Q1":"2009Q1"])
 
 path = CumulativeContributions().transform(W).set_index("train_index")["probability"]
-print(
-    f"Probability that GDP falls in 2009Q1: {model.predict_proba(X['2009Q1':])[0, 1]:.1%}"
-)
+print(f"Probability that GDP falls in 2009Q1: {model.predict_proba(X['2009Q1':])[0, 1]:.1%}")
 print("\nThe same, counting history only up to:")
-print(
-    path.iloc[-1::-24][::-1].rename_axis(None).to_string(float_format="{:.1%}".format)
-)
+print(path.iloc[-1::-24][::-1].rename_axis(None).to_string(float_format="{:.1%}".format))
 print("\nLog-odds from each episode:")
 table = GroupWeights(EPISODES).transform(W)
 print(table[["episode_group", "contribution"]].round(2).to_string(index=False))

@@ -51,18 +51,14 @@ def main():
     tables = {
         "Importance": at.BootstrapImportance(random_state=0).transform(a),
         "Does the leader lead?": at.RankingTest(random_state=0).transform(a),
-        "The leader in each fold": at.GlobalImportance(by=a.fold)
-        .transform(a)
-        .query("rank == 1"),
+        "The leader in each fold": at.GlobalImportance(by=a.fold).transform(a).query("rank == 1"),
         "Signs": at.SignConsistency(expected).transform(a),
         "Confident calls": at.ConvictionSummary().transform(a, outcomes),
         "Right against wrong": at.RightWrongProfile().transform(a, outcomes),
         "Calls that rest on one signal": at.ConcentrationRisk()
         .transform(a)[["concentrated"]]
         .mean(),
-        "Years behind confident calls": at.RightWrongProfile()
-        .transform(by_year, outcomes)
-        .head(),
+        "Years behind confident calls": at.RightWrongProfile().transform(by_year, outcomes).head(),
         "The last call, by signal and year": joint.loc[
             joint["contribution"].abs().nlargest(5).index
         ],

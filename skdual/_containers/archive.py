@@ -9,12 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from skdual._containers.codec import (
-    decode_column,
-    decode_value,
-    encode_column,
-    encode_value,
-)
+from skdual._containers.codec import decode_column, decode_value, encode_column, encode_value
 from skdual._files import replacing
 
 FORMAT_VERSION = 1
@@ -76,9 +71,7 @@ def read_archive(path: str | PathLike[str]) -> dict[str, Any]:
     if header["index_freq"]:
         index = pd.DatetimeIndex(index, freq="infer")
     return {name: arrays.get(name) for name in _NUMERIC} | {
-        "data": pd.DataFrame(columns).to_numpy(dtype=object)
-        if columns
-        else arrays["data"],
+        "data": pd.DataFrame(columns).to_numpy(dtype=object) if columns else arrays["data"],
         "index": index,
         "scale": header["scale"],
         "positive_class": decode_value(header["positive_class"]),

@@ -28,13 +28,7 @@ def encode_value(value: Any) -> Any:
     if isinstance(value, pd.Period):
         return {"period": [value.ordinal, value.freqstr]}
     if isinstance(value, pd.Interval):
-        return {
-            "interval": [
-                encode_value(value.left),
-                encode_value(value.right),
-                value.closed,
-            ]
-        }
+        return {"interval": [encode_value(value.left), encode_value(value.right), value.closed]}
     if isinstance(value, datetime.datetime):
         return {"timestamp": [value.isoformat(), _zone_name(value.tzinfo)]}
     if isinstance(value, datetime.date):
@@ -108,9 +102,7 @@ def decode_column(spec: Spec, codes: Array, texts: list[str]) -> pd.Series:
         known = spec["texts"]
         categories = decode_column(spec["categories"], np.arange(len(known)), known)
         places = np.r_[pd.Index(known, dtype=object).get_indexer(texts), -1]
-        return pd.Series(
-            pd.Categorical.from_codes(places[codes], categories, spec["ordered"])
-        )
+        return pd.Series(pd.Categorical.from_codes(places[codes], categories, spec["ordered"]))
     if dtype == "datetime":
         zone = spec["zone"]
         dates = pd.to_datetime(texts, format="ISO8601", utc=zone is not None)

@@ -44,9 +44,7 @@ class Groups:
         return self
 
 
-def resolve_groups(
-    groups: Any, index: pd.Index, positional: Sequence[pd.Index] = ()
-) -> Groups:
+def resolve_groups(groups: Any, index: pd.Index, positional: Sequence[pd.Index] = ()) -> Groups:
     """Match ``groups`` to the training rows. Rows in no group form "other"."""
     if isinstance(groups, Groups):
         return groups
@@ -61,17 +59,13 @@ def resolve_groups(
         names = labels.tolist()
         rows = np.flatnonzero(codes >= 0)
         codes = codes[rows]
-    if reserved := [
-        name for name in names if isinstance(name, str) and name in _RESERVED
-    ]:
+    if reserved := [name for name in names if isinstance(name, str) and name in _RESERVED]:
         raise ValueError(f"The group name {reserved[0]!r} is reserved. Choose another.")
     rest = np.flatnonzero(np.bincount(rows, minlength=len(index)) == 0)
     if len(rest):
         rows, codes = np.r_[rows, rest], np.r_[codes, np.full(len(rest), len(names))]
         names.append("other")
-    members = sparse.csr_array(
-        (np.ones(len(rows)), (rows, codes)), (len(index), len(names))
-    )
+    members = sparse.csr_array((np.ones(len(rows)), (rows, codes)), (len(index), len(names)))
     return Groups(name_index(names), members)
 
 
@@ -103,9 +97,7 @@ def partition(
     return codes, pd.Index(names)
 
 
-def _partition_by_grouper(
-    grouper: pd.Grouper, index: pd.Index
-) -> tuple[Array, pd.Index]:
+def _partition_by_grouper(grouper: pd.Grouper, index: pd.Index) -> tuple[Array, pd.Index]:
     level = grouper.level if grouper.key is None else grouper.key
     if grouper.freq is None:
         return partition(level or 0, index)
@@ -116,12 +108,8 @@ def _partition_by_grouper(
             "Attach dates with W.with_index(train=...)."
         )
     codes, distinct = pd.factorize(dates, sort=True)
-    stamps = (
-        distinct.to_timestamp() if isinstance(distinct, pd.PeriodIndex) else distinct
-    )
-    options = {
-        name: getattr(grouper, name) for name in ("closed", "label", "origin", "offset")
-    }
+    stamps = distinct.to_timestamp() if isinstance(distinct, pd.PeriodIndex) else distinct
+    options = {name: getattr(grouper, name) for name in ("closed", "label", "origin", "offset")}
     sizes = pd.Series(0, stamps).resample(grouper.freq, **options).size()
     sizes = sizes[sizes > 0]
     bins = np.repeat(np.arange(len(sizes)), sizes)
@@ -136,9 +124,7 @@ class _Selector:
         dates = dates_of(index)
         self.dated = dates is not None
         # Matching distinct, sorted labels makes unsorted rows and panels ordinary.
-        self.codes, self.labels = pd.factorize(
-            index if dates is None else dates, sort=True
-        )
+        self.codes, self.labels = pd.factorize(index if dates is None else dates, sort=True)
 
     def rows(self, name: Any, members: Any) -> Array:
         try:
@@ -169,9 +155,7 @@ class _Selector:
         if isinstance(members, pd.Series):
             values = look_up(members, self.index, self.positional)
         if len(values) != len(self.index) or values.isna().any():
-            raise ValueError(
-                f"a mask needs True or False for all {len(self.index)} rows."
-            )
+            raise ValueError(f"a mask needs True or False for all {len(self.index)} rows.")
         return np.asarray(values, dtype=bool)
 
     def _is_mask(self, members: Any, values: pd.Index) -> bool:
@@ -180,14 +164,10 @@ class _Selector:
         # Indicators are often stored as 0 and 1. No list of labels repeats those two.
         whole = isinstance(members, pd.Series) or len(values) == len(self.index)
         numeric = values.dtype.kind in "iuf"
-        return bool(
-            whole and numeric and len(values) > 2 and values.dropna().isin([0, 1]).all()
-        )
+        return bool(whole and numeric and len(values) > 2 and values.dropna().isin([0, 1]).all())
 
     def _expand(self, chosen: Any) -> Array:
-        mask = np.zeros(
-            len(self.labels) + 1, dtype=bool
-        )  # the last is for missing labels
+        mask = np.zeros(len(self.labels) + 1, dtype=bool)  # the last is for missing labels
         mask[:-1][chosen] = True
         return np.asarray(mask[self.codes])
 
@@ -197,18 +177,12 @@ class _Selector:
             raise ValueError("a range is (start, end); put single labels in a list.")
         given = [end for end in ends if end is not None]
         if self.dated:
-            return self.labels.slice_indexer(
-                self._date(ends[0], False), self._date(ends[1], True)
-            )
+            return self.labels.slice_indexer(self._date(ends[0], False), self._date(ends[1], True))
         if self.labels.dtype.kind in "iuf":
             if not all(map(pd.api.types.is_number, given)):
-                raise TypeError(
-                    "its ends are not numbers. W.with_index(train=...) adds dates."
-                )
+                raise TypeError("its ends are not numbers. W.with_index(train=...) adds dates.")
         elif absent := [end for end in given if end not in self.labels]:
-            raise ValueError(
-                f"the labels are not dates, and {absent[0]!r} is not among them."
-            )
+            raise ValueError(f"the labels are not dates, and {absent[0]!r} is not among them.")
         return self.labels.slice_indexer(*ends)
 
     def _date(self, label: Any, is_end: bool) -> Any:
@@ -232,9 +206,7 @@ class _Selector:
         else:
             mask, unmatched = self.index.isin(values), values[~values.isin(self.index)]
             if self.index.dtype.kind in "iuf" and values.dtype.kind in "iuf":
-                unmatched = unmatched[
-                    (unmatched > self.labels[0]) & (unmatched < self.labels[-1])
-                ]
+                unmatched = unmatched[(unmatched > self.labels[0]) & (unmatched < self.labels[-1])]
         if len(unmatched) and mask.any():
             warnings.warn(
                 f"{len(unmatched)} labels of group {name!r} match no training row, such "
@@ -253,9 +225,7 @@ class _Selector:
                 chosen[span] = True
             inside = [0 < s.start == s.stop < len(self.labels) for s in spans]
             return chosen, values[np.array(inside, dtype=bool)]
-        if isinstance(self.labels, pd.PeriodIndex) and isinstance(
-            dates, pd.DatetimeIndex
-        ):
+        if isinstance(self.labels, pd.PeriodIndex) and isinstance(dates, pd.DatetimeIndex):
             dates = dates.tz_localize(None).to_period(self.labels.freq).unique()
         places = locate_dates(dates, self.labels)
         unmatched = dates.delete(np.unique(places[places >= 0]))
@@ -264,8 +234,4 @@ class _Selector:
 
 
 def _instants(dates: pd.Index) -> pd.DatetimeIndex:
-    return (
-        dates.to_timestamp()
-        if isinstance(dates, pd.PeriodIndex)
-        else dates.tz_localize(None)
-    )
+    return dates.to_timestamp() if isinstance(dates, pd.PeriodIndex) else dates.tz_localize(None)

@@ -22,9 +22,7 @@ def as_index(labels: Any, size: int, name: str) -> pd.Index:
     else:
         index = pd.Index(np.array(labels))
     if len(index) != size:
-        raise ValueError(
-            f"{name} has {len(index)} labels for {size} rows. Pass one each."
-        )
+        raise ValueError(f"{name} has {len(index)} labels for {size} rows. Pass one each.")
     return index
 
 
@@ -50,9 +48,7 @@ def as_dates(labels: pd.Index) -> pd.Index | None:
 def date_level(index: pd.Index) -> int | None:
     """Return the position of the first level that holds dates."""
     levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
-    return next(
-        (k for k, level in enumerate(levels) if as_dates(level) is not None), None
-    )
+    return next((k for k, level in enumerate(levels) if as_dates(level) is not None), None)
 
 
 def dates_of(index: pd.Index) -> pd.Index | None:
@@ -106,8 +102,7 @@ def label_text(label: Any) -> str:
 def _is_among(own: pd.Index, candidates: Sequence[pd.Index]) -> bool:
     # pandas is about to stop comparing date objects with datetimes, so convert them.
     first, *others = (
-        as_dates(index) if index.inferred_type == "date" else index
-        for index in (own, *candidates)
+        as_dates(index) if index.inferred_type == "date" else index for index in (own, *candidates)
     )
     return any(other.equals(first) for other in others if other is not None)
 
@@ -131,14 +126,13 @@ def align(values: Any, index: pd.Index, positional: Sequence[pd.Index] = ()) -> 
     )
 
 
-def look_up(
-    values: pd.Series, index: pd.Index, positional: Sequence[pd.Index] = ()
-) -> pd.Series:
+def look_up(values: pd.Series, index: pd.Index, positional: Sequence[pd.Index] = ()) -> pd.Series:
     """Return a Series' value for each row. It may cover more rows, or one level."""
     own = values.index
     if _is_among(own, (index, *positional)):
         return values
     if own.is_unique:
+        positions: Any
         own_dates, dates = as_dates(own), dates_of(index)
         if own_dates is not None and dates is not None:
             positions = locate_dates(own_dates, dates)

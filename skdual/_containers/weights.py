@@ -75,12 +75,7 @@ class WeightMatrix(Record):
 
     @classmethod
     def from_array(
-        cls,
-        weights: Any,
-        target: Any,
-        *,
-        test_index: Any = None,
-        train_index: Any = None,
+        cls, weights: Any, target: Any, *, test_index: Any = None, train_index: Any = None
     ) -> "WeightMatrix":
         """Wrap weights computed elsewhere. The prediction is ``weights @ target``.
 
@@ -88,9 +83,7 @@ class WeightMatrix(Record):
         """
         matrix = as_matrix(weights)
         if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
-            raise ValueError(
-                "The weights contain NaN or infinity. Absent rows weigh 0."
-            )
+            raise ValueError("The weights contain NaN or infinity. Absent rows weigh 0.")
         terms = Terms.of(matrix)
         n_queries, n_rows = terms.weights.shape
         if np.shape(target) not in ((n_rows,), (n_rows, 1)) or not n_rows:
@@ -162,11 +155,7 @@ class WeightMatrix(Record):
     def window(self, i: int) -> Array:
         """Return the positions of the rows that query ``i``'s model was trained on."""
         fold = self.fold[i]
-        return (
-            np.arange(self.shape[1])
-            if self._windows is None
-            else self._windows[fold].copy()
-        )
+        return np.arange(self.shape[1]) if self._windows is None else self._windows[fold].copy()
 
     def with_index(self, test: Any = None, train: Any = None) -> "WeightMatrix":
         """Return the same weights with these labels for the queries or training rows."""
@@ -175,9 +164,7 @@ class WeightMatrix(Record):
             W = replace(W, test_index=as_index(test, len(self), "test"))
         if train is not None:
             index = as_index(train, self.shape[1], "train")
-            W = replace(
-                W, train_index=index, _positional=(*W._positional, W.train_index)
-            )
+            W = replace(W, train_index=index, _positional=(*W._positional, W.train_index))
         return W
 
     def attribute(self, groups: Any) -> Attribution:
@@ -187,9 +174,7 @@ class WeightMatrix(Record):
         ``mean y * leverage + offset``.
         """
         episodes = self._groups(groups).require_disjoint()
-        require_room(
-            24 * len(self) * len(episodes.names), "The attribution", "Use fewer groups"
-        )
+        require_room(24 * len(self) * len(episodes.names), "The attribution", "Use fewer groups")
         centre = self._centre[:, None]
         # Centring before the product keeps a large mean from swamping small values.
         common = centre[0, 0] if len(self) else 0.0
@@ -233,9 +218,7 @@ class WeightMatrix(Record):
 
     def __matmul__(self, Z: Any) -> Any:
         labelled = isinstance(Z, pd.Series | pd.DataFrame)
-        matrix = as_matrix(
-            align(Z, self.train_index, self._positional) if labelled else Z
-        )
+        matrix = as_matrix(align(Z, self.train_index, self._positional) if labelled else Z)
         if matrix.ndim not in (1, 2) or matrix.shape[0] != self.shape[1]:
             raise ValueError(
                 f"Z has shape {matrix.shape}, but W has {self.shape[1]} training rows. "
@@ -243,17 +226,13 @@ class WeightMatrix(Record):
             )
         if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
             raise ValueError("Z contains NaN or infinity. Fill those entries first.")
-        require_room(
-            8 * len(self) * np.prod(matrix.shape[1:]), "W @ Z", "Use fewer columns of Z"
-        )
+        require_room(8 * len(self) * np.prod(matrix.shape[1:]), "W @ Z", "Use fewer columns of Z")
         if sparse.issparse(matrix) and matrix.ndim == 1:
             matrix = matrix.toarray()
         product = self._terms.weights.dot(matrix)
         if isinstance(Z, pd.Series):
             return pd.Series(product, self.test_index, name=Z.name)
-        return (
-            pd.DataFrame(product, self.test_index, Z.columns) if labelled else product
-        )
+        return pd.DataFrame(product, self.test_index, Z.columns) if labelled else product
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -272,9 +251,7 @@ class WeightMatrix(Record):
 
     def to_frame(self) -> pd.DataFrame:
         """Return the entries, labelled by query and by training row."""
-        return pd.DataFrame(
-            self.to_numpy(), self.test_index, self.train_index, copy=False
-        )
+        return pd.DataFrame(self.to_numpy(), self.test_index, self.train_index, copy=False)
 
     def to_sparse(self) -> Matrix:
         """Return the non-zero entries as a SciPy CSR array."""
@@ -282,9 +259,7 @@ class WeightMatrix(Record):
         for rows, block in self._blocks():
             blocks.append(sparse.csr_array(block))
             n_done, n_stored = n_done + len(rows), n_stored + blocks[-1].nnz
-            require_room(
-                12 * n_stored * len(self) / n_done, "The sparse matrix", STREAMING
-            )
+            require_room(12 * n_stored * len(self) / n_done, "The sparse matrix", STREAMING)
         matrix = sparse.vstack(blocks, format="csr")
         matrix.eliminate_zeros()
         return matrix
@@ -293,9 +268,7 @@ class WeightMatrix(Record):
         """Yield query positions and their entries, a batch at a time."""
         operator = self._terms.weights
         batches = operator.batches(order)
-        blocks = thread_map(
-            lambda rows: operator.take(rows).entries(), batches, self._n_jobs
-        )
+        blocks = thread_map(lambda rows: operator.take(rows).entries(), batches, self._n_jobs)
         if self._verbose:
             from tqdm.auto import tqdm
 
@@ -310,9 +283,7 @@ class WeightMatrix(Record):
         """The number of rows that each query's model was trained on."""
         if self._windows is None:
             return np.full(len(self), self.shape[1])
-        return np.asarray(
-            np.array([len(window) for window in self._windows])[self.fold]
-        )
+        return np.asarray(np.array([len(window) for window in self._windows])[self.fold])
 
     @cached_property
     def _centre(self) -> Array:
@@ -330,11 +301,7 @@ class WeightMatrix(Record):
             "training rows": f"{self.shape[1]:,}, {describe(self.train_index)}",
             "largest error": f"{largest(self.error):.1e}",
         }
-        return (
-            facts
-            if self._windows is None
-            else facts | {"folds": str(len(self._windows))}
-        )
+        return facts if self._windows is None else facts | {"folds": str(len(self._windows))}
 
 
 def largest(values: Array) -> float:

@@ -27,9 +27,7 @@ class Explainer(BaseEstimator):
         """Return ``output``, with a target's name replaced by its position."""
         names = column_labels(y)
         if names is None:
-            named = isinstance(self.output, str) and self.output == getattr(
-                y, "name", None
-            )
+            named = isinstance(self.output, str) and self.output == getattr(y, "name", None)
             return None if named else self.output
         if self.output is not None and self.output in names:
             return None if len(names) == 1 else names.get_loc(self.output)
@@ -43,14 +41,11 @@ class Explainer(BaseEstimator):
     def _read_queries(self, X: Rows) -> Rows:
         X = as_rows(X)
         if not count_rows(X):
-            raise ValueError(
-                "X has 0 rows, so there is nothing to explain. Check its selection."
-            )
+            raise ValueError("X has 0 rows, so there is nothing to explain. Check its selection.")
         columns = self._columns
         # scikit-learn compares names only where all of them are text.
         if columns is not None and not (
-            columns.inferred_type == "string"
-            and hasattr(self.estimator_, "feature_names_in_")
+            columns.inferred_type == "string" and hasattr(self.estimator_, "feature_names_in_")
         ):
             require_same_columns(columns, X)
         return X

@@ -1,25 +1,24 @@
 """The reconstruction check: ``prediction = W @ target + offset``, measured on every call."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
+from joblib import parallel_config
 
 from skdual._containers.weights import largest
 from skdual._inputs import count_rows, private_copy, take_rows
 from skdual._typing import Array, Rows
 from skdual.adapters._route import Route
 from skdual.adapters._verify import DOUBLE, NOTICEABLE
-from skdual.exceptions import (
-    ApproximationWarning,
-    ReconstructionError,
-    UnsupportedEstimatorError,
-)
+from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
 from skdual.operators import Terms
 
 #: Adapters compare what the model stores about every row, so a sample is enough here.
 _N_CHECKED = 512
 _N_WITNESSES = 8
+_MIN_ROWS_FOR_THREADS = 2000
 CHANGED = "The model has changed since this explainer was fitted. Call fit again."
 
 
@@ -35,21 +34,17 @@ class Measured:
     @property
     def misses(self) -> Array:
         """Where the error is more than rounding. A missing prediction is no miss."""
-        return np.asarray(
-            ~(np.abs(self.error) <= self.tolerance) & ~np.isnan(self.prediction)
-        )
+        return np.asarray(~(np.abs(self.error) <= self.tolerance) & ~np.isnan(self.prediction))
 
 
 class CheckedRoute:
     """A route that has reproduced its model on the training rows."""
 
-    def __init__(self, route: Route, X: Rows) -> None:
-        self.route = route
+    def __init__(self, route: Route, X: Rows, n_jobs: int | None) -> None:
+        self.route, self._n_jobs = route, n_jobs
         self._level = DOUBLE * 8 * np.abs(route.target).max()
         n_rows = count_rows(X)
-        rows = np.unique(
-            np.linspace(0, n_rows - 1, min(n_rows, _N_CHECKED)).astype(int)
-        )
+        rows = np.unique(np.linspace(0, n_rows - 1, min(n_rows, _N_CHECKED)).astype(int))
         sample = X if len(rows) == n_rows else take_rows(X, rows)
         measured = self.measure(sample)
         known = np.isfinite(measured.prediction)
@@ -62,16 +57,12 @@ class CheckedRoute:
         self.warning: Warning | None = None
         self._judge(measured, known)
         # Inexact routes cannot tell a changed model by their error, so they ask again.
-        self._witnesses = take_rows(
-            sample, np.arange(0, len(rows), -(-len(rows) // _N_WITNESSES))
-        )
+        self._witnesses = take_rows(sample, np.arange(0, len(rows), -(-len(rows) // _N_WITNESSES)))
         self._testimony = self._predict(self._witnesses) if not self.exact else None
 
     def _judge(self, measured: Measured, known: Array) -> None:
         route = self.route
-        gap = (
-            float(np.sqrt(np.mean(measured.error[known] ** 2))) if known.any() else 0.0
-        )
+        gap = float(np.sqrt(np.mean(measured.error[known] ** 2))) if known.any() else 0.0
         if not np.isfinite(gap):
             raise ReconstructionError("its weights on these data are not finite")
         if not route.exact:
@@ -101,9 +92,7 @@ class CheckedRoute:
 
     def _gap_warning(self, gap: float, how: str) -> Warning:
         share = (
-            f", {gap / self.spread:.1%} of the spread of its fitted values"
-            if self.spread
-            else ""
+            f", {gap / self.spread:.1%} of the spread of its fitted values" if self.spread else ""
         )
         return self.route.warning(
             f"The weights miss the model {how} by {gap:.3g}{share}. The gap is in W.error. "
@@ -111,10 +100,12 @@ class CheckedRoute:
         )
 
     def _predict(self, X: Rows) -> Array:
-        # The model gets a copy: steps with copy=False edit their input.
-        return np.array(self.route.predict(private_copy(X)), dtype=float).reshape(
-            count_rows(X)
-        )
+        n_rows = count_rows(X)
+        # Ensembles with no n_jobs of their own then use ours.
+        threaded = self._n_jobs is not None and n_rows >= _MIN_ROWS_FOR_THREADS
+        with parallel_config("threading", n_jobs=self._n_jobs) if threaded else nullcontext():
+            # The model gets a copy: steps with copy=False edit their input.
+            return np.array(self.route.predict(private_copy(X)), dtype=float).reshape(n_rows)
 
     def measure(self, X: Rows) -> Measured:
         """Explain some rows, without judging the result."""
@@ -125,14 +116,11 @@ class CheckedRoute:
         target = self.route.target
         if terms.weights.shape != (len(prediction), len(target)):
             raise ReconstructionError(
-                f"the weights have shape {terms.weights.shape}, not {(len(prediction), len(target))}"
+                f"the weights have shape {terms.weights.shape}, and should have "
+                f"{(len(prediction), len(target))}"
             )
         error = prediction - terms.weights.dot(target) - terms.offset
-        tolerance = (
-            terms.rounding
-            + self._level
-            + 8 * DOUBLE * np.abs(np.nan_to_num(prediction))
-        )
+        tolerance = terms.rounding + self._level + 8 * DOUBLE * np.abs(np.nan_to_num(prediction))
         return Measured(terms, prediction, error, tolerance)
 
     def explain(self, X: Rows) -> Measured:

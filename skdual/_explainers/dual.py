@@ -40,9 +40,7 @@ def _model_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(vars(self).get("estimator_", self.estimator), method)
 
 
-class DualExplainer(
-    TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_output_keys=None
-):  # type: ignore[call-arg]
+class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Explain a model's predictions as weighted sums of its training outcomes.
 
     Parameters
@@ -103,9 +101,7 @@ class DualExplainer(
         X = as_rows(X)
         n_rows, model = count_rows(X), self.estimator
         if not n_rows:
-            raise ValueError(
-                "X has 0 samples. Pass the rows that the model was fitted on."
-            )
+            raise ValueError("X has 0 samples. Pass the rows that the model was fitted on.")
         outcomes = read_outcomes(y, n_rows)
         weights = read_sample_weight(sample_weight, n_rows)
         output = self._chosen_output(y)
@@ -115,9 +111,7 @@ class DualExplainer(
         data = TrainingData(
             private_copy(X), outcomes, weights, output, self.approximate, self.n_jobs
         )
-        labels = [
-            index for index in (row_labels(X), row_labels(y)) if index is not None
-        ]
+        labels = [index for index in (row_labels(X), row_labels(y)) if index is not None]
         checked = _check(model, data, labels)
         if checked.warning is not None:
             warnings.warn(checked.warning, stacklevel=2)
@@ -168,9 +162,7 @@ class DualExplainer(
             )
         index = self.explain(X).test_index  # validates the rows, and the model
         values = embed(None if X is None else as_rows(X))
-        return pd.DataFrame(
-            values, index, [f"component_{k}" for k in range(values.shape[1])]
-        )
+        return pd.DataFrame(values, index, [f"component_{k}" for k in range(values.shape[1])])
 
     def explain_joint(self, X: Rows | None, groups: Any) -> pd.DataFrame:
         """Split a linear model's predictions by feature and by episode at once.
@@ -191,9 +183,7 @@ class DualExplainer(
         checked, X, n_rows = self._route(), self._data.X, len(self._data.y)
         batches = np.array_split(np.arange(n_rows), -(-n_rows // 4096))
         parts = (checked.measure(take_rows(X, rows)) for rows in batches)
-        prediction, error, misses = np.hstack(
-            [(p.prediction, p.error, p.misses) for p in parts]
-        )
+        prediction, error, misses = np.hstack([(p.prediction, p.error, p.misses) for p in parts])
         if not misses.any():
             return 1.0
         variance = np.nanvar(prediction)
@@ -233,9 +223,7 @@ class DualExplainer(
             fold=np.zeros(n_queries, dtype=int),
             _terms=measured.terms,
             _positional=tuple(self._labels),
-            _positive_class=classes[self._data.class_position(classes)]
-            if classes
-            else None,
+            _positive_class=classes[self._data.class_position(classes)] if classes else None,
             _n_classes=len(classes),
             _n_jobs=self.n_jobs,
             _verbose=self.verbose,
@@ -299,9 +287,7 @@ class DualExplainer(
         if has_own_request(self):
             return super().get_metadata_routing()
         mapping = (
-            MethodMapping()
-            .add(caller="fit", callee="fit")
-            .add(caller="score", callee="score")
+            MethodMapping().add(caller="fit", callee="fit").add(caller="score", callee="score")
         )
         return MetadataRouter(owner=type(self).__name__).add(
             estimator=self.estimator, method_mapping=mapping
@@ -309,9 +295,7 @@ class DualExplainer(
 
     def __sklearn_tags__(self) -> Any:
         known = hasattr(self.estimator, "__sklearn_tags__")
-        tags = (
-            deepcopy(get_tags(self.estimator)) if known else super().__sklearn_tags__()
-        )
+        tags = deepcopy(get_tags(self.estimator)) if known else super().__sklearn_tags__()
         tags.transformer_tags = TransformerTags(preserves_dtype=[])
         tags.requires_fit, tags.array_api_support = True, False
         tags.target_tags.required = True
@@ -324,7 +308,7 @@ class DualExplainer(
 def _check(model: Any, data: TrainingData, labels: list[pd.Index]) -> CheckedRoute:
     """Build and check the route. Adapters give the evidence; this adds cause and remedy."""
     try:
-        return CheckedRoute(build_route(model, data), data.X)
+        return CheckedRoute(build_route(model, data), data.X, data.n_jobs)
     except ReconstructionError as error:
         name = type(model).__name__
         if len(labels) == 2 and _reordered(*labels):

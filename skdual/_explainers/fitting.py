@@ -18,9 +18,7 @@ from skdual.adapters._unwrap import is_a
 def is_fitted(model: Any) -> bool:
     """Say whether a model is fitted. Objects that are not estimators count as fitted."""
     if isinstance(model, type):
-        raise TypeError(
-            f"Pass an estimator, such as {model.__name__}(), and not its class."
-        )
+        raise TypeError(f"Pass an estimator, such as {model.__name__}(), and not its class.")
     if is_a(model, "Pipeline"):
         return is_fitted(model.steps[-1][1])
     if not (hasattr(model, "get_params") and hasattr(model, "fit")):
@@ -44,11 +42,7 @@ def fit_clone(model: Any, X: Rows, y: Any, sample_weight: Array | None) -> Any:
     fitted = clone(model) if hasattr(model, "get_params") else copy.deepcopy(model)
     if hasattr(fitted, "get_params"):
         _fix_seeds(fitted)
-    weights = (
-        {}
-        if sample_weight is None
-        else {_weight_parameter(model): sample_weight.copy()}
-    )
+    weights = {} if sample_weight is None else {_weight_parameter(model): sample_weight.copy()}
     fitted.fit(private_copy(X), private_copy(y), **weights)
     return fitted
 
@@ -56,9 +50,7 @@ def fit_clone(model: Any, X: Rows, y: Any, sample_weight: Array | None) -> Any:
 def _fix_seeds(model: Any) -> None:
     parameters = model.get_params()
     frozen = tuple(
-        f"{name}__"
-        for name, part in parameters.items()
-        if is_a(part, "FrozenEstimator")
+        f"{name}__" for name, part in parameters.items() if is_a(part, "FrozenEstimator")
     )
     seeds: dict[str, Any] = {}
     for name, value in parameters.items():

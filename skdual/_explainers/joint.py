@@ -31,19 +31,13 @@ def joint_table(
     features = name_index([*decomposition.names, "(intercept)"])
     names = name_index([*episodes.names, "base"])
     shape = (len(W), len(features), len(names))
-    require_room(
-        80 * np.prod(shape, dtype=float),
-        "The joint table",
-        "Use fewer queries or groups",
-    )
+    require_room(80 * np.prod(shape, dtype=float), "The joint table", "Use fewer queries or groups")
     cells = np.empty(shape)
     cells[:, :-1] = decomposition.split(decomposition.in_training_order(X))[0]
     cells[:, -1] = coefficients[0] + decomposition.mean
     query, feature, group = np.indices(shape).reshape(3, -1)
     columns = {"feature": features.take(feature), "episode_group": names.take(group)}
     return pd.DataFrame(
-        label_columns("test", W.test_index, query)
-        | columns
-        | {"contribution": cells.ravel()},
+        label_columns("test", W.test_index, query) | columns | {"contribution": cells.ravel()},
         copy=False,
     )

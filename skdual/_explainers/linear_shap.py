@@ -58,19 +58,12 @@ class LinearShapExplainer(Explainer):
         """Take X as the background. ``y`` and the weights serve only to fit the model."""
         X, model = as_rows(X), self.estimator
         if not count_rows(X):
-            raise ValueError(
-                "X has 0 samples. Pass the background rows, usually the training set."
-            )
+            raise ValueError("X has 0 samples. Pass the background rows, usually the training set.")
         if not is_fitted(model):
             if y is None:
-                raise NotFittedError(
-                    "The model is not fitted. Fit it first, or pass y."
-                )
+                raise NotFittedError("The model is not fitted. Fit it first, or pass y.")
             model = fit_clone(
-                model,
-                X,
-                y,
-                None if sample_weight is None else np.asarray(sample_weight),
+                model, X, y, None if sample_weight is None else np.asarray(sample_weight)
             )
         output = self._chosen_output(y)
         linear = read_linear_model(model, output)
@@ -86,21 +79,15 @@ class LinearShapExplainer(Explainer):
         """Return the SHAP values of these rows."""
         check_is_fitted(self)
         linear = read_linear_model(self.estimator_, self._output)
-        return _attribute(
-            linear, self._decomposition, self._read_queries(X), self._intercept
-        )
+        return _attribute(linear, self._decomposition, self._read_queries(X), self._intercept)
 
 
 def _attribute(
     linear: Any, decomposition: Decomposition, X: Rows, intercept: float | None = None
 ) -> Attribution:
     n_rows, names = count_rows(X), decomposition.names
-    require_room(
-        24 * n_rows * len(names), "The attribution", "Explain fewer rows at a time"
-    )
-    prediction = np.array(
-        linear.predict(protected([*linear.steps, linear.final], X)), dtype=float
-    )
+    require_room(24 * n_rows * len(names), "The attribution", "Explain fewer rows at a time")
+    prediction = np.array(linear.predict(protected([*linear.steps, linear.final], X)), dtype=float)
     X = decomposition.in_training_order(X)
     values, size, data = decomposition.split(X)
     intercept = linear.intercept if intercept is None else intercept
@@ -109,9 +96,7 @@ def _attribute(
     unit = SINGLE if _has_single(X) else linear.unit
     if not (
         np.abs(error)
-        <= 64
-        * unit
-        * (size + decomposition.size + abs(intercept) + (linear.scale == "log"))
+        <= 64 * unit * (size + decomposition.size + abs(intercept) + (linear.scale == "log"))
     ).all():
         raise ReconstructionError(
             f"The SHAP values miss the model's predictions by up to {largest(error):.3g}. Either "
@@ -135,9 +120,7 @@ def _attribute(
 
 def _has_single(X: Rows) -> bool:
     """Say whether any step may have worked in single precision."""
-    dtypes = (
-        set(X.dtypes) if column_labels(X) is not None else {getattr(X, "dtype", None)}
-    )
+    dtypes = set(X.dtypes) if column_labels(X) is not None else {getattr(X, "dtype", None)}
     return any("float32" in str(dtype).lower() for dtype in dtypes)
 
 
@@ -145,14 +128,10 @@ def _with_own_values(data: Array, X: Rows, decomposition: Decomposition) -> Arra
     """Show the user's own columns as the user has them, not as the model sees them."""
     if not any(tap.path for tap in decomposition.taps) and not np.isnan(data[0]).any():
         return data
-    own = pd.Index(decomposition.inputs, tupleize_cols=False).get_indexer(
-        decomposition.names
-    )
+    own = pd.Index(decomposition.inputs, tupleize_cols=False).get_indexer(decomposition.names)
     if (own < 0).all():
         return data
-    frame = (
-        X if isinstance(X, pd.DataFrame) else pd.DataFrame(as_dense(X)).infer_objects()
-    )
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(as_dense(X)).infer_objects()
     frame = frame.iloc[:, own[own >= 0]]
     if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
         data[:, own >= 0] = frame.to_numpy(dtype=float, na_value=np.nan)

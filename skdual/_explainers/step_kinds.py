@@ -31,13 +31,7 @@ _NAMED = (
     "SplineTransformer",
     "TargetEncoder",
 )
-_RISING = (
-    "Binarizer",
-    "MinMaxScaler",
-    "PowerTransformer",
-    "QuantileTransformer",
-    "SimpleImputer",
-)
+_RISING = ("Binarizer", "MinMaxScaler", "PowerTransformer", "QuantileTransformer", "SimpleImputer")
 #: These mix columns only where values are missing, which probing may never see.
 _MIXING = ("IterativeImputer", "KNNImputer")
 
@@ -74,9 +68,7 @@ def kind_of(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | None:
 
 def _known_jacobian(step: Any, n_inputs: int) -> Matrix | None:
     if is_a(step, "SelectorMixin"):
-        return sparse.eye_array(n_inputs, format="csc")[
-            :, step.get_support(indices=True)
-        ]
+        return sparse.eye_array(n_inputs, format="csc")[:, step.get_support(indices=True)]
     if is_a(step, "FunctionTransformer") and step.func is None:
         return sparse.eye_array(n_inputs, format="csc")
     if is_a(step, "PCA", "IncrementalPCA", "TruncatedSVD", "BaseRandomProjection"):
@@ -108,9 +100,7 @@ def _from_names(step: Any, n_inputs: int) -> PerColumn | None:
     found = [set(re.findall("\1(\\d+)\2", name)) for name in names]
     if any(len(sources) > 1 for sources in found):
         return None
-    source = np.array(
-        [int(sources.pop()) if sources else -1 for sources in found], dtype=int
-    )
+    source = np.array([int(sources.pop()) if sources else -1 for sources in found], dtype=int)
     ordinal = is_a(step, *_RISING) or getattr(step, "encode", None) == "ordinal"
     return PerColumn(source, np.where(ordinal & np.isin(names, marks), 1.0, np.nan))
 
@@ -127,9 +117,7 @@ def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | None:
     for k in range(n_inputs):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # shuffled rows may leave the step's domain
-            after = pd.DataFrame(
-                as_dense(step.transform(_with_column(sample, rolled, k)))
-            )
+            after = pd.DataFrame(as_dense(step.transform(_with_column(sample, rolled, k))))
         depends[k] = (before.ne(after) & (before.notna() | after.notna())).any()
     if depends.sum(axis=0).max(initial=0) > 1:
         return _probe_affine(step, sample, output)
@@ -141,25 +129,18 @@ def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | None:
         source = in_place
     inputs = pd.DataFrame(np.asarray(sample))
     return PerColumn(
-        source,
-        np.array([_direction(inputs[k], before[j]) for j, k in enumerate(source)]),
+        source, np.array([_direction(inputs[k], before[j]) for j, k in enumerate(source)])
     )
 
 
 def _direction(x: pd.Series, z: pd.Series) -> float:
     """Return the slope if z is a line in x; else 1 or -1 if it only rises or falls."""
-    pairs = (
-        pd.DataFrame({"x": x, "z": z})
-        .apply(pd.to_numeric, errors="coerce")
-        .astype(float)
-    )
+    pairs = pd.DataFrame({"x": x, "z": z}).apply(pd.to_numeric, errors="coerce").astype(float)
     pairs = pairs.dropna().drop_duplicates("x").sort_values("x")
     slopes = np.diff(pairs["z"]) / np.diff(pairs["x"])
     if not len(slopes) or slopes.min() < 0 < slopes.max():
         return np.nan
-    return float(
-        slopes[0] if np.allclose(slopes, slopes[0], 1e-6, 0) else np.sign(slopes.sum())
-    )
+    return float(slopes[0] if np.allclose(slopes, slopes[0], 1e-6, 0) else np.sign(slopes.sum()))
 
 
 def _with_column(X: Rows, donor: Rows, k: int) -> Rows:

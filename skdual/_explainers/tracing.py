@@ -15,14 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from skdual._explainers.step_kinds import Affine, kind_of
-from skdual._inputs import (
-    as_dense,
-    as_matrix,
-    column_labels,
-    count_rows,
-    private_copy,
-    take_rows,
-)
+from skdual._inputs import as_dense, as_matrix, column_labels, count_rows, private_copy, take_rows
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._branches import Branch, branches_of, width
 from skdual.adapters._training_output import protected
@@ -77,9 +70,7 @@ class Decomposition:
         labels = column_labels(background)
         n_inputs = width(background)
         self.labels = labels
-        self.inputs = (
-            [f"x{k}" for k in range(n_inputs)] if labels is None else labels.tolist()
-        )
+        self.inputs = [f"x{k}" for k in range(n_inputs)] if labels is None else labels.tolist()
         columns = [_Column(name, frozenset([k])) for k, name in enumerate(self.inputs)]
         sample = _sample(background) if steps else None
         pull = _trace_chain(steps, sample, columns, (), "")[2]
@@ -89,9 +80,7 @@ class Decomposition:
         self.taps += _taps((), columns, direct, used)
         self.names = self._feature_names()
         places = {name: k for k, name in enumerate(self.names)}
-        self.owners = [
-            np.array([places[c.owner] for c in tap.columns]) for tap in self.taps
-        ]
+        self.owners = [np.array([places[c.owner] for c in tap.columns]) for tap in self.taps]
         self.means = []
         for tap in self.taps:
             values = tap.read(background)
@@ -109,20 +98,14 @@ class Decomposition:
         self.mean = (output @ slopes)[0] - values[0].sum(axis=0)
         pairs = zip(self.taps, self.means, strict=True)
         self.size = size[0] + (abs(output) @ np.abs(slopes)).max()
-        self.size += sum(
-            np.abs(mean) @ np.abs(tap.slopes).max(axis=1) for tap, mean in pairs
-        )
+        self.size += sum(np.abs(mean) @ np.abs(tap.slopes).max(axis=1) for tap, mean in pairs)
 
     def _feature_names(self) -> list[Any]:
         """Return the user's columns, less those that only reach the model mixed."""
         columns = [column for tap in self.taps for column in tap.columns]
         owners = dict.fromkeys(column.owner for column in columns)
         reaching = frozenset().union(*{column.roots for column in columns})
-        own = [
-            name
-            for k, name in enumerate(self.inputs)
-            if name in owners or k not in reaching
-        ]
+        own = [name for k, name in enumerate(self.inputs) if name in owners or k not in reaching]
         if len(set(own)) < len(own):
             raise ValueError("X has several columns of one name. Give each its own.")
         return list(dict.fromkeys([*own, *owners]))
@@ -132,9 +115,7 @@ class Decomposition:
         labels = column_labels(X)
         if self.labels is None or labels is None or labels.equals(self.labels):
             return X
-        if isinstance(
-            X, pd.DataFrame
-        ):  # the model has accepted X, so absent ones are unused
+        if isinstance(X, pd.DataFrame):  # the model has accepted X, so absent ones are unused
             return X.reindex(columns=self.labels)
         return X[self.inputs]
 
@@ -148,18 +129,13 @@ class Decomposition:
             size += abs(terms) @ np.abs(tap.slopes).max(axis=1)
             if (n_terms[owners] == 1).all():
                 terms = as_dense(terms)
-                place = (
-                    slice(None)
-                    if np.array_equal(owners, np.arange(len(n_terms)))
-                    else owners
-                )
+                place = slice(None) if np.array_equal(owners, np.arange(len(n_terms))) else owners
                 values[:, place] = (terms - mean)[:, :, None] * tap.slopes
                 data[:, place] = terms
                 continue
             for j, slopes in enumerate(tap.slopes.T):
                 gather = sparse.csr_array(
-                    (slopes, (np.arange(len(owners)), owners)),
-                    (len(owners), len(n_terms)),
+                    (slopes, (np.arange(len(owners)), owners)), (len(owners), len(n_terms))
                 )
                 values[:, :, j] += as_dense(terms @ gather) - mean @ gather
         return values, size, data
@@ -188,15 +164,11 @@ def _numeric_columns(X: Rows, positions: Array) -> Matrix:
     if isinstance(X, pd.DataFrame):
         return as_matrix(X.iloc[:, positions])
     X = np.array(X, dtype=object) if isinstance(X, list) else X
-    return as_matrix(
-        sparse.csr_array(X)[:, positions] if sparse.issparse(X) else X[:, positions]
-    )
+    return as_matrix(sparse.csr_array(X)[:, positions] if sparse.issparse(X) else X[:, positions])
 
 
 def _taps(path: Path, columns: list[_Column], slopes: Array, used: Array) -> list[_Tap]:
-    positions = np.flatnonzero(
-        used & np.array([c.owner is not None for c in columns], dtype=bool)
-    )
+    positions = np.flatnonzero(used & np.array([c.owner is not None for c in columns], dtype=bool))
     chosen = [columns[k] for k in positions]
     return [_Tap(path, positions, chosen, slopes[positions])] if chosen else []
 
@@ -213,7 +185,7 @@ def _trace_chain(
         if is_passthrough(step):
             continue
         output = step.transform(private_copy(sample))
-        after = (*path, partial(_apply, step))
+        after: Path = (*path, partial(_apply, step))
         columns, pull = _trace_step(step, sample, output, columns, path, after, prefix)
         sample, path = output, after
         pulls.append(pull)
@@ -238,17 +210,13 @@ def _trace_step(
     if is_a(step, "FrozenEstimator"):
         step = step.estimator
     if is_a(step, "Pipeline"):
-        return _trace_chain(
-            [inner for _, inner in step.steps], sample, columns, path, prefix
-        )[1:]
+        return _trace_chain([inner for _, inner in step.steps], sample, columns, path, prefix)[1:]
     if (branches := branches_of(step, sample)) is not None:
         return _trace_branches(branches, sample, columns, path, prefix)
     kind = kind_of(step, sample, output)
     if isinstance(kind, Affine):
         return _trace_affine(
-            kind.jacobian,
-            columns,
-            partial(_mixed, step, columns, width(output), prefix),
+            kind.jacobian, columns, partial(_mixed, step, columns, width(output), prefix)
         )
     if kind is None:
         outputs = _mixed(step, columns, width(output), prefix)
@@ -262,9 +230,7 @@ def _trace_step(
 
     def stop(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
         taps += _taps(after, outputs, slopes, used)
-        return np.zeros((len(columns), slopes.shape[1])), np.zeros(
-            len(columns), dtype=bool
-        )
+        return np.zeros((len(columns), slopes.shape[1])), np.zeros(len(columns), dtype=bool)
 
     return outputs, stop
 
@@ -288,27 +254,19 @@ def _trace_affine(
     return outputs, pull
 
 
-def _mixed(
-    step: Any, columns: list[_Column], n_outputs: int, prefix: str
-) -> list[_Column]:
+def _mixed(step: Any, columns: list[_Column], n_outputs: int, prefix: str) -> list[_Column]:
     """Return outputs that are features in their own right, under the step's names."""
     roots = frozenset().union(*{column.roots for column in columns})
     names = [f"{type(step).__name__.lower()}{k}" for k in range(n_outputs)]
     if hasattr(step, "get_feature_names_out"):
         owners = [str(column.owner) for column in columns]
         known = hasattr(step, "feature_names_in_") or len(set(owners)) < len(owners)
-        names = step.get_feature_names_out(
-            None if known else np.array(owners, dtype=object)
-        )
+        names = step.get_feature_names_out(None if known else np.array(owners, dtype=object))
     return [_Column(f"{prefix}{name}", roots) for name in names]
 
 
 def _trace_branches(
-    branches: list[Branch],
-    sample: Rows,
-    columns: list[_Column],
-    path: Path,
-    prefix: str,
+    branches: list[Branch], sample: Rows, columns: list[_Column], path: Path, prefix: str
 ) -> tuple[list[_Column], Pull]:
     outputs, pulls = [], []
     for branch in branches:
@@ -319,9 +277,7 @@ def _trace_branches(
             (*path, branch.select),
             f"{prefix}{branch.name}__",
         )
-        outputs += [
-            replace(column, slope=column.slope * branch.weight) for column in own
-        ]
+        outputs += [replace(column, slope=column.slope * branch.weight) for column in own]
         pulls.append(pull)
 
     def pull_all(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
@@ -330,9 +286,7 @@ def _trace_branches(
             np.zeros(len(columns), dtype=bool),
         )
         for branch, pull in zip(branches, pulls, strict=True):
-            part, own = pull(
-                branch.weight * slopes[branch.outputs], used[branch.outputs], taps
-            )
+            part, own = pull(branch.weight * slopes[branch.outputs], used[branch.outputs], taps)
             np.add.at(total, branch.inputs, part)
             reached[branch.inputs[own]] = True
         return total, reached

@@ -32,9 +32,7 @@ def bagging(model: Any, data: TrainingData) -> Route:
     if is_classifier(model):  # members are fitted on class positions
         position, scale = data.class_position(model.classes_), "probability"
         inner = replace(inner, y=data.class_codes(model.classes_), output=position)
-    subsets = (
-        model.bootstrap_features or len(model.estimators_features_[0]) < X.shape[1]
-    )
+    subsets = model.bootstrap_features or len(model.estimators_features_[0]) < X.shape[1]
     columns = list(model.estimators_features_)
     routes, placements = [], []
     for member, drawn, chosen in zip(model.estimators_, draws, columns, strict=True):
@@ -43,13 +41,9 @@ def bagging(model: Any, data: TrainingData) -> Route:
         if weighted:
             counts = np.bincount(drawn, minlength=n_rows).astype(float)
             own = replace(
-                own,
-                sample_weight=counts
-                * (1 if weights_steer_draws(model) else data.weights),
+                own, sample_weight=counts * (1 if weights_steer_draws(model) else data.weights)
             )
-        routes.append(
-            _route(model, member, own if weighted else own.subset(drawn), scale)
-        )
+        routes.append(_route(model, member, own if weighted else own.subset(drawn), scale))
         placements.append(None if weighted else drawn)
 
     def member_terms(k: int, matrix: Matrix) -> Terms:
@@ -58,37 +52,21 @@ def bagging(model: Any, data: TrainingData) -> Route:
 
     def weights(queries: Rows) -> Terms:
         matrix, share = _numeric(queries), 1 / len(routes)
-        parts = {
-            f"member_{k}": member_terms(k, matrix).scaled(share)
-            for k in range(len(routes))
-        }
+        parts = {f"member_{k}": member_terms(k, matrix).scaled(share) for k in range(len(routes))}
         return Terms.sum(parts, random_members=True)
 
     def out_of_bag() -> tuple[Terms, Array]:
-        missed = np.array(
-            [np.bincount(drawn, minlength=n_rows) == 0 for drawn in draws]
-        )
+        missed = np.array([np.bincount(drawn, minlength=n_rows) == 0 for drawn in draws])
         shares = missed / np.maximum(missed.sum(axis=0), 1)
-        parts = {
-            f"member_{k}": member_terms(k, X).scaled(s) for k, s in enumerate(shares)
-        }
-        own = [
-            route.predict(X[:, chosen])
-            for route, chosen in zip(routes, columns, strict=True)
-        ]
-        return Terms.sum(parts), np.where(
-            missed.any(axis=0), (shares * own).sum(axis=0), np.nan
-        )
+        parts = {f"member_{k}": member_terms(k, X).scaled(s) for k, s in enumerate(shares)}
+        own = [route.predict(X[:, chosen]) for route, chosen in zip(routes, columns, strict=True)]
+        return Terms.sum(parts), np.where(missed.any(axis=0), (shares * own).sum(axis=0), np.nan)
 
-    return Route(
-        "bagging", weights, scale=scale, out_of_bag=out_of_bag, **merged_fields(routes)
-    )
+    return Route("bagging", weights, scale=scale, out_of_bag=out_of_bag, **merged_fields(routes))
 
 
 def _numeric(X: Rows) -> Matrix:
-    return check_array(
-        X, accept_sparse=("csr", "csc"), dtype=None, ensure_all_finite=False
-    )
+    return check_array(X, accept_sparse=("csr", "csc"), dtype=None, ensure_all_finite=False)
 
 
 def _route(model: Any, member: Any, data: TrainingData, scale: str) -> Route:

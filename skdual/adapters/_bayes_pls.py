@@ -16,7 +16,8 @@ from skdual.adapters._registry import register_adapter
 from skdual.adapters._rounding import Method
 from skdual.adapters._route import Route, TrainingData
 from skdual.adapters._verify import SINGLE, require_row_count
-from skdual.operators import RidgeMap, Terms
+from skdual.operators import Terms
+from skdual.operators._ridge import RidgeMap
 from skdual.operators._solvers import Spectral
 
 
@@ -51,18 +52,11 @@ def relevance_determination(model: ARDRegression, data: TrainingData) -> Route:
     kept = np.flatnonzero(model.lambda_ < model.threshold_lambda)
     features, design = Features.fit(data.X, model.fit_intercept, kept)
     inverse = _StoredInverse(float(model.alpha_) * model.sigma_.astype(float))
-    return _route(
-        "ard", model, data, features, RidgeMap(design, 0.0, solver=inverse), "inverse"
-    )
+    return _route("ard", model, data, features, RidgeMap(design, 0.0, solver=inverse), "inverse")
 
 
 def _route(
-    name: str,
-    model: Any,
-    data: TrainingData,
-    features: Features,
-    hat: RidgeMap,
-    method: Method,
+    name: str, model: Any, data: TrainingData, features: Features, hat: RidgeMap, method: Method
 ) -> Route:
     own = features.parameters(*linear_model_parts(model, data))
     return closed_form_route(name, model, data, features, hat, own, method)
@@ -78,9 +72,7 @@ def partial_least_squares(model: PLSRegression, data: TrainingData) -> Route:
     features, design = Features.fit(X, True, projection=directions)
     level, coef = linear_model_parts(model, data)
     # The model's intercept_ is its prediction at the mean row.
-    slopes = data.pick(model.y_loadings_) * (
-        data.outcomes.std(ddof=1) or 1 if model.scale else 1
-    )
+    slopes = data.pick(model.y_loadings_) * (data.outcomes.std(ddof=1) or 1 if model.scale else 1)
     own, means = np.r_[level, slopes], np.abs(X.mean(axis=0))
     route = closed_form_route(
         "pls",

@@ -12,16 +12,10 @@ from skdual.adapters._boosted import Boosted
 from skdual.adapters._replay import Grown, LeafRule, leaf_rules, replay
 from skdual.adapters._route import Route, TrainingData
 from skdual.adapters._verify import DOUBLE, require_close, require_related
-from skdual.operators import (
-    Blend,
-    Factored,
-    MatrixMap,
-    ParameterMap,
-    Stage,
-    StagewiseMap,
-    Terms,
-)
+from skdual.operators import Factored, MatrixMap, ParameterMap, Terms
 from skdual.operators._base import indicator
+from skdual.operators._stages import Blend, Stage
+from skdual.operators._stagewise import StagewiseMap
 
 
 def boosting_route(model: Boosted, data: TrainingData) -> Route:
@@ -36,29 +30,21 @@ def boosting_route(model: Boosted, data: TrainingData) -> Route:
         output, sign = (data.column if model.outcomes.shape[1] > 1 else 0), 1
     else:
         position = data.class_position(model.classes)
-        output, sign = (
-            (position, 1) if len(model.classes) > 2 else (0, 2 * position - 1)
-        )
+        output, sign = (position, 1) if len(model.classes) > 2 else (0, 2 * position - 1)
         fields |= {"scale": "log_odds", "classes": model.classes}
     grown = list(replay(model, model.leaves(data.X), output))
     rules = leaf_rules(model, grown)
     if model.unreplayable is not None:
-        fitted = sum(
-            (each.tree.values[each.leaves] for each in grown), np.zeros(len(data.y))
-        )
+        fitted = sum((each.tree.values[each.leaves] for each in grown), np.zeros(len(data.y)))
         require_related(fitted, model.outcomes[:, output])
     leaf_map: ParameterMap
     if model.classes is None:
-        leaf_map = StagewiseMap(
-            stages_of(model, grown, rules, output), len(data.y), model.weights
-        )
+        leaf_map = StagewiseMap(stages_of(model, grown, rules, output), len(data.y), model.weights)
         constant = leaf_map.constant()
     else:
         target = data.class_target(model.classes, signed=True)
         leaf_map = _contributions(grown, rules, sign * target)
-        constant = sign * np.concatenate(
-            [[model.base[output]], *(rule.shift for rule in rules)]
-        )
+        constant = sign * np.concatenate([[model.base[output]], *(rule.shift for rule in rules)])
     kept = [number for number, tree in enumerate(model.trees) if tree.output == output]
     starts = np.cumsum([1, *(len(each.tree.values) for each in grown)])[:-1]
     gaps = _leaf_rounding(model, grown, rules, output)
@@ -89,24 +75,17 @@ def stages_of(
     else:
         first = Stage(root, np.zeros(1), shift=base)
     trees = [
-        Stage(
-            each.leaves, rule.step, each.bag, rule.shift if rule.shift.any() else None
-        )
+        Stage(each.leaves, rule.step, each.bag, rule.shift if rule.shift.any() else None)
         for each, rule in zip(grown, rules, strict=True)
     ]
     together = model.per_round // model.outcomes.shape[1]
     if together == 1:
         return [first, *trees]
     rounds = range(0, len(trees), together)
-    return [
-        first,
-        *(Blend([[tree] for tree in trees[k : k + together]]) for k in rounds),
-    ]
+    return [first, *(Blend([[tree] for tree in trees[k : k + together]]) for k in rounds)]
 
 
-def _contributions(
-    grown: Sequence[Grown], rules: Sequence[LeafRule], signs: Array
-) -> MatrixMap:
+def _contributions(grown: Sequence[Grown], rules: Sequence[LeafRule], signs: Array) -> MatrixMap:
     """Return each row's part in each leaf's Newton step. Leaf 0 is the prior."""
     blocks: list[Matrix] = [sparse.csr_array((1, len(signs)))]
     for each, rule in zip(grown, rules, strict=True):
@@ -135,9 +114,7 @@ def _leaf_rounding(
         shared = running * (level + 1)
         gaps = [rule.gap * (model.unreplayable is None) for rule in rules]
     sizes = [(running + model.unit) * np.abs(each.tree.values) for each in grown]
-    return np.concatenate(
-        [[shared], *(gap + size for gap, size in zip(gaps, sizes, strict=True))]
-    )
+    return np.concatenate([[shared], *(gap + size for gap, size in zip(gaps, sizes, strict=True))])
 
 
 def sequential_bags(draw: Callable[[], Array], per_round: int) -> Any:

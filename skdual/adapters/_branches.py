@@ -36,54 +36,35 @@ class Branch:
 
 def branches_of(step: Any, sample: Rows) -> list[Branch] | None:
     """Return the parts of a fitted composite step, given a few of its input rows."""
-    weights = (
-        vars(step).get("transformer_weights") if hasattr(step, "__dict__") else None
-    ) or {}
+    weights = (vars(step).get("transformer_weights") if hasattr(step, "__dict__") else None) or {}
     n_inputs = width(sample)
     branches, start = [], 0
     if is_a(step, "ColumnTransformer"):
         labels = column_labels(sample)
         positions = np.arange(n_inputs)[None, :]
-        numbered = (
-            positions if labels is None else pd.DataFrame(positions, columns=labels)
-        )
+        numbered = positions if labels is None else pd.DataFrame(positions, columns=labels)
         for name, transformer, key in step.transformers_:
             outputs = step.output_indices_[name]
             if outputs.stop > outputs.start:
-                key = (
-                    key.data if hasattr(key, "future_dtype") else key
-                )  # avoids a 1.6 warning
+                key = key.data if hasattr(key, "future_dtype") else key  # avoids a 1.6 warning
                 inputs = np.ravel(_safe_indexing(numbered, key, axis=1))
                 if (
                     name == "remainder"
                     and labels is not None
                     and all(isinstance(c, str) for c in labels)
                 ):
-                    key = labels[
-                        inputs
-                    ].tolist()  # queries may hold them in another order
+                    key = labels[inputs].tolist()  # queries may hold them in another order
                 fitted = None if is_passthrough(transformer) else transformer
-                branches.append(
-                    Branch(name, fitted, key, inputs, outputs, weights.get(name, 1.0))
-                )
+                branches.append(Branch(name, fitted, key, inputs, outputs, weights.get(name, 1.0)))
     elif is_a(step, "FeatureUnion"):
         for name, transformer in step.transformer_list:
             if isinstance(transformer, str) and transformer == "drop":
                 continue
             fitted = None if is_passthrough(transformer) else transformer
-            stop = start + (
-                n_inputs if fitted is None else width(fitted.transform(sample))
-            )
+            stop = start + (n_inputs if fitted is None else width(fitted.transform(sample)))
             outputs, start = slice(start, stop), stop
             branches.append(
-                Branch(
-                    name,
-                    fitted,
-                    None,
-                    np.arange(n_inputs),
-                    outputs,
-                    weights.get(name, 1.0),
-                )
+                Branch(name, fitted, None, np.arange(n_inputs), outputs, weights.get(name, 1.0))
             )
     else:
         return None

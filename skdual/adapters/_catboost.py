@@ -40,9 +40,7 @@ def catboost(model: Any, data: TrainingData) -> Route:
             )
     if model.get_cat_feature_indices() or model.get_text_feature_indices():
         why = "it encodes them with the outcomes, in a random order"
-        raise refuse_setting(
-            model, "cat_features or text_features", why, "One-hot encode them"
-        )
+        raise refuse_setting(model, "cat_features or text_features", why, "One-hot encode them")
     scale, bias = model.get_scale_and_bias()
     ends = np.cumsum(model.get_tree_leaf_counts())[:-1]
     l2 = settings["l2_leaf_reg"] * data.weights.mean()

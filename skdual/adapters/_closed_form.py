@@ -12,15 +12,9 @@ from skdual.adapters._hat import linear_route
 from skdual.adapters._registry import model_output
 from skdual.adapters._rounding import Method, Rounding, linear_noise, running_error
 from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import (
-    DOUBLE,
-    NOTICEABLE,
-    model_precision,
-    refit,
-    same_coefficients,
-)
+from skdual.adapters._verify import DOUBLE, NOTICEABLE, model_precision, refit, same_coefficients
 from skdual.exceptions import ReconstructionError
-from skdual.operators import RidgeMap
+from skdual.operators._ridge import RidgeMap
 
 
 def closed_form_route(
@@ -47,14 +41,10 @@ def closed_form_route(
     unit = n_steps * model_precision(model.coef_, data)
     rebuilt = hat.parameters(target) + (0 if constant is None else constant)
     gap = own - rebuilt
-    level = (
-        np.abs(features.shift) @ np.abs(own[1:]) + abs(own[0]) + np.abs(target).max()
-    )
+    level = np.abs(features.shift) @ np.abs(own[1:]) + abs(own[0]) + np.abs(target).max()
     floor = running_error(unit, len(target)) * level
     # Once the gap is shown to be rounding, it is all that any query may miss by.
-    rounding = Rounding(
-        2 * gap[:, None], 8 * unit * np.abs(own) + DOUBLE * np.abs(gap), floor
-    )
+    rounding = Rounding(2 * gap[:, None], 8 * unit * np.abs(own) + DOUBLE * np.abs(gap), floor)
     route = linear_route(
         name, features, hat, constant, rounding.of_scores, target=target, scale=scale
     )
@@ -65,9 +55,7 @@ def closed_form_route(
     effect = np.linalg.norm(gap * np.r_[1, extent])
     if effect <= floor:
         return route
-    bound = np.linalg.norm(
-        linear_noise(hat, features.shift, own, target, unit, method), axis=1
-    )
+    bound = np.linalg.norm(linear_noise(hat, features.shift, own, target, unit, method), axis=1)
     bound[0] += floor
     bounded = (np.abs(gap) <= bound + rounding.magnitude).all()
     if bounded and effect <= np.sqrt(unit) * target.std() + floor:
@@ -90,7 +78,8 @@ def closed_form_route(
         )
     ):
         raise ReconstructionError(
-            f"its coefficients differ from those that these data give by up to {np.abs(gap).max():.3g}"
+            "its coefficients differ from those that these data give by up to "
+            f"{np.abs(gap).max():.3g}"
         )
     if bounded:
         return route

@@ -84,11 +84,7 @@ def _read_final(model: Any, output: Any) -> LinearModel:
         targets = _targets(len(own), output)
         own = targets.pick(own)
         link = getattr(model, "link", None)
-        logged = (
-            is_a(model, *_LOG_LINK)
-            or link == "log"
-            or (link == "auto" and model.power > 0)
-        )
+        logged = is_a(model, *_LOG_LINK) or link == "log" or (link == "auto" and model.power > 0)
         scale = "log" if logged else "response"
         return LinearModel(
             (),
@@ -120,23 +116,17 @@ def _in_target_units(model: Any, output: Any) -> LinearModel:
         return replace(inner, scale="transformed")
     slope, intercept = affine
     return replace(
-        inner,
-        intercept=slope * inner.intercept + intercept,
-        slopes=slope * inner.slopes,
+        inner, intercept=slope * inner.intercept + intercept, slopes=slope * inner.slopes
     )
 
 
 def transform_target(model: Any, y: Array) -> Array:
     """Return y as a TransformedTargetRegressor's regressor saw it."""
-    transformed = np.asarray(
-        model.transformer_.transform(np.array(y.reshape(len(y), -1)))
-    )
+    transformed = np.asarray(model.transformer_.transform(np.array(y.reshape(len(y), -1))))
     return transformed[:, 0] if transformed.shape[1:] == (1,) else transformed
 
 
-def affine_target(
-    model: Any, column: int, n_targets: int
-) -> tuple[float, float] | None:
+def affine_target(model: Any, column: int, n_targets: int) -> tuple[float, float] | None:
     """Return (slope, intercept) from transformed to original units, if that is a line."""
     # Far points expose clipping, and the uneven ones mixing between targets.
     points = np.r_[0, 1, -1, 0.37, 2.5, -7.3, 1e3, -1e3, 1e6]
@@ -144,17 +134,13 @@ def affine_target(
     grid[:, column] = points
     with np.errstate(all="ignore"):
         try:
-            values = np.asarray(
-                model.transformer_.inverse_transform(grid.copy()), dtype=float
-            )
+            values = np.asarray(model.transformer_.inverse_transform(grid.copy()), dtype=float)
         except ValueError:  # outside the transform's domain
             return None
         values = values.reshape(len(points), -1)[:, column]
         intercept, slope = values[0], (values[-1] - values[0]) / points[-1]
         line = slope * points + intercept
-        straight = np.abs(values - line) <= 1e-12 * (
-            abs(intercept) + np.abs(slope * points)
-        )
+        straight = np.abs(values - line) <= 1e-12 * (abs(intercept) + np.abs(slope * points))
     return (
         (float(slope), float(intercept))
         if np.isfinite(values).all() and straight.all() and slope

@@ -25,10 +25,7 @@ class EmbeddingModel:
     """
 
     def __init__(
-        self,
-        predict: Callable[[Rows], Any],
-        embed: Callable[[Rows], Any],
-        classes: Any = None,
+        self, predict: Callable[[Rows], Any], embed: Callable[[Rows], Any], classes: Any = None
     ) -> None:
         if not (callable(predict) and callable(embed)):
             raise TypeError("predict and embed must be functions of the rows.")

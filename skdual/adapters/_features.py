@@ -1,6 +1,7 @@
 """From a linear model's input rows to the design that its operator works on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -25,18 +26,12 @@ class Features:
 
     @classmethod
     def fit(
-        cls,
-        X: Rows,
-        intercept: bool,
-        columns: Array | None = None,
-        projection: Array | None = None,
+        cls, X: Rows, intercept: bool, columns: Array | None = None, projection: Array | None = None
     ) -> tuple["Features", Matrix]:
         """Return the features of a model trained on X, and its design."""
         matrix = as_matrix(X)
         if matrix.ndim != 2:
-            raise ValueError(
-                f"X must be 2-D, rows by features; got shape {matrix.shape}."
-            )
+            raise ValueError(f"X must be 2-D, rows by features; got shape {matrix.shape}.")
         chosen = _choose(matrix, columns, projection)
         means = np.full(chosen.shape[0], 1 / chosen.shape[0]) @ chosen
         if not np.isfinite(means).all():
@@ -56,7 +51,7 @@ class Features:
         if sparse.issparse(chosen) and not self.shift.any():
             return sparse.hstack([sparse.csr_array(level), chosen], format="csr")
         chosen = as_dense(chosen)
-        order = "F" if chosen.flags.f_contiguous else "C"
+        order: Any = "F" if chosen.flags.f_contiguous else "C"
         design = np.empty((len(chosen), chosen.shape[1] + 1), order=order)
         design[:, :1] = level
         np.subtract(chosen, self.shift, out=design[:, 1:])
@@ -64,9 +59,7 @@ class Features:
 
     def parameters(self, intercept: float, coef: Array) -> Array:
         """Return an unprojected model's intercept and slopes in terms of the design."""
-        slopes = np.asarray(
-            coef if self.columns is None else coef[self.columns], dtype=float
-        )
+        slopes = np.asarray(coef if self.columns is None else coef[self.columns], dtype=float)
         return np.asarray(np.r_[intercept + self.shift @ slopes, slopes])
 
     def coefficients(self, parameters: Array) -> Array:

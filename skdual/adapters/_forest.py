@@ -36,18 +36,14 @@ def decision_tree(model: Any, data: TrainingData) -> Route:
 
 
 @register_adapter(
-    ensemble.RandomForestClassifier,
-    ensemble.RandomForestRegressor,
-    route="random_forest",
+    ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, route="random_forest"
 )
 def random_forest(model: Any, data: TrainingData) -> Route:
     """The mean over trees of each row's share of the draws in the query's leaf."""
     return _Forest(model, model.estimators_, data).route("random_forest")
 
 
-@register_adapter(
-    ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor, route="extra_trees"
-)
+@register_adapter(ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor, route="extra_trees")
 def extra_trees(model: Any, data: TrainingData) -> Route:
     """As the random forest."""
     return _Forest(model, model.estimators_, data).route("extra_trees")
@@ -92,6 +88,8 @@ class _Forest:
         self.rounding = DOUBLE * (4 + np.sqrt(len(data.y))) * np.abs(self.target).max()
         self.bagged = getattr(model, "bootstrap", False)
         draws = model.estimators_samples_ if self.bagged else None
+        # Rows that are alike take the same branches, which processors route faster.
+        self.order = np.argsort(self.trees[0].apply(self.X), kind="stable")
         tasks = self._tasks(len(data.y))
         shares = list(thread_map(partial(self._shares, draws), tasks, data.n_jobs))
         self.map = MatrixMap(sparse.vstack(shares, format="csr"))
@@ -106,9 +104,7 @@ class _Forest:
         if draws is not None:
             counts = np.bincount(draws[k], minlength=len(weights))
             if len(counts) > len(weights):
-                raise ReconstructionError(
-                    f"it drew from more than {len(weights):,} rows"
-                )
+                raise ReconstructionError(f"it drew from more than {len(weights):,} rows")
             weights = counts if weights_steer_draws(self.model) else counts * weights
         if self.classifies and self.model.class_weight is not None:
             # However the class weights were chosen, the root holds each class's total.
@@ -129,7 +125,7 @@ class _Forest:
         first, per_tree = self.starts[task.start], []
         for k in task:
             weights = self._row_weights(k, draws)
-            rows = np.flatnonzero(weights)
+            rows = self.order[weights.take(self.order) > 0]
             if draws is not None and self.X.shape[1] <= 64:  # else copying costs more
                 nodes = self.trees[k].apply(_take(self.X, rows))
             else:
@@ -140,16 +136,14 @@ class _Forest:
         trees = self.trees[task.start : task.stop]
         is_leaf = np.concatenate([tree.children_left for tree in trees]) < 0
         stored = np.concatenate([tree.weighted_n_node_samples for tree in trees])
-        if (
-            np.abs(totals - stored * is_leaf) > 1e-6 * stored + DOUBLE * stored.max()
-        ).any():
+        if (np.abs(totals - stored * is_leaf) > 1e-6 * stored + DOUBLE * stored.max()).any():
             raise ReconstructionError(
-                "its leaves hold other counts of rows than these data give"
-                + self._nan_hint()
+                "its leaves hold other counts of rows than these data give" + self._nan_hint()
             )
+        by_node = indicator(nodes, len(totals), weights / totals[nodes]).T.tocsr()
+        columns = rows.astype(by_node.indices.dtype).take(by_node.indices)
         shares = sparse.csr_array(
-            (weights / totals[nodes], (nodes.astype(np.int32), rows.astype(np.int32))),
-            shape=(len(totals), len(self.target)),
+            (by_node.data, columns, by_node.indptr), (len(totals), len(self.target))
         )
         values = np.concatenate([self._node_values(k) for k in task]) * is_leaf
         self._require_leaf_means(values, shares @ self.target)
@@ -164,13 +158,8 @@ class _Forest:
         )
 
     def _require_leaf_means(self, stored: Array, rebuilt: Array) -> None:
-        tolerance = self.rounding + 1e-6 * self.target.std() * (
-            self.data.sample_weight is not None
-        )
-        if (
-            self.model.monotonic_cst is not None
-            and np.abs(stored - rebuilt).max() > tolerance
-        ):
+        tolerance = self.rounding + 1e-6 * self.target.std() * (self.data.sample_weight is not None)
+        if self.model.monotonic_cst is not None and np.abs(stored - rebuilt).max() > tolerance:
             why = "the constraint clips leaves, which are then not means of y"
             raise refuse_setting(self.model, "monotonic_cst", why, "Refit without it")
         require_close(stored, rebuilt, tolerance, "leaf values")
@@ -189,9 +178,7 @@ class _Forest:
 
     def _weights(self, X: Rows) -> Terms:
         leaves = indicator(
-            self._nodes(tree_input(self.encode(X))),
-            self.map.shape[0],
-            1 / len(self.trees),
+            self._nodes(tree_input(self.encode(X))), self.map.shape[0], 1 / len(self.trees)
         )
         whole = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
         members = partial(_per_tree, leaves, self.map) if len(self.trees) > 1 else None
@@ -205,9 +192,7 @@ class _Forest:
         counts = missed.sum(axis=1, keepdims=True)
         leaves = indicator(nodes, self.map.shape[0], missed / np.maximum(counts, 1))
         leaves.eliminate_zeros()
-        own = leaves @ np.concatenate(
-            [self._node_values(k) for k in range(len(self.trees))]
-        )
+        own = leaves @ np.concatenate([self._node_values(k) for k in range(len(self.trees))])
         terms = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
         return terms, np.where(counts[:, 0], own, np.nan)
 
@@ -228,8 +213,6 @@ def _take(X: Matrix, rows: Array) -> Matrix:
 def _per_tree(leaves: Matrix, shares: MatrixMap) -> dict[str, Terms]:
     nodes = leaves.indices.reshape(leaves.shape[0], -1).T
     return {
-        f"tree_{k}": Terms.of(
-            Factored(indicator(own, shares.shape[0], 1 / len(nodes)), shares)
-        )
+        f"tree_{k}": Terms.of(Factored(indicator(own, shares.shape[0], 1 / len(nodes)), shares))
         for k, own in enumerate(nodes)
     }

@@ -7,16 +7,11 @@ from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegres
 
 from skdual._inputs import as_matrix
 from skdual.adapters._features import Features
-from skdual.adapters._hat import (
-    l1_constant,
-    linear_model_parts,
-    linear_route,
-    optimality_gaps,
-)
+from skdual.adapters._hat import l1_constant, linear_model_parts, linear_route, optimality_gaps
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData
 from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter
-from skdual.operators import RidgeMap
+from skdual.operators._ridge import RidgeMap
 
 
 @register_adapter(PoissonRegressor, GammaRegressor, TweedieRegressor, closed_form=False)
@@ -51,9 +46,7 @@ def glm(model: Any, data: TrainingData) -> Route:
     if l1:
         constant += l1_constant(hat, own, l1)
     residual = gain * (y - mean)
-    gradient = np.r_[
-        residual.sum() * model.fit_intercept, residual @ as_matrix(data.X) - l2 * coef
-    ]
+    gradient = np.r_[residual.sum() * model.fit_intercept, residual @ as_matrix(data.X) - l2 * coef]
     optimal = (
         optimality_gaps(gradient, np.r_[0, coef], l1, penalised_intercept=False).max()
         <= SLACK * model.tol * total

@@ -9,7 +9,8 @@ from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._features import Features
 from skdual.adapters._route import LinearForm, Route, TrainingData
-from skdual.operators import Factored, ParameterMap, RidgeMap, Terms
+from skdual.operators import Factored, ParameterMap, Terms
+from skdual.operators._ridge import RidgeMap
 
 
 def linear_model_parts(model: Any, data: TrainingData) -> tuple[float, Array]:
@@ -19,9 +20,7 @@ def linear_model_parts(model: Any, data: TrainingData) -> tuple[float, Array]:
     return float(data.pick(intercept)), np.array(data.pick(coef))
 
 
-def has_zero_mean_residual(
-    hat: RidgeMap, target: Array, fitted: Array, unit: float
-) -> bool:
+def has_zero_mean_residual(hat: RidgeMap, target: Array, fitted: Array, unit: float) -> bool:
     """Test the intercept, which even iterative least-squares solvers set in closed form."""
     mean = np.average(target - fitted, weights=hat.centred.weights)
     allowed = 64 * unit * np.abs(target).max() + 1e-9 * target.std()
@@ -39,9 +38,7 @@ def l1_constant(hat: RidgeMap, own: Array, l1: float) -> Array:
     return np.asarray(constant[:, 0])
 
 
-def optimality_gaps(
-    gradient: Array, own: Array, l1: float, *, penalised_intercept: bool
-) -> Array:
+def optimality_gaps(gradient: Array, own: Array, l1: float, *, penalised_intercept: bool) -> Array:
     """Return how far the smooth gradient is from balancing L1. Row 0 is the intercept."""
     at_zero = np.maximum(np.abs(gradient) - l1, 0)
     gaps = np.where(own, np.abs(gradient - l1 * np.sign(own)), at_zero)

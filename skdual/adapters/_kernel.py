@@ -22,8 +22,9 @@ from skdual.adapters._verify import (
     require_row_count,
     require_same_rows,
 )
-from skdual.operators import Factored, InverseMap, Terms
+from skdual.operators import Factored, Terms
 from skdual.operators._base import scale_rows
+from skdual.operators._factored import InverseMap
 from skdual.operators._solvers import Cholesky, Solver, cholesky, eigen
 
 
@@ -67,13 +68,9 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
     outcomes = scale_rows(data.outcomes, root)
     # The model's own equations test y and the weights, however ill-conditioned they are.
     slack = unit * (size * np.linalg.norm(size * solved) + np.abs(outcomes))
-    require_close(
-        system @ solved, outcomes, (8 + np.sqrt(len(own))) * slack, "outcomes"
-    )
+    require_close(system @ solved, outcomes, (8 + np.sqrt(len(own))) * slack, "outcomes")
     weights = _kernel_weights(inverse, own, slack, unit)
-    return Route(
-        "krr", lambda X: weights(kernel(check_array(X, accept_sparse=("csr", "csc"))))
-    )
+    return Route("krr", lambda X: weights(kernel(check_array(X, accept_sparse=("csr", "csc")))))
 
 
 @register_adapter(GaussianProcessRegressor, route="gaussian_process")
@@ -83,9 +80,7 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
     require_row_count(len(rows), len(y))
     if kernel.requires_vector_input:
         require_same_rows(rows, data.X)
-    mean, spread = (
-        (y.mean(), y.std() if np.ptp(y) else 1) if model.normalize_y else (0, 1)
-    )
+    mean, spread = (y.mean(), y.std() if np.ptp(y) else 1) if model.normalize_y else (0, 1)
     stored = data.pick_column(model.y_train_) * spread
     unit = precision(model.y_train_)
     require_close(stored, y - mean, 16 * unit * np.abs(y).max(), "outcomes")
@@ -110,6 +105,4 @@ def _kernel_weights(
     """Return a function from kernel rows to terms, given the rounding in each equation."""
     noise = scale_rows(inverse.solver.solve(Probes()(slack)), inverse.root)
     rounding = Rounding(noise, 4 * unit * np.abs(own))
-    return lambda kernel: Terms.of(
-        Factored(kernel, inverse), 0.0, rounding.of_scores(kernel)
-    )
+    return lambda kernel: Terms.of(Factored(kernel, inverse), 0.0, rounding.of_scores(kernel))

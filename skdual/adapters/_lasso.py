@@ -17,13 +17,8 @@ from skdual.adapters._hat import (
 )
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._verify import (
-    SLACK,
-    accept_solution,
-    hit_max_iter,
-    model_precision,
-)
-from skdual.operators import RidgeMap
+from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter, model_precision
+from skdual.operators._ridge import RidgeMap
 
 
 @register_adapter(
@@ -42,9 +37,7 @@ def elastic_net(model: Any, data: TrainingData) -> Route:
     """
     intercept, coef = linear_model_parts(model, data)
     ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))
-    strength = (
-        model.alpha_ if hasattr(model, "alpha_") else model.alpha
-    ) * data.weights.sum()
+    strength = (model.alpha_ if hasattr(model, "alpha_") else model.alpha) * data.weights.sum()
     l1, l2 = strength * ratio, strength * (1 - ratio)
     features, hat, own = _active_set(model, data, intercept, coef, l2)
     fitted, unit = hat.design @ own, model_precision(coef, data)
@@ -53,28 +46,19 @@ def elastic_net(model: Any, data: TrainingData) -> Route:
         model.tol + 8 * unit
     )
     fields = accept_solution(
-        model,
-        data,
-        optimal,
-        exhausted=hit_max_iter(model),
-        random=model.selection == "random",
+        model, data, optimal, exhausted=hit_max_iter(model), random=model.selection == "random"
     )
     name = "lasso" if ratio == 1 else "elastic_net"
     return linear_route(name, features, hat, l1_constant(hat, own, l1), **fields)
 
 
 @register_adapter(
-    linear_model.LassoLars,
-    linear_model.LassoLarsCV,
-    linear_model.LassoLarsIC,
-    route="lasso",
+    linear_model.LassoLars, linear_model.LassoLarsCV, linear_model.LassoLarsIC, route="lasso"
 )
 def lasso_lars(model: Any, data: TrainingData) -> Route:
     """As the lasso, at the penalty where the path ended."""
     if getattr(model, "jitter", None):
-        raise refuse_setting(
-            model, "jitter", "it adds noise to y", "Refit with jitter=None"
-        )
+        raise refuse_setting(model, "jitter", "it adds noise to y", "Refit with jitter=None")
     intercept, coef = linear_model_parts(model, data)
     # The path leaves rounding dust where it has just dropped a column.
     coef[np.abs(coef) <= 1e-13 * np.abs(coef).max()] = 0
@@ -98,9 +82,7 @@ def lasso_lars(model: Any, data: TrainingData) -> Route:
 
 
 @register_adapter(
-    linear_model.OrthogonalMatchingPursuit,
-    linear_model.OrthogonalMatchingPursuitCV,
-    route="omp",
+    linear_model.OrthogonalMatchingPursuit, linear_model.OrthogonalMatchingPursuitCV, route="omp"
 )
 def matching_pursuit(model: Any, data: TrainingData) -> Route:
     """Least squares on the chosen columns."""
@@ -117,9 +99,7 @@ def _active_set(
     return features, hat, features.parameters(intercept, coef)
 
 
-def _duality_gap(
-    model: Any, data: TrainingData, fitted: Array, l1: float, l2: float
-) -> float:
+def _duality_gap(model: Any, data: TrainingData, fitted: Array, l1: float, l2: float) -> float:
     """Return coordinate descent's stopping measure: the gap over the size of y."""
     weights, y = data.weights, data.outcomes
     coef = linear_model_parts(model, data)[1].astype(float)
@@ -131,8 +111,6 @@ def _duality_gap(
     shrink = l1 / largest if largest > l1 else 1.0
     squares = weights @ residual**2 + l2 * coef @ coef
     gap = (
-        squares * (1 + shrink**2) / 2
-        + l1 * np.abs(coef).sum()
-        - shrink * weights @ (residual * y)
+        squares * (1 + shrink**2) / 2 + l1 * np.abs(coef).sum() - shrink * weights @ (residual * y)
     )
     return float(gap / (weights @ y**2 or 1))

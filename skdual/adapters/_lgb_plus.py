@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from skdual._inputs import as_matrix, column_labels
+from skdual._inputs import as_matrix
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._boosted import row_mask
 from skdual.adapters._boosting import stages_of
@@ -18,9 +18,11 @@ from skdual.adapters._registry import register_adapter
 from skdual.adapters._replay import leaf_rules, replay
 from skdual.adapters._route import Route, TrainingData
 from skdual.adapters._verify import DOUBLE, SINGLE, require_close, require_related
-from skdual.operators import Blend, Factored, Stage, StagewiseMap, Sum, Terms
+from skdual.operators import Factored, Terms
 from skdual.operators._base import indicator
-from skdual.operators._stages import flatten
+from skdual.operators._combine import Sum
+from skdual.operators._stages import Blend, Stage, flatten
+from skdual.operators._stagewise import StagewiseMap
 
 _CHANNELS = ("base", "tree", "linear")
 
@@ -46,13 +48,9 @@ def lgb_plus(model: Any, data: TrainingData) -> Route:
                 member.add_trees(step["booster"], rows, model.learning_rate)
             else:
                 column = step["feature_idx"]
-                member.add_line(
-                    column, 0.0, step["coef"], rows, model.learning_rate, 1e-10
-                )
+                member.add_line(column, 0.0, step["coef"], rows, model.learning_rate, 1e-10)
         members.append(member)
-    route = _route(
-        "lgb_plus", model, data, members, median=model.aggregation == "median"
-    )
+    route = _route("lgb_plus", model, data, members, median=model.aggregation == "median")
     if seeded:
         return route
     require_related(route.predict(data.X), data.outcomes)
@@ -74,26 +72,20 @@ def lgba_plus(model: Any, data: TrainingData) -> Route:
             mean = X[:, column].mean()
             if slope:
                 member.add_line(column, mean, slope, rows, model.lr_linear)
-            member.add_line(
-                None, 0.0, step["intercept"] + slope * mean, rows, model.lr_linear
-            )
+            member.add_line(None, 0.0, step["intercept"] + slope * mean, rows, model.lr_linear)
         members.append(member)
     return _route("lgba_plus", model, data, members, median=False)
 
 
 def _require_fitted(model: Any, attribute: str) -> None:
     if not hasattr(model, attribute):
-        raise NotFittedError(
-            f"Fit this {type(model).__name__} first: it cannot be cloned."
-        )
+        raise NotFittedError(f"Fit this {type(model).__name__} first: it cannot be cloned.")
 
 
 def _matrix(model: Any, X: Rows) -> Array:
     """Return the model's columns. Its own predict would fill absent ones with zeros."""
     if isinstance(X, pd.DataFrame):
-        if missing := [
-            name for name in model.feature_names_ if name not in column_labels(X)
-        ]:
+        if missing := [name for name in model.feature_names_ if name not in X.columns]:
             raise ValueError(
                 f"X lacks the model's feature names {missing[:5]}. Names must be text."
             )
@@ -112,9 +104,7 @@ def _draws(model: Any, member: int, n_rows: int) -> Iterator[Array]:
     generator = np.random.default_rng(model.random_state + member)
     n_candidates = max(1, int(model.n_features_ * model.linear_candidate_fraction))
     while True:
-        yield generator.choice(
-            pool, max(1, int(len(pool) * model.subsample)), replace=False
-        )
+        yield generator.choice(pool, max(1, int(len(pool) * model.subsample)), replace=False)
         generator.choice(model.n_features_, n_candidates, replace=False)
 
 
@@ -129,15 +119,11 @@ class _Member:
     verified: bool
     stages: list[Stage | Blend] = field(default_factory=list)
     #: Per step: its channel, and a function from rows to (leaves, factors) per stage.
-    readers: list[tuple[str, Callable[[Array], tuple[Array, Any]]]] = field(
-        default_factory=list
-    )
+    readers: list[tuple[str, Callable[[Array], tuple[Array, Any]]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         size = np.abs(self.y).max()
-        require_close(
-            np.array(self.init), self.y.mean(), 16 * DOUBLE * size, "mean outcomes"
-        )
+        require_close(np.array(self.init), self.y.mean(), 16 * DOUBLE * size, "mean outcomes")
         self.residual = self.y - self.init
         self.root = np.zeros(len(self.y), dtype=np.uint8)
         self.stages.append(Stage(self.root, np.array([1 / len(self.y)])))
@@ -168,8 +154,7 @@ class _Member:
         self.stages.append(Blend([widened], rate))
         self.readers.append(("tree", lambda X: (leaves(X), 1.0)))
         update = sum(
-            tree.values[own]
-            for tree, own in zip(boosted.trees, everywhere[1:], strict=True)
+            tree.values[own] for tree, own in zip(boosted.trees, everywhere[1:], strict=True)
         )
         self.residual = self.residual - rate * (boosted.base[0] + update)
 
@@ -190,19 +175,12 @@ class _Member:
         if self.verified:
             tolerance = 1e-7 * np.abs(x[rows]).sum() * np.abs(self.y).max() / squares
             require_close(
-                np.array(slope),
-                x[rows] @ self.residual[rows] / squares,
-                tolerance,
-                "linear steps",
+                np.array(slope), x[rows] @ self.residual[rows] / squares, tolerance, "linear steps"
             )
         self.stages.append(
-            Stage(
-                self.root, np.array([rate / squares]), row_mask(rows, len(x)), basis=x
-            )
+            Stage(self.root, np.array([rate / squares]), row_mask(rows, len(x)), basis=x)
         )
-        self.readers.append(
-            ("linear", lambda X: (np.zeros((1, len(X)), dtype=int), regressor(X)))
-        )
+        self.readers.append(("linear", lambda X: (np.zeros((1, len(X)), dtype=int), regressor(X))))
         self.residual = self.residual - rate * slope * x
 
     def features(self, X: Array, starts: Array) -> dict[str, Matrix]:
@@ -215,10 +193,7 @@ class _Member:
             channels += [channel] * len(found)
         columns, values = np.vstack(leaves).T + starts[:-1], np.vstack(factors).T
         masks = {name: np.array(channels) == name for name in _CHANNELS}
-        return {
-            n: indicator(columns[:, m], starts[-1], values[:, m])
-            for n, m in masks.items()
-        }
+        return {n: indicator(columns[:, m], starts[-1], values[:, m]) for n, m in masks.items()}
 
 
 def _route(
@@ -230,10 +205,7 @@ def _route(
 
     def weights(queries: Rows) -> Terms:
         X = _matrix(model, queries)
-        split = [
-            member.features(X, m.starts)
-            for member, m in zip(members, maps, strict=True)
-        ]
+        split = [member.features(X, m.starts) for member, m in zip(members, maps, strict=True)]
         whole = [sum(parts.values()) for parts in split]
         shares = np.full((len(members), len(X)), 1 / len(members))
         if median:  # each query takes its middle member, or the mean of two
@@ -243,24 +215,16 @@ def _route(
 
         def combined(features: list[Matrix]) -> Terms:
             operator = Sum(list(map(Factored, features, maps)), list(shares))
-            offsets = [
-                own @ constant
-                for own, constant in zip(features, constants, strict=True)
-            ]
+            offsets = [own @ constant for own, constant in zip(features, constants, strict=True)]
             return Terms.of(operator, (shares * offsets).sum(axis=0))
 
         terms = combined(whole)
-        channels = {
-            channel: combined([parts[channel] for parts in split])
-            for channel in _CHANNELS
-        }
+        channels = {channel: combined([parts[channel] for parts in split]) for channel in _CHANNELS}
         reach = max(
-            abs(own @ np.abs(m.parameters(y))).max()
-            for own, m in zip(whole, maps, strict=True)
+            abs(own @ np.abs(m.parameters(y))).max() for own, m in zip(whole, maps, strict=True)
         )
         rounding = (
-            16 * SINGLE * (np.ptp(y) + reach - abs(y.mean()))
-            + 1e3 * DOUBLE * np.abs(y).max()
+            16 * SINGLE * (np.ptp(y) + reach - abs(y.mean())) + 1e3 * DOUBLE * np.abs(y).max()
         )
         each = {
             f"member_{k}": Terms.of(Factored(own, leaf_map)).scaled(1 / len(maps))

@@ -32,9 +32,7 @@ _REQUIRED = {
 _ROWS_PER_GENERATOR = 1024
 
 
-@register_adapter(
-    "lightgbm.Booster", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor"
-)
+@register_adapter("lightgbm.Booster", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor")
 def lightgbm(model: Any, data: TrainingData) -> Route:
     """As gradient boosting, with L2 in each leaf. L1 shrinkage and clipping are offset."""
     booster = getattr(model, "booster_", model)
@@ -53,10 +51,7 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
             )
     if getattr(model, "class_weight", None) is not None:
         weights = data.weights * compute_sample_weight(model.class_weight, data.y)
-    source, n_rounds = (
-        copy.copy(model) if model is not booster else booster,
-        text.n_rounds,
-    )
+    source, n_rounds = (copy.copy(model) if model is not booster else booster, text.n_rounds)
 
     def leaves(X: Rows) -> Array:
         found = source.predict(X, pred_leaf=True, num_iteration=n_rounds)
@@ -90,9 +85,7 @@ class ModelText:
     def __init__(self, model: Any, booster: Any) -> None:
         body, _, settings = booster.model_to_string().partition("\nend of trees")
         head, *blocks = body.split("\nTree=")
-        self.settings = dict(
-            re.findall(r"^\[(\w+): (.*)\]$", settings, flags=re.MULTILINE)
-        )
+        self.settings = dict(re.findall(r"^\[(\w+): (.*)\]$", settings, flags=re.MULTILINE))
         self.header, *self.records = (
             dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
             for block in (head, *blocks)
@@ -109,13 +102,8 @@ class ModelText:
                     model, f"{name}={settings[name]}", why, f"Use {name}={allowed[0]}"
                 )
         if "1" in settings["monotone_constraints"]:
-            raise refuse_setting(
-                model, "monotone_constraints", why, "Refit without them"
-            )
-        if (
-            settings.get("use_quantized_grad") == "1"
-            and settings["quant_train_renew_leaf"] == "0"
-        ):
+            raise refuse_setting(model, "monotone_constraints", why, "Refit without them")
+        if settings.get("use_quantized_grad") == "1" and settings["quant_train_renew_leaf"] == "0":
             raise refuse_setting(
                 model, "use_quantized_grad", why, "Add quant_train_renew_leaf=True"
             )
@@ -123,9 +111,7 @@ class ModelText:
     def compact(self, found: Array, n_rows: int) -> Array:
         """Return predicted leaves as trees by rows, in the smallest integer type."""
         size = max(int(record["num_leaves"]) for record in self.records)
-        return np.ascontiguousarray(
-            found.reshape(n_rows, -1).astype(np.min_scalar_type(size)).T
-        )
+        return np.ascontiguousarray(found.reshape(n_rows, -1).astype(np.min_scalar_type(size)).T)
 
     def describe(
         self,
@@ -135,9 +121,7 @@ class ModelText:
         classes: Any = None,
     ) -> Boosted:
         """Return the model as trained on these outcomes."""
-        number = {
-            name: float(self.settings[name]) for name in ("lambda_l1", "max_delta_step")
-        }
+        number = {name: float(self.settings[name]) for name in ("lambda_l1", "max_delta_step")}
         # LightGBM rounds labels and weights on input.
         labels = outcomes.astype(np.float32).astype(float)
         weights = None if weights is None else weights.astype(np.float32).astype(float)
@@ -150,9 +134,7 @@ class ModelText:
         base = base * averaged
         trees = [self._tree(k, base) for k in range(len(self.records))]
         if self.settings["objective"] == "binary":
-            weights = self._label_weights(labels[:, 0]) * (
-                1 if weights is None else weights
-            )
+            weights = self._label_weights(labels[:, 0]) * (1 if weights is None else weights)
         return Boosted(
             "lightgbm",
             trees,
@@ -166,9 +148,7 @@ class ModelText:
             totals="rows",
             unit=SINGLE,
             per_round=self.n_scores,
-            hessian_factor=self.n_scores / (self.n_scores - 1)
-            if self.n_scores > 1
-            else 1,
+            hessian_factor=self.n_scores / (self.n_scores - 1) if self.n_scores > 1 else 1,
             l1=number["lambda_l1"],
             max_step=max(number["max_delta_step"], 0),
             rates_known=False,  # the text keeps six digits, and none for the first round
@@ -180,7 +160,7 @@ class ModelText:
         factors = np.array([1.0, float(self.settings["scale_pos_weight"])])
         if self.settings["is_unbalance"] == "1" and positive and negative:
             factors *= max(positive, negative) / np.array([negative, positive])
-        return factors[labels.astype(int)]
+        return np.asarray(factors[labels.astype(int)])
 
     def _tree(self, number: int, base: Array) -> Tree:
         record, output = self.records[number], number % self.n_scores
@@ -189,39 +169,25 @@ class ModelText:
             return np.array(record.get(name, "").split(), dtype=float)
 
         values, first = field("leaf_value"), number < self.n_scores
-        values -= (
-            base[output] * first
-        )  # the initial score is folded into the first round
-        if (
-            len(values) == 1
-        ):  # a tree that found no split adds nothing, and keeps no count
+        values -= base[output] * first  # the initial score is folded into the first round
+        if len(values) == 1:  # a tree that found no split adds nothing, and keeps no count
             return Tree(values, np.full(1, np.nan), 0.0, output=output)
         l2 = np.full(len(values), float(self.settings["lambda_l2"]))
         if record["num_cat"] != "0":
-            bins = [
-                info.count(":") + 1 for info in self.header["feature_infos"].split()
-            ]
+            bins = [info.count(":") + 1 for info in self.header["feature_infos"].split()]
             many = np.take(bins, field("split_feature").astype(int)) > int(
                 self.settings["max_cat_to_onehot"]
             )
             sorted_split = many & (field("decision_type") % 2 == 1)
-            children = np.r_[
-                field("left_child")[sorted_split], field("right_child")[sorted_split]
-            ]
+            children = np.r_[field("left_child")[sorted_split], field("right_child")[sorted_split]]
             l2[~children[children < 0].astype(int)] += float(self.settings["cat_l2"])
-        rate = (
-            self.settings["learning_rate"]
-            if first and base[output]
-            else record["shrinkage"]
-        )
+        rate = self.settings["learning_rate"] if first and base[output] else record["shrinkage"]
         return Tree(values, field("leaf_count"), float(rate), l2, output)
 
     def _bags(self, labels: Array) -> Bags | None:
         settings = self.settings
         shares: Any = float(settings["bagging_fraction"])
-        by_class = [
-            float(settings[f"{side}_bagging_fraction"]) for side in ("neg", "pos")
-        ]
+        by_class = [float(settings[f"{side}_bagging_fraction"]) for side in ("neg", "pos")]
         if settings["objective"] == "binary" and min(by_class) < 1:
             shares = np.take(by_class, labels.astype(int))
         period = int(settings["bagging_freq"]) * self.n_scores
@@ -235,13 +201,9 @@ class ModelText:
         uncounted = 0 if any(split[: self.n_scores]) else self.n_scores
         bag, confirmed = np.empty(0), True
 
-        def bags(
-            number: int, holds: Callable[[Array], bool], mass: Array | None
-        ) -> Array:
+        def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
             nonlocal bag, confirmed
-            if number == 0 or (
-                number >= uncounted and (number - uncounted) % period == 0
-            ):
+            if number == 0 or (number >= uncounted and (number - uncounted) % period == 0):
                 bag, confirmed = draw() < shares, False
             if split[number] and not confirmed:
                 while not holds(bag) and next(spare, None) is not None:

@@ -41,24 +41,17 @@ def logistic(model: Any, data: TrainingData) -> Route:
     scores = X @ own[1:] + own[0]
     build = _binary if len(classes) == 2 else _multinomial
     route = build(model, data, X, own, scores, weights, l1, l2)
-    if _solver(model) in (
-        "sag",
-        "saga",
-    ):  # these watch their steps, and have no such test
+    if _solver(model) in ("sag", "saga"):  # these watch their steps, and have no such test
         fitted = class_score(scores, data.class_position(classes), len(classes))
         terms = route.evaluate(X)
-        rebuilt = (
-            terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
-        )
+        rebuilt = terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
         optimal = np.sqrt(np.mean((rebuilt - fitted) ** 2)) <= NOTICEABLE * fitted.std()
     else:
         optimal = _is_optimal(model, X, codes, own, scores, weights, l1, l2)
     random = _solver(model) in ("sag", "saga") or (
         _solver(model) == "liblinear" and bool(l1 or _setting(model, "dual"))
     )
-    fields = accept_solution(
-        model, data, optimal, exhausted=hit_max_iter(model), random=random
-    )
+    fields = accept_solution(model, data, optimal, exhausted=hit_max_iter(model), random=random)
     return replace(route, **fields)
 
 
@@ -87,9 +80,7 @@ def _binary(
     features, design = Features.fit(X, model.fit_intercept and not scaling, columns)
     target = data.class_target(model.classes_, signed=True)
     hat = binary_step(design, scores, target, weights, l2)
-    constant = (
-        l1_constant(hat, features.parameters(own[0], own[1:]), l1) if l1 else None
-    )
+    constant = l1_constant(hat, features.parameters(own[0], own[1:]), l1) if l1 else None
     route = linear_route("logistic", features, hat, constant, scale="log_odds")
     if not scaling:
         return route
@@ -116,10 +107,7 @@ def _multinomial(
     l1: float,
     l2: float,
 ) -> Route:
-    position, codes = (
-        data.class_position(model.classes_),
-        data.class_codes(model.classes_),
-    )
+    position, codes = (data.class_position(model.classes_), data.class_codes(model.classes_))
     features, design = Features.fit(X, model.fit_intercept)
     parameters = np.column_stack([features.parameters(c[0], c[1:]) for c in own.T])
     active = own != 0 if l1 else np.ones(own.shape, dtype=bool)
@@ -141,13 +129,9 @@ def _refuse_unsupported(model: Any) -> None:
         raise refuse_setting(model, "refit=False", why, "Refit with refit=True")
     scheme = getattr(model, "multi_class", "auto")
     many = len(model.classes_) > 2
-    if scheme == ("ovr" if many else "multinomial") or (
-        many and _solver(model) == "liblinear"
-    ):
+    if scheme == ("ovr" if many else "multinomial") or (many and _solver(model) == "liblinear"):
         setting = (
-            "solver='liblinear'"
-            if _solver(model) == "liblinear"
-            else f"multi_class={scheme!r}"
+            "solver='liblinear'" if _solver(model) == "liblinear" else f"multi_class={scheme!r}"
         )
         why = "it is not the usual logistic model for this number of classes"
         raise refuse_setting(model, setting, why, "Refit with the default")
@@ -172,12 +156,8 @@ def _penalties(model: Any) -> tuple[float, float]:
     if penalty is None:
         return 0.0, 0.0
     inverse = _setting(model, "C_", "C")
-    strength = float(
-        _setting(model, "alpha_", "alpha") if inverse is None else 1 / inverse
-    )
-    ratio = {"l1": 1.0, "l2": 0.0}.get(
-        penalty, _setting(model, "l1_ratio_", "l1_ratio") or 0.0
-    )
+    strength = float(_setting(model, "alpha_", "alpha") if inverse is None else 1 / inverse)
+    ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, _setting(model, "l1_ratio_", "l1_ratio") or 0.0)
     return strength * ratio, strength * (1 - ratio)
 
 
@@ -225,6 +205,5 @@ def _is_optimal(
     initial, order = gradient(np.full(scores.shape, 0.5), 0 * own), 1 if l1 else 2
     allowed = SLACK * model.tol * np.bincount(codes).min() / len(codes)
     return bool(
-        np.linalg.norm(final[:, 0], order)
-        <= allowed * np.linalg.norm(initial[:, 0], order)
+        np.linalg.norm(final[:, 0], order) <= allowed * np.linalg.norm(initial[:, 0], order)
     )

@@ -41,9 +41,7 @@ def nearest_neighbors(model: Any, data: TrainingData) -> Route:
     when_alone = float(outliers is not None and outliers[0] == chosen)
 
     def weights(X: Rows) -> Terms:
-        search = (
-            model.kneighbors if hasattr(model, "kneighbors") else model.radius_neighbors
-        )
+        search = model.kneighbors if hasattr(model, "kneighbors") else model.radius_neighbors
         if model.weights in ("uniform", None):  # as predict does, for the same ties
             found = search(X, return_distance=False)
             votes = np.ones(sum(map(len, found)))
@@ -52,18 +50,13 @@ def nearest_neighbors(model: Any, data: TrainingData) -> Route:
             votes = _votes(distances, model.weights)
         counts = np.fromiter(map(len, found), dtype=int)
         block = sparse.csr_array(
-            (votes, np.concatenate(found), np.r_[0, np.cumsum(counts)]),
-            (len(found), len(given)),
+            (votes, np.concatenate(found), np.r_[0, np.cumsum(counts)]), (len(found), len(given))
         )
         totals = block.sum(axis=1)
         shares = scale_rows(block, 1 / np.where(totals, totals, 1))
-        return Terms.of(
-            shares, when_alone * (counts == 0), rounding * (1 + np.sqrt(counts))
-        )
+        return Terms.of(shares, when_alone * (counts == 0), rounding * (1 + np.sqrt(counts)))
 
-    return Route(
-        "neighbors", weights, scale="probability" if classifies else "response"
-    )
+    return Route("neighbors", weights, scale="probability" if classifies else "response")
 
 
 def _votes(distances: Any, rule: Any) -> Array:
@@ -80,14 +73,9 @@ def dummy_mean(model: DummyRegressor, data: TrainingData) -> Route:
     """Each row's share of the sample weights."""
     if model.strategy != "mean":
         setting = f"strategy={model.strategy!r}"
-        raise refuse_setting(
-            model, setting, "it is not an average", "Use strategy='mean'"
-        )
+        raise refuse_setting(model, setting, "it is not an average", "Use strategy='mean'")
     shares = MatrixMap(data.weights[None, :] / data.weights.sum())
     rounding = 8 * precision(model.constant_) * np.abs(data.outcomes).max()
     return Route(
-        "mean",
-        lambda X: Terms.of(
-            Factored(np.ones((count_rows(X), 1)), shares), 0.0, rounding
-        ),
+        "mean", lambda X: Terms.of(Factored(np.ones((count_rows(X), 1)), shares), 0.0, rounding)
     )

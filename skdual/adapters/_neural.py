@@ -11,7 +11,7 @@ from scipy.special import expit, log_softmax
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from skdual._inputs import as_matrix, column_labels, require_same_columns
-from skdual._typing import Array, Rows
+from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._embedding import EmbeddingModel
 from skdual.adapters._features import Features
 from skdual.adapters._hat import linear_route
@@ -20,7 +20,8 @@ from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
 from skdual.adapters._verify import require_related
 from skdual.exceptions import ReconstructionError
-from skdual.operators import ParameterMap, RidgeMap
+from skdual.operators import ParameterMap
+from skdual.operators._ridge import RidgeMap
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda z: z,
@@ -30,15 +31,11 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@register_adapter(
-    MLPClassifier, MLPRegressor, route="neural_network", closed_form=False
-)
+@register_adapter(MLPClassifier, MLPRegressor, route="neural_network", closed_form=False)
 def perceptron(model: Any, data: TrainingData) -> Route:
     """Ridge (or one logistic step) on the last hidden layer, at the best-matching penalty."""
     if getattr(model, "loss", None) == "poisson":
-        raise refuse_setting(
-            model, "loss='poisson'", "only squared error has one", "Use that loss"
-        )
+        raise refuse_setting(model, "loss='poisson'", "only squared error has one", "Use that loss")
     _require_approximate(data)
     frozen = copy.deepcopy(model)  # further training edits the layers in place
     classes = getattr(model, "classes_", None)
@@ -68,12 +65,10 @@ def embedding_model(model: EmbeddingModel, data: TrainingData) -> Route:
 
 
 def _require_approximate(data: TrainingData) -> None:
-    data.require_approximate(
-        "A neural network is not a weighted sum of its outcomes", ""
-    )
+    data.require_approximate("A neural network is not a weighted sum of its outcomes", "")
 
 
-def _hidden(model: Any, X: Rows) -> Array:
+def _hidden(model: Any, X: Rows) -> Matrix:
     activations = as_matrix(X)
     for weights, bias in zip(model.coefs_[:-1], model.intercepts_, strict=False):
         activations = _ACTIVATIONS[model.activation](activations @ weights + bias)
@@ -88,9 +83,7 @@ def _require_training_loss(model: Any, data: TrainingData, classes: Any) -> None
     """Compare with what the network recorded: its rows per epoch, and its final loss."""
     n_rows = len(data.y)
     if model.solver != "lbfgs" and not model.warm_start and model.n_iter_ > 1:
-        held_out = (
-            int(np.ceil(model.validation_fraction * n_rows)) * model.early_stopping
-        )
+        held_out = int(np.ceil(model.validation_fraction * n_rows)) * model.early_stopping
         if model.t_ != model.n_iter_ * (n_rows - held_out):
             raise ReconstructionError("it was fitted on another number of rows")
     output = _output(model, data.X)
@@ -99,9 +92,7 @@ def _require_training_loss(model: Any, data: TrainingData, classes: Any) -> None
         losses = ((output - data.y.reshape(n_rows, -1)) ** 2).mean(axis=1) / 2
     else:
         scores = np.column_stack([0 * output, output]) if len(classes) == 2 else output
-        losses = -log_softmax(scores, axis=1)[
-            np.arange(n_rows), data.class_codes(classes)
-        ]
+        losses = -log_softmax(scores, axis=1)[np.arange(n_rows), data.class_codes(classes)]
     loss = np.average(losses, weights=data.sample_weight)
     if model.solver == "lbfgs":  # it records the objective at its final weights
         squares = sum((layer.astype(float) ** 2).sum() for layer in model.coefs_)
@@ -118,10 +109,7 @@ def _require_training_loss(model: Any, data: TrainingData, classes: Any) -> None
 
 
 def _last_layer_route(
-    outputs: Callable[[Rows], Any],
-    embed: Callable[[Rows], Any],
-    classes: Any,
-    data: TrainingData,
+    outputs: Callable[[Rows], Any], embed: Callable[[Rows], Any], classes: Any, data: TrainingData
 ) -> Route:
     features, design = Features.fit(embed(data.X), True)
     n_classes = 0 if classes is None else len(classes)
@@ -131,11 +119,7 @@ def _last_layer_route(
     def chosen(values: Any) -> Array:
         if n_classes == 2 and np.shape(values)[1:] == (2,):
             values = np.diff(values, axis=1)
-        return (
-            class_score(values, position, n_classes)
-            if n_classes
-            else data.pick_column(values)
-        )
+        return class_score(values, position, n_classes) if n_classes else data.pick_column(values)
 
     def common(values: Any) -> Any:
         """The logit that all classes share, which no label can determine."""
@@ -146,13 +130,8 @@ def _last_layer_route(
 
     def hat(penalty: float) -> ParameterMap:
         if n_classes > 2:
-            codes, active = (
-                data.class_codes(classes),
-                np.ones((design.shape[1], n_classes), bool),
-            )
-            return softmax_step(
-                design, scores, codes, position, data.weights, penalty, active
-            )
+            codes, active = (data.class_codes(classes), np.ones((design.shape[1], n_classes), bool))
+            return softmax_step(design, scores, codes, position, data.weights, penalty, active)
         if n_classes:
             return binary_step(design, fitted, target, data.weights, penalty)
         return RidgeMap(design, penalty, data.sample_weight, data.sample_weight)
@@ -164,9 +143,7 @@ def _last_layer_route(
         return float(np.linalg.norm(rebuilt - fitted))
 
     coarse = min(np.arange(-9, 4, 1.5), key=gap)
-    best = minimize_scalar(
-        gap, bounds=(coarse - 1.5, coarse + 1.5), options={"xatol": 0.02}
-    ).x
+    best = minimize_scalar(gap, bounds=(coarse - 1.5, coarse + 1.5), options={"xatol": 0.02}).x
     last_layer = linear_route("neural_network", features, hat(typical * 10**best))
     return replace(
         last_layer,

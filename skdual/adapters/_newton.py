@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from skdual._typing import Array, Matrix
-from skdual.operators import RidgeMap, SoftmaxMap
+from skdual.operators._ridge import RidgeMap
+from skdual.operators._softmax import SoftmaxMap
 
 
 def binary_step(
@@ -16,9 +17,7 @@ def binary_step(
     """
     miss = expit(-target * scores)
     curvature = weights * miss * expit(target * scores)
-    return RidgeMap(
-        design, penalty, curvature, curvature * target * scores + weights * miss
-    )
+    return RidgeMap(design, penalty, curvature, curvature * target * scores + weights * miss)
 
 
 def softmax_step(

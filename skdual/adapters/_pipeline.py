@@ -36,10 +36,7 @@ def wrapped(model: Any, data: TrainingData) -> Route:
     steps, final = unwrap(model)
     if is_a(model, "Pipeline") and get_config()["enable_metadata_routing"]:
         request = get_routing_for_object(final)
-        if (
-            getattr(getattr(request, "fit", None), "requests", {}).get("sample_weight")
-            is False
-        ):
+        if getattr(getattr(request, "fit", None), "requests", {}).get("sample_weight") is False:
             data = replace(data, sample_weight=None)  # they went to other steps
     training = TrainingOutput(data.y, thorough=False)
     try:
@@ -60,14 +57,10 @@ def wrapped(model: Any, data: TrainingData) -> Route:
         # The wrapper has no method on this scale, so score with its present steps.
         present, last = unwrap(model)
         if last is not final:
-            raise ReconstructionError(
-                "The model has changed since fit. Call fit again."
-            )
+            raise ReconstructionError("The model has changed since fit. Call fit again.")
         return np.asarray(inner.predict(transform(present, X)))
 
-    linear = inner.linear and _through_steps(
-        inner.linear, steps, data.X, training.rebuilt
-    )
+    linear = inner.linear and _through_steps(inner.linear, steps, data.X, training.rebuilt)
     return replace(
         inner,
         weights=lambda X: inner.evaluate(prepare(X)),
@@ -83,14 +76,10 @@ def _final_route(
     design = training.through(steps, data.X)
     rounding = data.rounding + training.rounding
     doubtful = data.doubtful or training.miscount is not None
-    return build_route(
-        final, replace(data, X=design, rounding=rounding, doubtful=doubtful)
-    )
+    return build_route(final, replace(data, X=design, rounding=rounding, doubtful=doubtful))
 
 
-def _through_steps(
-    linear: LinearForm, steps: list[Any], train: Rows, rebuilt: bool
-) -> LinearForm:
+def _through_steps(linear: LinearForm, steps: list[Any], train: Rows, rebuilt: bool) -> LinearForm:
     inner = linear.embed
 
     def embed(X: Rows | None) -> Array:
@@ -100,9 +89,7 @@ def _through_steps(
         rows = transform(steps, protected(steps, X))
         if rebuilt and count_rows(X) == count_rows(train):
             again = transform(steps, protected(steps, train))
-            if np.allclose(
-                as_dense(as_matrix(rows)), as_dense(as_matrix(again)), 1e-12, 0
-            ):
+            if np.allclose(as_dense(as_matrix(rows)), as_dense(as_matrix(again)), 1e-12, 0):
                 return inner(None)  # as keys, the training rows are what the model saw
         return inner(rows)
 

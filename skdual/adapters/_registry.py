@@ -29,14 +29,7 @@ _MODULES = {
     "sklearn.frozen": ["_pipeline"],
     "sklearn.gaussian_process": ["_kernel"],
     "sklearn.kernel_ridge": ["_kernel"],
-    "sklearn.linear_model": [
-        "_ridge",
-        "_lasso",
-        "_bayes_pls",
-        "_robust",
-        "_glm",
-        "_logistic",
-    ],
+    "sklearn.linear_model": ["_ridge", "_lasso", "_bayes_pls", "_robust", "_glm", "_logistic"],
     "sklearn.model_selection": ["_pipeline"],
     "sklearn.multioutput": ["_voting"],
     "sklearn.neighbors": ["_neighbors"],
@@ -85,9 +78,7 @@ def register_adapter(
         entry = _Entry(adapter, route or adapter.__name__, closed_form)
         for cls in classes:
             # Ours load late, and must not displace what a user registered earlier.
-            if cls not in _entries or not adapter.__module__.startswith(
-                "skdual.adapters"
-            ):
+            if cls not in _entries or not adapter.__module__.startswith("skdual.adapters"):
                 _entries[cls] = entry
         return adapter
 
@@ -112,11 +103,7 @@ def supported_estimators() -> pd.DataFrame:
 
 def qualified_name(cls: type | str) -> str:
     """Return a class's top-level package and name."""
-    return (
-        cls
-        if isinstance(cls, str)
-        else f"{cls.__module__.split('.')[0]}.{cls.__name__}"
-    )
+    return cls if isinstance(cls, str) else f"{cls.__module__.split('.')[0]}.{cls.__name__}"
 
 
 def _load(package: str) -> None:
@@ -150,9 +137,7 @@ def build_route(model: Any, data: TrainingData) -> Route:
     _require_model_columns(model, data.X)
     route = entry.adapter(model, data)
     if not isinstance(route, Route):
-        raise TypeError(
-            f"The adapter of {cls.__name__} must return a Route; got {route!r}."
-        )
+        raise TypeError(f"The adapter of {cls.__name__} must return a Route; got {route!r}.")
     if own_fit and not route.exact and entry.route != "wrapper":
         raise unproven
     return _complete(route, model, data)
@@ -166,27 +151,19 @@ def _require_model_columns(model: Any, X: Rows) -> None:
     if names is not None and columns is not None:
         require_same_columns(pd.Index(names), X)
     elif expected is not None and shape and shape[1:2] != (expected,):
-        raise ReconstructionError(
-            f"X has shape {shape} and the model has {expected} features"
-        )
+        raise ReconstructionError(f"X has shape {shape} and the model has {expected} features")
 
 
 def _complete(route: Route, model: Any, data: TrainingData) -> Route:
     """Fill in the target and the prediction that the route's scale implies."""
     if route.scale not in SCALES:
-        raise ValueError(
-            f"A route's scale must be one of {SCALES}; got {route.scale!r}."
-        )
+        raise ValueError(f"A route's scale must be one of {SCALES}; got {route.scale!r}.")
     signed, classes = route.scale in SIGNED_SCALES, route.classes
     if classes is None and (signed or route.scale == "probability"):
         classes = model.classes_
     target = route.target
     if target is None:
-        target = (
-            data.outcomes
-            if classes is None
-            else data.class_target(classes, signed=signed)
-        )
+        target = data.outcomes if classes is None else data.class_target(classes, signed=signed)
     if not (isinstance(target, np.ndarray) and not target.flags.writeable):
         target = read_only(np.array(target, dtype=float))
 
@@ -195,17 +172,11 @@ def _complete(route: Route, model: Any, data: TrainingData) -> Route:
 
     own = route.predict is not None if route.own_predict is None else route.own_predict
     return replace(
-        route,
-        target=target,
-        predict=route.predict or predict,
-        classes=classes,
-        own_predict=own,
+        route, target=target, predict=route.predict or predict, classes=classes, own_predict=own
     )
 
 
-def model_output(
-    model: Any, X: Rows, data: TrainingData, scale: str, classes: Any
-) -> Array:
+def model_output(model: Any, X: Rows, data: TrainingData, scale: str, classes: Any) -> Array:
     """Return the model's own output for the chosen target or class."""
     if classes is None:
         prediction = data.pick_column(model.predict(X))

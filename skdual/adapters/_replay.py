@@ -43,21 +43,10 @@ def replay(model: Boosted, all_leaves: Any, keep: int) -> Iterator[Grown]:
         if number % model.per_round == 0:
             gradients, hessians = _derivatives(model, scores)
         # Scores accumulate one rounding per round.
-        drift = (
-            2
-            * (model.score_unit + DOUBLE)
-            * level
-            * np.sqrt(1 + number / model.per_round)
-        )
+        drift = 2 * (model.score_unit + DOUBLE) * level * np.sqrt(1 + number / model.per_round)
         hessian = None if hessians is None else hessians[tree.output]
-        growth = _Growth(
-            model, tree, leaves, gradients[tree.output], hessian, spread, drift
-        )
-        bag = (
-            model.bags(number, growth.could_be_bag, growth.mass)
-            if model.bags
-            else model.rows
-        )
+        growth = _Growth(model, tree, leaves, gradients[tree.output], hessian, spread, drift)
+        bag = model.bags(number, growth.could_be_bag, growth.mass) if model.bags else model.rows
         grown, holds = growth.on(bag)
         if not holds and model.unreplayable is None:
             raise BagError(
@@ -127,11 +116,7 @@ class _Growth:
     def could_be_bag(self, bag: Array) -> bool:
         """Test a candidate. With few leaves, totals match by chance, so values must too."""
         grown, holds = self.on(bag)
-        if (
-            holds
-            and np.count_nonzero(self.tree.totals) < 6
-            and self.model.settings_known
-        ):
+        if holds and np.count_nonzero(self.tree.totals) < 6 and self.model.settings_known:
             tree = (
                 self.tree
                 if len(self.tree.values) == 1
@@ -181,9 +166,7 @@ def leaf_rules(model: Boosted, grown: list[Grown]) -> list[LeafRule]:
             rules.append(rule)
         else:
             return rules
-    raise ReconstructionError(
-        f"its leaf values are not those that these data give{model.hint}"
-    )
+    raise ReconstructionError(f"its leaf values are not those that these data give{model.hint}")
 
 
 def _declared(model: Boosted, guess: Boosted, grown: Grown) -> Tree:
@@ -199,9 +182,7 @@ def _rule(model: Boosted, grown: Grown, tree: Tree) -> tuple[LeafRule, bool]:
     step = np.divide(tree.rate, denominator, out=np.zeros(len(values)), where=live)
     slack = step * grown.sum_slack
     relative = np.divide(grown.hessian_slack, denominator, out=0 * step, where=live)
-    slack += (relative + 8 * model.unit) * np.abs(values) + DOUBLE * np.abs(
-        model.base
-    ).max()
+    slack += (relative + 8 * model.unit) * np.abs(values) + DOUBLE * np.abs(model.base).max()
     shift = 0 * step
     if model.l1:
         step = step * (np.abs(sums) > model.l1)
@@ -224,9 +205,7 @@ def _at_fitted_rate(model: Boosted, grown: Grown, tree: Tree) -> Tree:
     return replace(tree, rate=rate) if rate >= 0 else tree
 
 
-def _guesses(
-    model: Boosted, grown: list[Grown], declared: bool = False
-) -> Iterator[Boosted]:
+def _guesses(model: Boosted, grown: list[Grown], declared: bool = False) -> Iterator[Boosted]:
     """Yield the settings to try: those stored, then those that the leaves imply.
 
     A free leaf obeys ``value * (hessian + l2) = rate * (sum - l1 * sign)``, which is
@@ -239,22 +218,13 @@ def _guesses(
     for sample in (grown, grown[:1]):  # under a rate schedule, only one tree will do
         values, sums, hessians = (
             np.concatenate(parts)
-            for parts in zip(
-                *((g.tree.values, g.sums, g.hessians) for g in sample), strict=True
-            )
+            for parts in zip(*((g.tree.values, g.sums, g.hessians) for g in sample), strict=True)
         )
         largest = np.abs(values).max()
         at_limit = np.abs(values) >= largest * (1 - 1e-6)
-        for with_l1, clipped in (
-            (False, False),
-            (True, False),
-            (False, True),
-            (True, True),
-        ):
+        for with_l1, clipped in ((False, False), (True, False), (False, True), (True, True)):
             free = (values != 0) & ~(at_limit & clipped)
-            columns = np.column_stack([sums, -values, -np.sign(values)])[
-                free, : 2 + with_l1
-            ]
+            columns = np.column_stack([sums, -values, -np.sign(values)])[free, : 2 + with_l1]
             if free.sum() <= columns.shape[1]:
                 continue
             scale = 1 / (hessians[free] + 1)

@@ -17,29 +17,16 @@ from skdual._inputs import as_matrix
 from skdual._typing import Array
 from skdual.adapters._closed_form import closed_form_route
 from skdual.adapters._features import Features
-from skdual.adapters._hat import (
-    has_zero_mean_residual,
-    linear_model_parts,
-    linear_route,
-)
+from skdual.adapters._hat import has_zero_mean_residual, linear_model_parts, linear_route
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._rounding import Method
 from skdual.adapters._route import Route, TrainingData, class_score
-from skdual.adapters._verify import (
-    NOTICEABLE,
-    SLACK,
-    accept_solution,
-    model_precision,
-)
+from skdual.adapters._verify import NOTICEABLE, SLACK, accept_solution, model_precision
 from skdual.exceptions import ReconstructionError
-from skdual.operators import RidgeMap
 from skdual.operators._base import scale_rows
+from skdual.operators._ridge import RidgeMap
 
-_CLOSED_FORMS: dict[str, Method] = {
-    "cholesky": "cholesky",
-    "svd": "svd",
-    "gcv": "eigen",
-}
+_CLOSED_FORMS: dict[str, Method] = {"cholesky": "cholesky", "svd": "svd", "gcv": "eigen"}
 
 
 @register_adapter(LinearRegression, route="ols")
@@ -56,12 +43,8 @@ def least_squares(model: LinearRegression, data: TrainingData) -> Route:
     own = features.parameters(intercept, coef)
     if rank is None and not model.positive:  # sparse X, solved by LSQR
         tol = getattr(model, "tol", 1e-6)
-        optimal = _is_optimal(
-            "lsqr", tol, hat, own, data.outcomes, model_precision(coef, data)
-        )
-        return linear_route(
-            "ols", features, hat, **accept_solution(model, data, optimal)
-        )
+        optimal = _is_optimal("lsqr", tol, hat, own, data.outcomes, model_precision(coef, data))
+        return linear_route("ols", features, hat, **accept_solution(model, data, optimal))
     if rank is not None and len(model.singular_) != min(design.shape[0], len(coef)):
         raise ReconstructionError("it was fitted on another number of rows")
     return closed_form_route("ols", model, data, features, hat, own, "svd")
@@ -91,9 +74,7 @@ def ridge_classifier(model: Any, data: TrainingData) -> Route:
     alphas = np.ravel(_alpha(model))
     alpha = alphas[position if len(alphas) > 1 else 0]
     slopes = own[1:].astype(coef.dtype)
-    return _ridge_route(
-        model, data, alpha, own[0], slopes, target, weights, scale="margin"
-    )
+    return _ridge_route(model, data, alpha, own[0], slopes, target, weights, scale="margin")
 
 
 def _alpha(model: Any) -> Any:
@@ -126,9 +107,7 @@ def _ridge_route(
         gradient = residual @ as_matrix(data.X) - alpha * coef
         optimal = np.where(coef > 0, abs(gradient), gradient).max() <= SLACK * model.tol
     else:
-        optimal = _is_optimal(
-            solver, getattr(model, "tol", 1e-4), hat, own, target, unit
-        )
+        optimal = _is_optimal(solver, getattr(model, "tol", 1e-4), hat, own, target, unit)
     random = solver in ("sag", "saga")
     limit = getattr(model, "max_iter", None) or (1000 if random else None)
     used = getattr(model, "n_iter_", None)  # some solvers keep no count
@@ -164,19 +143,14 @@ def _is_optimal(
             return False
     weighted = scale_rows(target - fitted, centred.weights)[:, None]
     gradient = norm(centred.tdot(weighted)[:, 0] - hat.penalty * slopes)
-    outcomes = target - np.average(target, weights=centred.weights) * bool(
-        centred.inverse_total
-    )
+    outcomes = target - np.average(target, weights=centred.weights) * bool(centred.inverse_total)
     size = norm(scale_rows(outcomes, centred.root))
     width = np.sqrt(norm(hat.column_norms()) ** 2 + hat.penalty * len(slopes))
     if solver == "lsqr":
-        residual = np.sqrt(
-            weighted[:, 0] @ (target - fitted) + hat.penalty * slopes @ slopes
-        )
+        residual = np.sqrt(weighted[:, 0] @ (target - fitted) + hat.penalty * slopes @ slopes)
         return bool(gradient <= tol * width * residual or residual <= tol * size)
     if centred.n_slopes > centred.n_rows:
         return bool(gradient <= tol * width * size)
     return bool(
-        gradient
-        <= tol * norm(centred.tdot(scale_rows(outcomes, centred.weights)[:, None]))
+        gradient <= tol * norm(centred.tdot(scale_rows(outcomes, centred.weights)[:, None]))
     )

@@ -11,8 +11,8 @@ import numpy as np
 
 from skdual._typing import Array, Matrix
 from skdual.adapters._verify import DOUBLE
-from skdual.operators import RidgeMap
 from skdual.operators._base import scale_rows
+from skdual.operators._ridge import RidgeMap
 from skdual.operators._solvers import Cholesky, Spectral
 
 #: How a model solved its equations, which decides how its rounding errors grow.
@@ -88,14 +88,10 @@ def linear_noise(
         equations += unit * theirs * (spread + (0 if method == "svd" else fit))
     equations += drift**2 * np.abs(shift) * level * total
     # Errors that act like changes in y. The first is y itself, cast to the model's type.
-    outcomes = unit * (
-        size / 2 + (4 * (fit + spread) if wide or method == "svd" else 0)
-    )
+    outcomes = unit * (size / 2 + (4 * (fit + spread) if wide or method == "svd" else 0))
     # Errors added to the coefficients as they are.
     extent = columns / np.sqrt(total) + np.abs(shift)
-    direct = DOUBLE * level / np.where(extent, extent, 1) + unit * norm(slopes) * (
-        theirs is whole
-    )
+    direct = DOUBLE * level / np.where(extent, extent, 1) + unit * norm(slopes) * (theirs is whole)
     if hat.penalty and (wide or method == "eigen"):
         # Such solvers find residual / penalty first, and multiply it by the design.
         residual = norm(scale_rows(target - hat.design @ own, centred.root))
@@ -103,11 +99,7 @@ def linear_noise(
         direct += unit * dual * columns
         if wide and method != "svd":
             outcomes += unit * residual / hat.penalty * norm(columns) ** 2 / len(target)
-    if (
-        isinstance(hat.solver, Spectral)
-        and len(hat.solver.values)
-        and not hat.is_full_rank
-    ):
+    if isinstance(hat.solver, Spectral) and len(hat.solver.values) and not hat.is_full_rank:
         # We drop the directions that the data leave open. The model has noise there.
         if not hat.penalty:
             direct += unit * whole * norm(slopes) / np.sqrt(hat.solver.values.min())

@@ -8,14 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from skdual._inputs import read_only, take_rows
+from skdual._inputs import is_single, read_only, take_rows
 from skdual._typing import Array, Matrix, Rows
-from skdual.exceptions import (
-    ApproximationWarning,
-    ReconstructionError,
-    UnsupportedEstimatorError,
-)
-from skdual.operators import Terms
+from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
+from skdual.operators import Entries, Terms
 
 
 @dataclass(frozen=True)
@@ -48,9 +44,7 @@ class TrainingData:
     @property
     def weights(self) -> Array:
         """The sample weights, or ones."""
-        return (
-            np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
-        )
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
 
     @property
     def n_targets(self) -> int:
@@ -71,9 +65,7 @@ class TrainingData:
     @cached_property
     def outcomes(self) -> Array:
         """The chosen column of y, as floats."""
-        return read_only(
-            np.array(self.y.reshape(len(self.y), -1)[:, self.column], dtype=float)
-        )
+        return read_only(np.array(self.y.reshape(len(self.y), -1)[:, self.column], dtype=float))
 
     def pick(self, per_target: Any) -> Any:
         """Return the chosen target's entry, from an array with targets on its first axis."""
@@ -118,9 +110,7 @@ class TrainingData:
     def subset(self, rows: Array) -> "TrainingData":
         """Return the data of the rows at these positions."""
         weights = None if self.sample_weight is None else self.sample_weight[rows]
-        return replace(
-            self, X=take_rows(self.X, rows), y=self.y[rows], sample_weight=weights
-        )
+        return replace(self, X=take_rows(self.X, rows), y=self.y[rows], sample_weight=weights)
 
     def require_approximate(self, reason: str, remedy: str) -> None:
         """Refuse, unless the user accepts an approximation."""
@@ -150,10 +140,8 @@ def class_score(scores: Any, position: int, n_classes: int) -> Array:
     """Return one class's entries from the last axis. Two classes share one signed score."""
     scores = np.asarray(scores, dtype=float)
     if n_classes > 2:
-        return scores[..., position]
-    return np.asarray(
-        (1 if position else -1) * (scores[..., 0] if scores.ndim > 1 else scores)
-    )
+        return np.asarray(scores[..., position])
+    return np.asarray((1 if position else -1) * (scores[..., 0] if scores.ndim > 1 else scores))
 
 
 @dataclass(frozen=True)
@@ -223,15 +211,23 @@ class Route:
         """Return the weights and offset of these queries."""
         terms = self.weights(X)
         if not isinstance(terms, Terms):
-            terms = Terms.of(terms)
+            terms = self._with_default_rounding(terms, is_single(X) or is_single(terms))
         if self.offset is not None:
             terms = replace(terms, offset=terms.offset + np.ravel(self.offset(X)))
         return terms
 
+    def _with_default_rounding(self, weights: Any, single: bool) -> Terms:
+        """Allow a model that states no rounding half the digits of its spread."""
+        terms = Terms.of(weights)
+        if self.target is None:
+            return terms
+        size = abs(terms.weights.matrix).sum(axis=1) if isinstance(terms.weights, Entries) else 1
+        unit = np.finfo(np.float32 if single else np.float64).eps
+        rounding = np.sqrt(unit) * self.target.std() + 16 * unit * np.abs(self.target).max()
+        return replace(terms, rounding=terms.rounding + rounding * np.maximum(size, 1))
 
-def refuse_setting(
-    model: Any, setting: str, why: str, remedy: str
-) -> UnsupportedEstimatorError:
+
+def refuse_setting(model: Any, setting: str, why: str, remedy: str) -> UnsupportedEstimatorError:
     """Return the error for a setting that has no route."""
     return UnsupportedEstimatorError(
         f"{type(model).__name__} with {setting} has no route to weights: {why}. {remedy}."

@@ -20,12 +20,11 @@ from skdual.adapters._members import member_route, merged_fields
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
 from skdual.adapters._verify import SINGLE
-from skdual.operators import OnResiduals, Terms
+from skdual.operators import Terms
+from skdual.operators._combine import OnResiduals
 
 
-@register_adapter(
-    ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
-)
+@register_adapter(ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
 def gradient_boosting(model: Any, data: TrainingData) -> Route:
     """The boosting recursion; for classifiers, each row's gradient in the query's leaves."""
     outcomes, classes = _outcomes(model, data)
@@ -37,13 +36,9 @@ def gradient_boosting(model: Any, data: TrainingData) -> Route:
         matrix = tree_input(X)
 
         def apply(tree: Any) -> Array:
-            return np.asarray(
-                tree.apply(matrix), dtype=np.min_scalar_type(tree.node_count)
-            )
+            return np.asarray(tree.apply(matrix), dtype=np.min_scalar_type(tree.node_count))
 
-        return list(
-            thread_map(apply, trees, data.n_jobs if matrix.shape[0] > 2000 else None)
-        )
+        return list(thread_map(apply, trees, data.n_jobs if matrix.shape[0] > 2000 else None))
 
     boosted = Boosted(
         "gradient_boosting",
@@ -74,7 +69,7 @@ def gradient_boosting(model: Any, data: TrainingData) -> Route:
             )
     else:
         if model.n_iter_no_change is not None:
-            rows = _training_split(model, data, model.random_state)
+            rows = _training_split(model, data, int(model.random_state))
             boosted.rows = row_mask(rows, n_rows)
         if model.subsample < 1:
             boosted.bags = _bags(model, rows, n_rows)
@@ -83,10 +78,7 @@ def gradient_boosting(model: Any, data: TrainingData) -> Route:
 
 def _bags(model: Any, rows: Array, n_rows: int) -> Any:
     generator = np.random.RandomState(model.random_state)
-    size, n_scores = (
-        max(1, int(model.subsample * len(rows))),
-        model.estimators_.shape[1],
-    )
+    size, n_scores = (max(1, int(model.subsample * len(rows))), model.estimators_.shape[1])
 
     def draw() -> Array:
         bag = np.zeros(n_rows, dtype=bool)
@@ -112,11 +104,7 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
             )
             return boosting_route(replace(boosted, base=base, base_is_mean=True), data)
         prior = np.clip(init.class_prior_, np.finfo(float).eps, 1 - np.finfo(float).eps)
-        base = (
-            logit(prior[1:])
-            if len(prior) == 2
-            else np.log(prior) - np.log(prior).mean()
-        )
+        base = logit(prior[1:]) if len(prior) == 2 else np.log(prior) - np.log(prior).mean()
         return boosting_route(replace(boosted, base=base), data)
     if boosted.classes is not None:
         why = "its log-odds are not a sum over rows"
@@ -129,38 +117,26 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
 
     def weights(queries: Rows) -> Terms:
         later = trees.evaluate(queries)
-        offset = (
-            later.offset
-            if shift is None
-            else later.offset - later.weights.dot(shift)[:, 0]
-        )
+        offset = later.offset if shift is None else later.offset - later.weights.dot(shift)[:, 0]
         rounding = later.rounding + 4 * fitted.rounding.max()
         return Terms.sum(
             {
                 "base": first.evaluate(tree_input(queries)).placed(rows, n_rows),
-                "tree": Terms(
-                    OnResiduals(later.weights, fitted.weights), offset, rounding
-                ),
+                "tree": Terms(OnResiduals(later.weights, fitted.weights), offset, rounding),
             }
         )
 
     return Route(trees.name, weights, **merged_fields([trees, first]))
 
 
-@register_adapter(
-    ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
-)
+@register_adapter(ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
 def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
     """As gradient boosting. Rows held out for early stopping get zero weight."""
     outcomes, classes = _outcomes(model, data)
     constraints = model.monotonic_cst
-    constraints = (
-        list(constraints.values()) if isinstance(constraints, dict) else constraints
-    )
+    constraints = list(constraints.values()) if isinstance(constraints, dict) else constraints
     if constraints is not None and np.any(constraints):
-        raise refuse_setting(
-            model, "monotonic_cst", "it clips the leaves", "Refit without it"
-        )
+        raise refuse_setting(model, "monotonic_cst", "it clips the leaves", "Refit without it")
     n_rows, n_scores = outcomes.shape
     trees = [
         Tree(
@@ -177,14 +153,8 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
         codes = outcomes.argmax(axis=1) if n_scores > 1 else outcomes[:, 0].astype(int)
         weights = data.weights * compute_sample_weight(model.class_weight, codes)
     # With X_val the flags are the same but no rows are held out, so count them.
-    if (
-        model.do_early_stopping_
-        and model.validation_fraction
-        and trees[0].totals.sum() < n_rows
-    ):
-        rows = row_mask(
-            _training_split(model, data, private.hist_split_seed(model)), n_rows
-        )
+    if model.do_early_stopping_ and model.validation_fraction and trees[0].totals.sum() < n_rows:
+        rows = row_mask(_training_split(model, data, private.hist_split_seed(model)), n_rows)
     boosted = Boosted(
         "hist_gradient_boosting",
         trees,
@@ -205,9 +175,7 @@ def _outcomes(model: Any, data: TrainingData) -> tuple[Array, Any]:
     supported = "log_loss" if is_classifier(model) else "squared_error"
     if model.loss != supported:
         why = "its leaves are not the Newton steps of a supported loss"
-        raise refuse_setting(
-            model, f"loss={model.loss!r}", why, f"Refit with loss={supported!r}"
-        )
+        raise refuse_setting(model, f"loss={model.loss!r}", why, f"Refit with loss={supported!r}")
     if not is_classifier(model):
         return data.pick([data.outcomes])[:, None], None
     classes = model.classes_

@@ -14,13 +14,7 @@ from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
 from skdual.adapters._sklearn_private import svm_gamma
-from skdual.adapters._verify import (
-    DOUBLE,
-    SINGLE,
-    SLACK,
-    require_row_count,
-    require_same_rows,
-)
+from skdual.adapters._verify import DOUBLE, SINGLE, SLACK, require_row_count, require_same_rows
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Entries, Factored, MatrixMap, Terms
 from skdual.operators._solvers import cholesky, eigen
@@ -31,9 +25,7 @@ def svc(model: SVC, data: TrainingData) -> Route:
     """``W = |dual_coef_| k(x, X)`` on the support vectors; the intercept is the offset."""
     if len(model.classes_) != 2:
         why = "it votes among pairs of classes"
-        raise refuse_setting(
-            model, f"{len(model.classes_)} classes", why, "Fit two at a time"
-        )
+        raise refuse_setting(model, f"{len(model.classes_)} classes", why, "Fit two at a time")
     rows, dual, kernel = _support(model, data)
     sign = 1 if data.class_position(model.classes_) else -1
     target = data.class_target(model.classes_, signed=True)
@@ -47,9 +39,7 @@ def svc(model: SVC, data: TrainingData) -> Route:
         outside = data.weights * by_class > 0
         outside[rows] = False
         if ((sign * target * scores < 1 - slack) & outside).any():
-            raise ReconstructionError(
-                "rows that are not support vectors lie inside its margin"
-            )
+            raise ReconstructionError("rows that are not support vectors lie inside its margin")
 
     def weights(X: Rows) -> Terms:
         block = kernel(X) * np.abs(dual)
@@ -101,9 +91,7 @@ def svr(model: SVR, data: TrainingData) -> Route:
 
 def _require_within(dual: Array, limit: Array) -> None:
     if (np.abs(dual) > limit * (1 + 1e-6)).any():
-        raise ReconstructionError(
-            "its dual coefficients exceed C times the sample weights"
-        )
+        raise ReconstructionError("its dual coefficients exceed C times the sample weights")
 
 
 def _bordered_inverse(kernel: Array) -> tuple[Array, Array]:
@@ -119,9 +107,7 @@ def _bordered_inverse(kernel: Array) -> tuple[Array, Array]:
     return inverse, np.r_[np.full(size, 1 / size), 0] - inverse @ means
 
 
-def _support(
-    model: Any, data: TrainingData
-) -> tuple[Array, Array, Callable[[Rows], Array]]:
+def _support(model: Any, data: TrainingData) -> tuple[Array, Array, Callable[[Rows], Array]]:
     """Return the support vectors' rows, their coefficients, and the kernel against them."""
     X, metric = as_matrix(data.X), model.kernel
     require_row_count(model.shape_fit_[0], X.shape[0])
@@ -152,13 +138,9 @@ def _support(
         if callable(metric):
             return as_dense(metric(matrix, vectors))
         pair = (
-            (matrix, vectors)
-            if origin is None
-            else (as_dense(matrix) - origin, vectors - origin)
+            (matrix, vectors) if origin is None else (as_dense(matrix) - origin, vectors - origin)
         )
-        return as_dense(
-            pairwise_kernels(*pair, metric=metric, filter_params=True, **options)
-        )
+        return as_dense(pairwise_kernels(*pair, metric=metric, filter_params=True, **options))
 
     return rows, as_dense(model.dual_coef_)[0].copy(), kernel
 

@@ -27,16 +27,12 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
     if inner.scale != "response":
         setting = f"a {type(model.regressor_).__name__} inside"
         why = "the target would be transformed twice"
-        raise refuse_setting(
-            model, setting, why, "Explain its regressor_ on the transformed y"
-        )
+        raise refuse_setting(model, setting, why, "Explain its regressor_ on the transformed y")
     affine = affine_target(model, data.column, data.n_targets)
     if affine is None:
 
         def predict(X: Rows) -> Array:
-            model.predict(
-                X
-            )  # validates the rows; inverting its result could lose digits
+            model.predict(X)  # validates the rows; inverting its result could lose digits
             return data.pick_column(model.regressor_.predict(X))
 
         return replace(inner, predict=predict, scale="transformed", own_predict=True)
@@ -50,18 +46,10 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
     def in_original_units(terms: Terms) -> Terms:
         parts = terms.channels
         terms = Terms(
-            terms.weights,
-            slope * terms.offset,
-            abs(slope) * terms.rounding,
-            None,
-            terms.members,
+            terms.weights, slope * terms.offset, abs(slope) * terms.rounding, None, terms.members
         )
         shortfall = 1 - terms.weights.dot(np.ones((len(y), 1)))[:, 0]
-        if (
-            parts is not None
-            and not terms.offset.any()
-            and np.abs(shortfall).max() < 1e-12
-        ):
+        if parts is not None and not terms.offset.any() and np.abs(shortfall).max() < 1e-12:
             terms = replace(terms, channels=parts)
         if centred:
             return terms.around_mean(rounding)
@@ -77,9 +65,7 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
         assert out_of_bag is not None
         terms, prediction = out_of_bag()
         known = np.isfinite(prediction)
-        return in_original_units(terms).scaled(
-            known * 1.0
-        ), slope * prediction + intercept
+        return in_original_units(terms).scaled(known * 1.0), slope * prediction + intercept
 
     return replace(
         inner,
@@ -89,8 +75,7 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
         predict=None,
         own_predict=False,
         out_of_bag=out_of_bag and missed,
-        linear=inner.linear
-        and _linear_form(inner.linear, len(y), slope, intercept, centred),
+        linear=inner.linear and _linear_form(inner.linear, len(y), slope, intercept, centred),
     )
 
 
@@ -103,9 +88,7 @@ def _linear_form(
         return replace(inner, constant=slope * inner.constant + intercept * shortfall)
 
     def coefficients(Z: Any) -> Array:
-        return np.asarray(
-            inner.coefficients(Z) + np.outer(shortfall, Z.sum(axis=0) / n_rows)
-        )
+        return np.asarray(inner.coefficients(Z) + np.outer(shortfall, Z.sum(axis=0) / n_rows))
 
     embed = inner.embed if np.abs(shortfall[0]) < 1e-9 else None
     return LinearForm(coefficients, slope * inner.constant, embed, inner.steps)

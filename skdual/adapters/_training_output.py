@@ -67,15 +67,10 @@ class TrainingOutput:
         if is_a(step, "FrozenEstimator", "RFE"):
             return None
         if is_a(step, "Pipeline"):
-            steps = [inner for _, inner in step.steps if not is_passthrough(inner)]
-            return (
-                self.through(steps, X)
-                if self._needs_care(step)
-                else self._count(steps, X)
-            )
+            return self.through([inner for _, inner in step.steps], X)
         if is_a(step, "ColumnTransformer", "FeatureUnion"):
             return self._side_by_side(step, X) if self._needs_care(step) else None
-        self._count([step], X)
+        self._count(step, X)
         if pca_is_randomized(step):
             return self._randomized_scores(step, X)
         return self._refitted(step, X) if self._needs_care(step) else None
@@ -84,8 +79,7 @@ class TrainingOutput:
         if self.thorough or is_a(step, "TargetEncoder") or pca_is_randomized(step):
             return True
         parts = (
-            vars(step).get(name, ())
-            for name in ("steps", "transformers_", "transformer_list")
+            vars(step).get(name, ()) for name in ("steps", "transformers_", "transformer_list")
         )
         return any(
             not isinstance(part[1], str | None) and self._needs_care(part[1])
@@ -93,11 +87,10 @@ class TrainingOutput:
             for part in listed
         )
 
-    def _count(self, steps: Sequence[Any], X: Rows) -> None:
-        for step in steps:
-            seen = getattr(step, "n_samples_seen_", None)
-            if np.ndim(seen) == 0 and seen is not None and seen != count_rows(X):
-                self.miscount = f"its {type(step).__name__} saw {seen:,.0f} rows"
+    def _count(self, step: Any, X: Rows) -> None:
+        seen = getattr(step, "n_samples_seen_", None)
+        if seen is not None and np.ndim(seen) == 0 and seen != count_rows(X):
+            self.miscount = f"its {type(step).__name__} saw {seen:,.0f} rows"
 
     def _side_by_side(self, step: Any, X: Rows) -> Rows | None:
         output = None
@@ -121,9 +114,7 @@ class TrainingOutput:
         # Power iterations leave nothing along directions far weaker than those kept.
         damped = pca.iterated_power == "auto" or pca.iterated_power >= 4
         unit = precision(pca.components_)
-        cutoff = max(
-            (1e-2 if damped else 1e-6) * singular[-1] / singular[0], np.sqrt(unit) / 10
-        )
+        cutoff = max((1e-2 if damped else 1e-6) * singular[-1] / singular[0], np.sqrt(unit) / 10)
         scores = centred @ pca.components_.T
         missing = pca.components_.T * singular**2 - centred.T @ scores
         scores += linalg.lstsq(centred.T, missing, cond=cutoff)[0]
@@ -141,17 +132,12 @@ class TrainingOutput:
             try:
                 twin = clone(step)
                 output = twin.fit_transform(private_copy(X), self.y.copy())
-            except (
-                TypeError,
-                ValueError,
-            ):  # these data cannot be what it was fitted on
+            except (TypeError, ValueError):  # these data cannot be what it was fitted on
                 return None
             later = twin.transform(private_copy(X))
             if _alike(output, later):
                 return None
-            repeatable = _alike(
-                output, clone(step).fit_transform(private_copy(X), self.y.copy())
-            )
+            repeatable = _alike(output, clone(step).fit_transform(private_copy(X), self.y.copy()))
         name = type(step).__name__
         if not repeatable:
             raise UnsupportedEstimatorError(
@@ -161,9 +147,7 @@ class TrainingOutput:
                 "DualExplainer the unfitted pipeline."
             )
         if not _alike(later, step.transform(private_copy(X)), 1e-6):
-            raise ReconstructionError(
-                f"its {name} learned something else than these data give"
-            )
+            raise ReconstructionError(f"its {name} learned something else than these data give")
         self.rebuilt = True
         return output
 
@@ -172,16 +156,12 @@ def _alike(first: Rows, second: Rows, tolerance: float = 1e-14) -> bool:
     try:
         first, second = as_matrix(first), as_matrix(second)
     except (TypeError, ValueError):  # text or categories
-        return bool(
-            pd.DataFrame(np.asarray(first)).equals(pd.DataFrame(np.asarray(second)))
-        )
+        return bool(pd.DataFrame(np.asarray(first)).equals(pd.DataFrame(np.asarray(second))))
     if not sparse.issparse(first):
         first, second = np.nan_to_num(first), np.nan_to_num(second)
     if first.shape != second.shape:
         return False
-    return not first.size or bool(
-        abs(first - second).max() <= tolerance * abs(first).max()
-    )
+    return not first.size or bool(abs(first - second).max() <= tolerance * abs(first).max())
 
 
 def _with_columns(output: Rows, columns: slice, values: Rows, weight: float) -> Rows:

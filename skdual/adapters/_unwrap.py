@@ -35,21 +35,13 @@ def unwrap_once(model: Any) -> tuple[list[Any], Any] | None:
         return None
     if holder == "BaseSearchCV" and not model.refit:
         why = "it keeps no fitted model"
-        raise refuse_setting(
-            model, "refit=False", why, "Fit best_params_, or use refit=True"
-        )
-    if (
-        holder == "TunedThresholdClassifierCV"
-        and not model.refit
-        and model.cv != "prefit"
-    ):
+        raise refuse_setting(model, "refit=False", why, "Fit best_params_, or use refit=True")
+    if holder == "TunedThresholdClassifierCV" and not model.refit and model.cv != "prefit":
         why = "its model saw only part of the rows"
         raise refuse_setting(model, "refit=False", why, "Use refit=True")
     attribute = _HOLDERS[holder]
     if holder == "FixedThresholdClassifier" and not hasattr(model, attribute):
-        attribute = (
-            "estimator"  # it can hold a fitted model without being fitted itself
-        )
+        attribute = "estimator"  # it can hold a fitted model without being fitted itself
     return [model] if holder == "RFE" else [], getattr(model, attribute)
 
 

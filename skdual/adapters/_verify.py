@@ -45,9 +45,7 @@ def require_close(stored: Array, rebuilt: Array, tolerance: Any, what: str) -> N
 def require_row_count(stored: int, given: int) -> None:
     """Refuse another number of rows than the model recorded."""
     if stored != given:
-        raise ReconstructionError(
-            f"it was fitted on {stored:,} rows, and got {given:,}"
-        )
+        raise ReconstructionError(f"it was fitted on {stored:,} rows, and got {given:,}")
 
 
 def require_same_rows(stored: Matrix, given: Any) -> None:
@@ -55,16 +53,12 @@ def require_same_rows(stored: Matrix, given: Any) -> None:
     stored, given = as_matrix(stored), as_matrix(given)
     require_row_count(stored.shape[0], given.shape[0])
     if stored.shape != given.shape:
-        raise ReconstructionError(
-            f"it keeps rows of shape {stored.shape}, got {given.shape}"
-        )
+        raise ReconstructionError(f"it keeps rows of shape {stored.shape}, got {given.shape}")
     if not sparse.issparse(stored) and not sparse.issparse(given):
         stored, given = np.nan_to_num(stored), np.nan_to_num(given)
     # Pipeline steps may round differently in fit_transform and in transform.
     if stored.size and abs(stored - given).max() > 1e-5 * abs(stored).max():
-        raise ReconstructionError(
-            "the rows that it keeps are other rows, or in another order"
-        )
+        raise ReconstructionError("the rows that it keeps are other rows, or in another order")
 
 
 def require_related(fitted: Array, target: Array) -> None:
@@ -82,12 +76,7 @@ def require_related(fitted: Array, target: Array) -> None:
 
 
 def accept_solution(
-    model: Any,
-    data: TrainingData,
-    optimal: bool,
-    *,
-    exhausted: bool = False,
-    random: bool = False,
+    model: Any, data: TrainingData, optimal: bool, *, exhausted: bool = False, random: bool = False
 ) -> dict[str, Any]:
     """Accept an iterative solver's result, and return the fields of its route.
 
@@ -102,9 +91,7 @@ def accept_solution(
     )
     if not optimal or (data.doubtful and repeatable):
         if repeatable and not same_coefficients(model, refit(model, data)):
-            raise ReconstructionError(
-                "its coefficients do not solve its problem on these data"
-            )
+            raise ReconstructionError("its coefficients do not solve its problem on these data")
         if not optimal and exhausted:
             data.require_approximate(
                 f"{name} stopped at max_iter before it converged",
@@ -134,9 +121,7 @@ def _require_related_scores(model: Any, data: TrainingData) -> None:
     scores = model.decision_function(data.X)
     scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     labels = np.eye(len(model.classes_))[data.class_codes(model.classes_)]
-    require_related(
-        (scores - scores.mean(0)).ravel(), (labels - labels.mean(0)).ravel()
-    )
+    require_related((scores - scores.mean(0)).ravel(), (labels - labels.mean(0)).ravel())
 
 
 def refit(model: Any, data: TrainingData) -> Any:
@@ -144,17 +129,11 @@ def refit(model: Any, data: TrainingData) -> Any:
 
     None means that it does not take these data.
     """
-    cls = next(
-        cls for cls in type(model).__mro__ if cls.__module__.startswith("sklearn.")
-    )
-    twin = clone(
-        cls(**{name: getattr(model, name) for name in signature(cls).parameters})
-    )
+    cls = next(cls for cls in type(model).__mro__ if cls.__module__.startswith("sklearn."))
+    twin = clone(cls(**{name: getattr(model, name) for name in signature(cls).parameters}))
     if getattr(twin, "random_state", 0) is None:
         twin.set_params(random_state=0)  # leaves the global generator alone
-    weights = (
-        {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
-    )
+    weights = {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the user saw these when fitting
         try:
@@ -168,9 +147,7 @@ def same_coefficients(model: Any, twin: Any) -> bool:
     if twin is None:
         return False
     tolerance = max(1e-6, 100 * precision(model.coef_))
-    own, other = (
-        np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)] for m in (model, twin)
-    )
+    own, other = (np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)] for m in (model, twin))
     slopes = np.size(model.coef_)
     return own.shape == other.shape and all(
         np.linalg.norm((own - other)[part]) <= tolerance * np.linalg.norm(own[part])

@@ -35,11 +35,7 @@ def voting(model: Any, data: TrainingData) -> Route:
         members = data
     routes = _member_routes(model, members, scale)
     given = np.ones(len(model.estimators)) if model.weights is None else model.weights
-    votes = {
-        n: vote
-        for (n, _), vote in zip(model.estimators, given, strict=True)
-        if n in routes
-    }
+    votes = {n: vote for (n, _), vote in zip(model.estimators, given, strict=True) if n in routes}
     shares = {name: vote / sum(votes.values()) for name, vote in votes.items()}
     settings = {_settings(model.named_estimators_[name]) for name in routes}
     reseeded = len(routes) > 1 and len(settings) == len(set(shares.values())) == 1
@@ -69,17 +65,11 @@ def stacking(model: StackingRegressor, data: TrainingData) -> Route:
     shares = dict(zip(routes, linear.slopes, strict=False))
     passed, intercept = linear.slopes[len(routes) :], linear.intercept
     unit, n_rows = precision(getattr(final, "coef_", None)), len(data.y)
-    rounding = (
-        8 * unit * np.abs(data.outcomes).max() * (1 + np.abs(linear.slopes).sum())
-    )
+    rounding = 8 * unit * np.abs(data.outcomes).max() * (1 + np.abs(linear.slopes).sum())
 
     def weights(X: Rows) -> Terms:
-        offset = np.full(count_rows(X), intercept) + (
-            as_matrix(X) @ passed if len(passed) else 0
-        )
-        rest = replace(
-            Terms.constant(offset, n_rows), rounding=rounding + 8 * unit * abs(offset)
-        )
+        offset = np.full(count_rows(X), intercept) + (as_matrix(X) @ passed if len(passed) else 0)
+        rest = replace(Terms.constant(offset, n_rows), rounding=rounding + 8 * unit * abs(offset))
         return Terms.sum(_scaled(routes, shares, X) | {"final_estimator": rest})
 
     return Route("stacking", weights, **merged_fields(routes.values()))
@@ -102,12 +92,8 @@ def _member_routes(model: Any, data: TrainingData, scale: str) -> dict[str, Rout
     }
 
 
-def _scaled(
-    routes: Mapping[str, Route], shares: Mapping[str, float], X: Rows
-) -> dict[str, Terms]:
-    return {
-        name: route.evaluate(X).scaled(shares[name]) for name, route in routes.items()
-    }
+def _scaled(routes: Mapping[str, Route], shares: Mapping[str, float], X: Rows) -> dict[str, Terms]:
+    return {name: route.evaluate(X).scaled(shares[name]) for name, route in routes.items()}
 
 
 def _settings(model: Any) -> str:

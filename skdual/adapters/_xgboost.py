@@ -42,13 +42,8 @@ def xgboost(model: Any, data: TrainingData) -> Route:
     learner = config["learner"]
     _refuse_unsupported(model, learner)
     settings = learner["gradient_booster"]["tree_train_param"]
-    number = {
-        name: float(settings[name])
-        for name in (*_DEFAULTS, "min_child_weight", "subsample")
-    }
-    stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"][
-        "model"
-    ]
+    number = {name: float(settings[name]) for name in (*_DEFAULTS, "min_child_weight", "subsample")}
+    stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
     n_rounds = booster.num_boosted_rounds()
     if wrapped and hasattr(model, "best_iteration"):  # a bare Booster uses every tree
         n_rounds = model.best_iteration + 1
@@ -56,29 +51,21 @@ def xgboost(model: Any, data: TrainingData) -> Route:
     rate = number["eta"] / int(stored["gbtree_model_param"]["num_parallel_tree"])
     trees = [
         _tree(record, rate, number["lambda"], output)
-        for record, output in zip(
-            stored["trees"][:n_trees], stored["tree_info"], strict=False
-        )
+        for record, output in zip(stored["trees"][:n_trees], stored["tree_info"], strict=False)
     ]
     outcomes, classes, base = _outcomes(model, data, learner)
     weights = data.sample_weight
-    positive = float(
-        learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
-    )
+    positive = float(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
     averaged = learner["learner_model_param"]["boost_from_average"] == "1"
     if positive != 1:
         if classes is None:
-            raise refuse_setting(
-                model, "scale_pos_weight", "it is for classes", "Refit without it"
-            )
+            raise refuse_setting(model, "scale_pos_weight", "it is for classes", "Refit without it")
         weights = data.weights * np.where(outcomes[:, 0] == 1, positive, 1)
     source = copy.copy(model) if wrapped else booster[:n_rounds]
     smallest = np.min_scalar_type(max(len(tree.values) for tree in trees))
 
     def leaves(X: Rows) -> Array:
-        found = (
-            source.apply(X) if wrapped else source.predict(_dmatrix(X), pred_leaf=True)
-        )
+        found = source.apply(X) if wrapped else source.predict(_dmatrix(X), pred_leaf=True)
         return np.ascontiguousarray(found.reshape(count_rows(X), -1).astype(smallest).T)
 
     def predict(X: Rows) -> Array:
@@ -125,9 +112,7 @@ def xgboost(model: Any, data: TrainingData) -> Route:
             if classes is not None and not data.approximate:
                 raise BagError(f"{error} (if it was subsampled: {_RESTORE})") from None
             reason = "The model was subsampled, and its bags cannot be replayed"
-            return boosting_route(
-                replace(boosted, unreplayable=(reason, _RESTORE)), data
-            )
+            return boosting_route(replace(boosted, unreplayable=(reason, _RESTORE)), data)
 
 
 def _subsampled_route(
@@ -163,11 +148,7 @@ def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
         "multi_strategy": ("one_output_per_tree",),
     }
     settings = learner["gradient_booster"].get("tree_train_param", {})
-    allowed |= {
-        "sampling_method": ("uniform",),
-        "rate_drop": ("0",),
-        "one_drop": ("0",),
-    }
+    allowed |= {"sampling_method": ("uniform",), "rate_drop": ("0",), "one_drop": ("0",)}
     chosen = train | settings | learner["gradient_booster"].get("dart_train_param", {})
     for name, values in allowed.items():
         if chosen.get(name, values[0]) not in values:
@@ -190,27 +171,17 @@ def _tree(record: dict[str, Any], rate: float, l2: float, output: int) -> Tree:
     return Tree(values, totals, rate, l2, output)
 
 
-def _outcomes(
-    model: Any, data: TrainingData, learner: dict[str, Any]
-) -> tuple[Array, Any, Array]:
+def _outcomes(model: Any, data: TrainingData, learner: dict[str, Any]) -> tuple[Array, Any, Array]:
     """Return the outcomes, the classes if any, and the initial scores."""
     sizes = learner["learner_model_param"]
-    base = np.array(
-        sizes["base_score"].strip("[]").split(","), dtype=np.float32
-    ).astype(float)
+    base = np.array(sizes["base_score"].strip("[]").split(","), dtype=np.float32).astype(float)
     if learner["objective"]["name"] == "reg:squarederror":
         data.pick(range(int(sizes["num_target"])))
         outcomes = data.y.reshape(len(data.y), -1).astype(np.float32).astype(float)
         return outcomes, None, np.broadcast_to(base, outcomes.shape[1])
     n_scores = max(int(sizes["num_class"]), 1)
     if n_scores == 2:
-        raise refuse_setting(
-            model, "num_class=2", "it has two scores", "Use binary:logistic"
-        )
+        raise refuse_setting(model, "num_class=2", "it has two scores", "Use binary:logistic")
     classes = np.arange(max(n_scores, 2))
     outcomes = class_indicators(data.class_codes(classes), len(classes))
-    return (
-        outcomes,
-        classes,
-        logit(base) if n_scores == 1 else np.broadcast_to(base, n_scores),
-    )
+    return (outcomes, classes, logit(base) if n_scores == 1 else np.broadcast_to(base, n_scores))

@@ -25,9 +25,7 @@ class _Words:
 
     def peek(self, skip: int, count: int) -> Array:
         if (missing := skip + count - len(self._buffer)) > 0:
-            more = self._generator.randint(
-                0, 2**32, max(missing, 1024), dtype=np.uint32
-            )
+            more = self._generator.randint(0, 2**32, max(missing, 1024), dtype=np.uint32)
             self._buffer = np.r_[self._buffer, more]
         return self._buffer[skip : skip + count]
 
@@ -52,9 +50,7 @@ def replay_bags(
     usual = int(not shares_stream and not exact)
 
     # Under approx, the parallel trees of a round may share one bag.
-    parallel = int(
-        learner["gradient_booster"]["gbtree_model_param"]["num_parallel_tree"]
-    )
+    parallel = int(learner["gradient_booster"]["gbtree_model_param"]["num_parallel_tree"])
     together, bag = parallel if method == "approx" else 1, np.empty(0)
 
     def uniform(skip: int) -> Array:
@@ -62,8 +58,7 @@ def replay_bags(
         if exact:
             return np.asarray((drawn[::2] + drawn[1::2] * 2.0**32) / 2.0**64)
         return np.asarray(
-            (powers * np.uint64(drawn[0]) & np.uint64(2**63 - 1)).view(np.int64)
-            / 2.0**63
+            (powers * np.uint64(drawn[0]) & np.uint64(2**63 - 1)).view(np.int64) / 2.0**63
         )
 
     def bag_at(skip: int, tree: Tree, mass: Array | None) -> Array:
@@ -82,9 +77,7 @@ def replay_bags(
         nodes = len(trees[number - 1].values) if number else 0
         others = range((n_features + 4) * (nodes + 2) if shares_stream else 0)
         first = usual, bag_at(usual, trees[number], mass)
-        candidates = chain(
-            [first], ((k, bag_at(k, trees[number], mass)) for k in others)
-        )
+        candidates = chain([first], ((k, bag_at(k, trees[number], mass)) for k in others))
         skip, bag = next((pair for pair in candidates if holds(pair[1])), first)
         words.advance(skip + used)
         usual = skip if shares_stream else int(exact)

@@ -2,11 +2,7 @@
 
 from skdual.attribution._bootstrap import BootstrapImportance, RankingTest
 from skdual.attribution._conviction import ConvictionSummary, RightWrongProfile
-from skdual.attribution._importance import (
-    ConcentrationRisk,
-    GlobalImportance,
-    SignConsistency,
-)
+from skdual.attribution._importance import ConcentrationRisk, GlobalImportance, SignConsistency
 from skdual.attribution._information import information_coefficient
 
 __all__ = [

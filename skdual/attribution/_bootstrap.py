@@ -36,42 +36,29 @@ class _Bootstrap(TableTransformer):
     def _draws(self, attribution: Any) -> tuple[pd.Index, Array, Array]:
         """Return the features by falling importance, their importance, and its draws."""
         arch = import_extra("arch.bootstrap", "stats")
-        a, n_boot = (
-            read_attribution(attribution),
-            require_count("n_boot", self.n_boot, 2),
-        )
+        a, n_boot = (read_attribution(attribution), require_count("n_boot", self.n_boot, 2))
         by_rows = isinstance(self.by, str) and self.by == "rows"
         try:
             codes = np.arange(len(a)) if by_rows else periods(self.by, a.index)[0]
         except ValueError as error:
-            raise ValueError(
-                f"{error} If the rows are independent, pass by='rows'."
-            ) from None
+            raise ValueError(f"{error} If the rows are independent, pass by='rows'.") from None
         n_periods = codes.max() + 1
         if n_periods < 2:
-            raise ValueError(
-                "All rows are of one date or period, so there is nothing to resample."
-            )
+            raise ValueError("All rows are of one date or period, so there is nothing to resample.")
         # Each draw is then a weighted sum of period totals, and gathers no rows.
         totals, counts = absolute_totals(a.values, codes, n_periods)
         importance = totals.sum(axis=0) / len(a)
         order = np.argsort(-importance, kind="stable")
         totals, importance = totals[:, order], importance[order]
         deviations = (totals - counts[:, None] * importance)[:, :_N_LEADING]
-        size = (
-            1
-            if by_rows and self.block_size == "auto"
-            else self._block_size(arch, deviations)
-        )
+        size = 1 if by_rows and self.block_size == "auto" else self._block_size(arch, deviations)
         seed = self.random_state
         if not isinstance(seed, np.random.Generator | None):
             seed = int(check_random_state(seed).randint(2**31 - 1))
         sampler = arch.CircularBlockBootstrap(size, np.arange(n_periods), seed=seed)
         draws = np.empty((n_boot, len(order)))
         for draw in draws:
-            times = np.bincount(sampler.update_indices(), minlength=n_periods).astype(
-                float
-            )
+            times = np.bincount(sampler.update_indices(), minlength=n_periods).astype(float)
             draw[:] = times @ totals / (times @ counts)
         return name_index(a.feature_names).take(order), importance, draws
 
@@ -91,9 +78,7 @@ class _Bootstrap(TableTransformer):
             )
         moving = deviations[:, deviations.std(axis=0) > 0]
         with np.errstate(all="ignore"):
-            lengths = (
-                arch.optimal_block_length(moving)["circular"] if moving.size else []
-            )
+            lengths = arch.optimal_block_length(moving)["circular"] if moving.size else []
         return int(np.clip(np.ceil(np.nanmax([1, *lengths])), 1, n_periods // 2))
 
     def _interval(self, draws: Array) -> Array:

@@ -37,19 +37,13 @@ class _Conviction(TableTransformer):
         actual = _signed_outcomes(a, aligned_outcomes(y, a.index))
         call = a.prediction - (0.5 if a.scale == "probability" else 0)
         if np.isnan(call).any():
-            raise ValueError(
-                "Some predictions are NaN or unknown. Drop those rows first."
-            )
+            raise ValueError("Some predictions are NaN or unknown. Drop those rows first.")
         confident = np.abs(call) >= np.quantile(
             np.abs(call), require_share("quantile", self.quantile)
         )
         agree = np.sign(call) == np.sign(actual)
         return _Calls(
-            a,
-            call,
-            actual,
-            np.flatnonzero(confident & agree),
-            np.flatnonzero(confident & ~agree),
+            a, call, actual, np.flatnonzero(confident & agree), np.flatnonzero(confident & ~agree)
         )
 
 
@@ -70,9 +64,7 @@ def _signed_outcomes(a: Attribution, outcomes: Array) -> Array:
     try:
         values = outcomes.astype(float)
     except ValueError:
-        raise ValueError(
-            "y holds labels, not numbers. Code the classes as +1 and -1."
-        ) from None
+        raise ValueError("y holds labels, not numbers. Code the classes as +1 and -1.") from None
     if not values.min() < 0 < values.max():
         raise ValueError(
             "The outcomes all have one sign, so every call of that sign would count as right. "
@@ -111,16 +103,13 @@ class RightWrongProfile(_Conviction):
                 "shap_all": _mean(np.abs(values)),
                 "shap_right": size_right,
                 "shap_wrong": size_wrong,
-                "wrong_vs_right": size_wrong
-                / np.where(size_right > 0, size_right, np.nan),
+                "wrong_vs_right": size_wrong / np.where(size_right > 0, size_right, np.nan),
                 "signed_shap_right": _mean(right),
                 "signed_shap_wrong": _mean(wrong),
                 "direction_diff": _mean(wrong) - _mean(right),
             }
         )
-        return table.sort_values(
-            "shap_all", ascending=False, kind="stable", ignore_index=True
-        )
+        return table.sort_values("shap_all", ascending=False, kind="stable", ignore_index=True)
 
 
 class ConvictionSummary(_Conviction):
@@ -144,9 +133,7 @@ class ConvictionSummary(_Conviction):
         actual = calls.actual[np.concatenate(sides)]
         baseline = max((actual > 0).mean(), (actual < 0).mean())
         typical = [
-            rows[np.argsort(size[rows], kind="stable")[len(rows) // 2]]
-            if len(rows)
-            else pd.NA
+            rows[np.argsort(size[rows], kind="stable")[len(rows) // 2]] if len(rows) else pd.NA
             for rows in sides
         ]
         return pd.DataFrame(

@@ -20,9 +20,7 @@ _SIGNS = {"+": 1, "positive": 1, "-": -1, "negative": -1}
 
 def absolute_totals(values: Array, codes: Array, n_groups: int) -> tuple[Array, Array]:
     """Return each group's sums of absolute values, and its number of rows."""
-    return indicator(codes, n_groups).T @ np.abs(values), np.bincount(
-        codes, minlength=n_groups
-    )
+    return indicator(codes, n_groups).T @ np.abs(values), np.bincount(codes, minlength=n_groups)
 
 
 class GlobalImportance(TableTransformer):
@@ -55,11 +53,7 @@ class GlobalImportance(TableTransformer):
                 "rank": np.tile(np.arange(1, means.shape[1] + 1), len(groups)),
             }
         )
-        return (
-            table
-            if self.by is None
-            else table.assign(group=groups.repeat(means.shape[1]))
-        )
+        return table if self.by is None else table.assign(group=groups.repeat(means.shape[1]))
 
 
 class SignConsistency(TableTransformer):
@@ -93,13 +87,9 @@ class SignConsistency(TableTransformer):
             )
         signs = [_SIGNS.get(sign, sign) for sign in expected.values()]
         if not all(isinstance(sign, Real) and sign in (1, -1) for sign in signs):
-            raise ValueError(
-                f"Expected signs must be 1 or -1; got {list(expected.values())}."
-            )
+            raise ValueError(f"Expected signs must be 1 or -1; got {list(expected.values())}.")
         n_folds = len(a.coefficients)
-        slopes = a.coefficients[
-            :, [a.feature_names.index(name) for name in expected]
-        ].ravel()
+        slopes = a.coefficients[:, [a.feature_names.index(name) for name in expected]].ravel()
         wanted = np.tile(np.array(signs, dtype=int), n_folds)
         table = pd.DataFrame(
             {
@@ -107,15 +97,11 @@ class SignConsistency(TableTransformer):
                 "expected": wanted,
                 "actual": np.sign(slopes),
                 "coefficient": slopes,
-                "consistent": pd.arrays.BooleanArray(
-                    np.sign(slopes) == wanted, np.isnan(slopes)
-                ),
+                "consistent": pd.arrays.BooleanArray(np.sign(slopes) == wanted, np.isnan(slopes)),
             }
         )
         return (
-            table.assign(fold=np.repeat(np.arange(n_folds), len(signs)))
-            if n_folds > 1
-            else table
+            table.assign(fold=np.repeat(np.arange(n_folds), len(signs))) if n_folds > 1 else table
         )
 
 
@@ -139,21 +125,12 @@ class ConcentrationRisk(TableTransformer):
         a = read_attribution(attribution)
         threshold = require_share("threshold", self.threshold)
         sizes = np.abs(a.values)
-        top_k, totals = (
-            min(require_count("top_k", self.top_k), sizes.shape[1]),
-            sizes.sum(axis=1),
-        )
-        leaders = (
-            name_index(a.feature_names).take(sizes.argmax(axis=1)).where(totals > 0)
-        )
+        top_k, totals = (min(require_count("top_k", self.top_k), sizes.shape[1]), sizes.sum(axis=1))
+        leaders = name_index(a.feature_names).take(sizes.argmax(axis=1)).where(totals > 0)
         share = np.partition(sizes, -top_k)[:, -top_k:].sum(axis=1) / np.where(
             totals, totals, np.nan
         )
         return pd.DataFrame(
             label_columns("test", a.index, np.arange(len(a)))
-            | {
-                "top_feature": leaders,
-                "share": share,
-                "concentrated": share > threshold,
-            }
+            | {"top_feature": leaders, "share": share, "concentrated": share > threshold}
         )

@@ -61,11 +61,7 @@ def information_coefficient(
     statsmodels = import_extra("statsmodels.regression.linear_model", "stats")
     horizon = require_count("horizon", horizon)
     if isinstance(prediction, Attribution | WeightMatrix):
-        own = (
-            prediction.index
-            if isinstance(prediction, Attribution)
-            else prediction.test_index
-        )
+        own = prediction.index if isinstance(prediction, Attribution) else prediction.test_index
         prediction = pd.Series(prediction.prediction, own)
     index = row_labels(prediction)
     if index is None or isinstance(index, pd.RangeIndex):
@@ -75,9 +71,7 @@ def information_coefficient(
     if len(forecast) != len(index) or not np.isfinite(forecast).all():
         raise ValueError("prediction must hold one finite number for each row of y.")
     codes, dates = periods(by, index)
-    correlations = _rank_correlations(
-        forecast, aligned_outcomes(y, index).astype(float), codes
-    )
+    correlations = _rank_correlations(forecast, aligned_outcomes(y, index).astype(float), codes)
     known = correlations[~np.isnan(correlations)]
     if len(known) < 2:
         raise ValueError(
@@ -90,9 +84,7 @@ def information_coefficient(
         regression = statsmodels.OLS(known, np.ones(len(known)))
         t_naive = regression.fit().tvalues[0]
         if lags < len(known):  # else no two labels are free of overlap
-            t_hac = regression.fit(cov_type="HAC", cov_kwds={"maxlags": lags}).tvalues[
-                0
-            ]
+            t_hac = regression.fit(cov_type="HAC", cov_kwds={"maxlags": lags}).tvalues[0]
     by_date = pd.Series(correlations, dates, name="ic")
     return InformationCoefficient(
         by_date, float(known.mean()), float(t_naive), float(t_hac), lags, len(known)
@@ -100,12 +92,7 @@ def information_coefficient(
 
 
 def _rank_correlations(first: Array, second: Array, codes: Array) -> Array:
-    ranks = (
-        pd.DataFrame({"first": first, "second": second})
-        .groupby(codes)
-        .rank()
-        .to_numpy()
-    )
+    ranks = pd.DataFrame({"first": first, "second": second}).groupby(codes).rank().to_numpy()
     a, b = (ranks - (np.bincount(codes)[codes, None] + 1) / 2).T
     scale = np.sqrt(np.bincount(codes, a * a) * np.bincount(codes, b * b))
     return np.asarray(np.bincount(codes, a * b) / np.where(scale > 0, scale, np.nan))

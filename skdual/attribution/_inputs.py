@@ -15,17 +15,14 @@ from skdual._typing import Array
 
 def read_attribution(source: Any) -> Attribution:
     """Return an Attribution, converting a ``shap.Explanation``."""
-    if not isinstance(source, Attribution):
-        source = _from_shap(source)
-    if not len(source):
+    attribution = source if isinstance(source, Attribution) else _from_shap(source)
+    if not len(attribution):
         raise ValueError("The attribution has no rows. Check how they were selected.")
-    return source
+    return attribution
 
 
 def _from_shap(explanation: Any) -> Attribution:
-    if not (
-        hasattr(explanation, "base_values") and hasattr(explanation, "feature_names")
-    ):
+    if not (hasattr(explanation, "base_values") and hasattr(explanation, "feature_names")):
         raise TypeError(
             f"Expected an Attribution or a shap.Explanation; got {type(explanation).__name__}. "
             "Get one from LinearShapExplainer.explain or W.attribute(groups)."
@@ -45,9 +42,7 @@ def _from_shap(explanation: Any) -> Attribution:
         prediction=base + values.sum(axis=1),
         error=np.zeros(len(values)),
         data=np.full(values.shape, np.nan),
-        feature_names=[f"x{k}" for k in range(values.shape[1])]
-        if names is None
-        else list(names),
+        feature_names=[f"x{k}" for k in range(values.shape[1])] if names is None else list(names),
         index=pd.RangeIndex(len(values)),
         fold=np.zeros(len(values), dtype=int),
         scale="unknown",
@@ -56,16 +51,12 @@ def _from_shap(explanation: Any) -> Attribution:
 
 def aligned_outcomes(y: Any, index: pd.Index) -> Array:
     """Return one outcome for each row: by label, unless the rows have only positions."""
-    unlabelled = isinstance(index, pd.RangeIndex) and index.equals(
-        pd.RangeIndex(len(index))
-    )
+    unlabelled = isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
     if isinstance(y, pd.Series | pd.DataFrame) and not unlabelled:
         y = align(y, index)
     outcomes = read_outcomes(y, len(index))
     if outcomes.ndim > 1:
-        raise ValueError(
-            f"y has {outcomes.shape[1]} columns. Pass the one that was explained."
-        )
+        raise ValueError(f"y has {outcomes.shape[1]} columns. Pass the one that was explained.")
     return outcomes
 
 
@@ -80,12 +71,8 @@ def periods(by: Any, index: pd.Index) -> tuple[Array, pd.Index]:
             )
     codes, labels = partition(by, index)
     if codes.min() < 0:
-        raise ValueError(
-            "Some rows have a missing period. Drop them, or fill in their dates."
-        )
-    if (
-        dates := as_dates(labels)
-    ) is not None:  # dates held as objects or as categories
+        raise ValueError("Some rows have a missing period. Drop them, or fill in their dates.")
+    if (dates := as_dates(labels)) is not None:  # dates held as objects or as categories
         order = np.argsort(dates.asi8)
         codes, labels = np.argsort(order)[codes], labels[order]
     return codes, labels

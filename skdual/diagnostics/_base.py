@@ -58,11 +58,7 @@ def tabulate(W: WeightMatrix, reducers: Sequence[Reducer]) -> list[pd.DataFrame]
     order = next((each.order for each in reducers if each.order is not None), None)
     for rows, block in W._blocks(order):
         # Reducers read a dense block several times, so hand it over in cache-sized parts.
-        step = (
-            len(rows)
-            if sparse.issparse(block)
-            else max(_CACHED_ENTRIES // W.shape[1], 1)
-        )
+        step = len(rows) if sparse.issparse(block) else max(_CACHED_ENTRIES // W.shape[1], 1)
         for start in range(0, len(rows), step):
             part = block if step >= len(rows) else block[start : start + step]
             for reducer in reducers:
@@ -94,8 +90,8 @@ def sequences(W: WeightMatrix, by: Any) -> tuple[Array, Array]:
         levels = [level for level in range(index.nlevels) if level != dates]
     else:
         levels = []
-    codes = [pd.factorize(level_values(index, level))[0] for level in levels]
-    codes = np.array(codes or [np.zeros(len(W), dtype=int)])
+    entities = [pd.factorize(level_values(index, level))[0] for level in levels]
+    codes = np.array(entities or [np.zeros(len(W), dtype=int)])
     order = np.lexsort(codes)
     follows = np.zeros(len(W), dtype=bool)
     follows[order[1:]] = ~np.diff(codes[:, order]).any(axis=0)

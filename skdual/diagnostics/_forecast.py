@@ -48,13 +48,10 @@ class ForecastDiagnostics(Diagnostic):
 
     def _reducer(self, W: WeightMatrix) -> Reducer:
         if not isinstance(self.top_q, Real) or not self.top_q > 0:
-            raise ValueError(
-                f"top_q must be a share above 0, such as 0.05; got {self.top_q!r}."
-            )
+            raise ValueError(f"top_q must be a share above 0, such as 0.05; got {self.top_q!r}.")
         if self.top_q > 1:
             warnings.warn(
-                f"top_q is a share, so {self.top_q} counts as 1. For 5%, pass 0.05.",
-                stacklevel=3,
+                f"top_q is a share, so {self.top_q} counts as 1. For 5%, pass 0.05.", stacklevel=3
             )
         return _Portfolio(W, min(float(self.top_q), 1.0), self.by)
 
@@ -64,12 +61,8 @@ class _Portfolio(Reducer):
         self.W, self.top_q = W, top_q
         self.order, self.follows = sequences(W, by)
         # Rounding first keeps 0.07 * 100 at 7.
-        self.top_k = np.maximum(
-            np.ceil(np.round(top_q * W._window_sizes, 9)), 1
-        ).astype(int)
-        self.net, self.gross, self.squares, self.top, self.turnover = np.zeros(
-            (5, len(W))
-        )
+        self.top_k = np.maximum(np.ceil(np.round(top_q * W._window_sizes, 9)), 1).astype(int)
+        self.net, self.gross, self.squares, self.top, self.turnover = np.zeros((5, len(W)))
         self.previous: Matrix = None
 
     def update(self, rows: Array, block: Matrix) -> None:

@@ -42,9 +42,7 @@ class _Totals(Reducer):
         members = self.groups.members
         require_table_room(W, len(W) * members.shape[1], 4)
         self.signed, self.absolute = np.empty((2, len(W), 2 * members.shape[1]))
-        self.both = sparse.hstack(
-            [members, scale_rows(members, W.target)], format="csr"
-        )
+        self.both = sparse.hstack([members, scale_rows(members, W.target)], format="csr")
         self.both_sizes = abs(self.both)
         # Episodes are mostly long runs of rows, which sum at the speed of memory.
         changes = np.flatnonzero(np.diff((members[1:] - members[:-1]).indptr))
@@ -52,40 +50,27 @@ class _Totals(Reducer):
         self.run_members = members[self.starts].T
 
     def update(self, rows: Array, block: Matrix) -> None:
-        if (
-            sparse.issparse(block)
-            or len(self.starts) * _MIN_RUN_LENGTH > block.shape[1]
-        ):
+        if sparse.issparse(block) or len(self.starts) * _MIN_RUN_LENGTH > block.shape[1]:
             self.signed[rows] = as_dense(block @ self.both)
             self.absolute[rows] = as_dense(abs(block.copy()) @ self.both_sizes)
             return
         contributions = block * self.W.target
-        self.signed[rows] = np.hstack(
-            [self._by_run(block), self._by_run(contributions)]
-        )
+        self.signed[rows] = np.hstack([self._by_run(block), self._by_run(contributions)])
         sizes = self._by_run(np.abs(contributions, out=contributions))
-        self.absolute[rows] = np.hstack(
-            [self._by_run(np.abs(block, out=contributions)), sizes]
-        )
+        self.absolute[rows] = np.hstack([self._by_run(np.abs(block, out=contributions)), sizes])
 
     def _by_run(self, values: Array) -> Array:
-        return np.asarray(
-            (self.run_members @ np.add.reduceat(values, self.starts, axis=1).T).T
-        )
+        return np.asarray((self.run_members @ np.add.reduceat(values, self.starts, axis=1).T).T)
 
     def table(self) -> pd.DataFrame:
         W, names = self.W, self.groups.names
         folds, places = np.unique(W.fold, return_inverse=True)
-        counts = np.array(
-            [in_window(W, fold) @ self.groups.members for fold in folds], dtype=int
-        )
+        counts = np.array([in_window(W, fold) @ self.groups.members for fold in folds], dtype=int)
         (weight, contribution), (size, abs_contribution) = (
             np.hsplit(totals, 2) for totals in (self.signed, self.absolute)
         )
         return pd.DataFrame(
-            label_columns(
-                "test", W.test_index, np.repeat(np.arange(len(W)), len(names))
-            )
+            label_columns("test", W.test_index, np.repeat(np.arange(len(W)), len(names)))
             | {
                 "episode_group": names.take(np.tile(np.arange(len(names)), len(W))),
                 "weight": weight.ravel(),

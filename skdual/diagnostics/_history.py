@@ -40,9 +40,5 @@ def outline(values: Array, n_bins: int) -> Array:
         return np.arange(len(values))
     size = -(-len(values) // n_bins)
     bins = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
-    extremes = np.array([bins.argmin(axis=1), bins.argmax(axis=1)]) + size * np.arange(
-        len(bins)
-    )
-    return np.unique(
-        np.r_[0, np.minimum(extremes.ravel(), len(values) - 1), len(values) - 1]
-    )
+    extremes = np.array([bins.argmin(axis=1), bins.argmax(axis=1)]) + size * np.arange(len(bins))
+    return np.unique(np.r_[0, np.minimum(extremes.ravel(), len(values) - 1), len(values) - 1])

@@ -18,9 +18,7 @@ class HistoricalImportance(Diagnostic):
 
     def _reducer(self, W: WeightMatrix) -> Reducer:
         if not len(W):
-            raise ValueError(
-                "W has no queries to average over. Check how they were selected."
-            )
+            raise ValueError("W has no queries to average over. Check how they were selected.")
         return _ColumnMeans(W)
 
 

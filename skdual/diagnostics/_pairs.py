@@ -33,14 +33,9 @@ class _Pairs(Reducer):
     def table(self) -> pd.DataFrame:
         W = self.W
         train_rows, columns = self.build(self.entries)
-        labels = label_columns(
-            "test", W.test_index, np.repeat(np.arange(len(W)), len(train_rows))
-        )
+        labels = label_columns("test", W.test_index, np.repeat(np.arange(len(W)), len(train_rows)))
         labels |= label_columns("train", W.train_index, np.tile(train_rows, len(W)))
-        flat = {
-            name: v.ravel() if isinstance(v, np.ndarray) else v
-            for name, v in columns.items()
-        }
+        flat = {name: v.ravel() if isinstance(v, np.ndarray) else v for name, v in columns.items()}
         return pd.DataFrame(labels | flat, copy=False)
 
 
@@ -62,11 +57,7 @@ class ObservationWeights(Diagnostic):
                 sums, gross = weights.sum(axis=1), np.abs(weights).sum(axis=1)
                 weights /= np.where(np.abs(sums) > 1e-12 * gross, sums, np.nan)[:, None]
             channel = pd.Index([W.route]).repeat(weights.size)
-            columns = {
-                "weight": weights,
-                "abs_weight": np.abs(weights),
-                "channel": channel,
-            }
+            columns = {"weight": weights, "abs_weight": np.abs(weights), "channel": channel}
             return np.arange(W.shape[1]), columns
 
         return _Pairs(W, 3, build)
@@ -113,9 +104,7 @@ class ObservationContributions(Diagnostic):
             return rows, columns | {
                 "prediction": np.repeat(W.prediction, len(rows)),
                 "error": np.repeat(W.error, len(rows)),
-                "channel": pd.Index(["episode", "base"]).take(
-                    np.tile((rows < 0) * 1, len(W))
-                ),
+                "channel": pd.Index(["episode", "base"]).take(np.tile((rows < 0) * 1, len(W))),
             }
 
         return _Pairs(W, 7, build)
@@ -145,6 +134,4 @@ class CumulativeContributions(Diagnostic):
 def path_steps(W: WeightMatrix, weights: Array) -> tuple[Array, Array]:
     """Return where each query's path starts, and what each training row adds to it."""
     centre = W._centre
-    return centre * weights.sum(axis=1) + W.offset, weights * (
-        W.target - centre[:, None]
-    )
+    return centre * weights.sum(axis=1) + W.offset, weights * (W.target - centre[:, None])

@@ -11,13 +11,7 @@ from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import (
-    Diagnostic,
-    Reducer,
-    in_window,
-    require_table_room,
-    sequences,
-)
+from skdual.diagnostics._base import Diagnostic, Reducer, in_window, require_table_room, sequences
 
 _COMPONENTS = pd.Index(["shift", "entering", "leaving", "offset"])
 
@@ -52,11 +46,7 @@ class _Changes(Reducer):
         self.before = np.zeros(len(W), dtype=int)
         self.before[self.order[1:]] = self.order[:-1]
         self.groups = None if groups is None else W._groups(groups).require_disjoint()
-        self.units = (
-            np.arange(W.shape[1])
-            if self.groups is None
-            else self.groups.members.indices
-        )
+        self.units = np.arange(W.shape[1]) if self.groups is None else self.groups.members.indices
         require_table_room(W, self.follows.sum() * (self.units.max() + 2.0), 4)
         self.previous = np.empty(0)
         self.parts: dict[int, tuple[Array, Array]] = {}
@@ -68,12 +58,8 @@ class _Changes(Reducer):
             old, new = (in_window(self.W, fold) for fold in folds)
             rows = np.flatnonzero(old | new)
             component = np.where(old & new, 0, np.where(new, 1, 2))[rows]
-            keys, cells = np.unique(
-                4 * self.units[rows] + component, return_inverse=True
-            )
-            sums = sparse.csr_array(
-                (self.W.target[rows], (cells, rows)), (len(keys), len(old))
-            )
+            keys, cells = np.unique(4 * self.units[rows] + component, return_inverse=True)
+            sums = sparse.csr_array((self.W.target[rows], (cells, rows)), (len(keys), len(old)))
             self._layout = (folds, keys, sums)
         return self._layout[1:]
 
@@ -84,33 +70,22 @@ class _Changes(Reducer):
             if self.follows[row]:
                 before = self.before[row]
                 keys, sums = self._cells((W.fold[before], W.fold[row]))
-                changes = np.r_[
-                    sums @ (weights - self.previous), W.offset[row] - W.offset[before]
-                ]
-                self.parts[row] = (
-                    np.r_[keys, -1],
-                    changes,
-                )  # -1 is unit -1, component 3
+                changes = np.r_[sums @ (weights - self.previous), W.offset[row] - W.offset[before]]
+                self.parts[row] = (np.r_[keys, -1], changes)  # -1 is unit -1, component 3
             self.previous = weights
 
     def table(self) -> pd.DataFrame:
         W, queries = self.W, sorted(self.parts)
         keys, changes = (
-            np.concatenate(
-                [np.empty(0, dtype=int), *(self.parts[row][k] for row in queries)]
-            )
+            np.concatenate([np.empty(0, dtype=int), *(self.parts[row][k] for row in queries)])
             for k in (0, 1)
         )
-        query = np.repeat(queries, [len(self.parts[row][0]) for row in queries]).astype(
-            int
-        )
+        query = np.repeat(queries, [len(self.parts[row][0]) for row in queries]).astype(int)
         columns = label_columns("test", W.test_index, query)
         if self.groups is None:
             columns |= label_columns("train", W.train_index, keys // 4)
         else:
-            columns["episode_group"] = name_index([*self.groups.names, "base"]).take(
-                keys // 4
-            )
+            columns["episode_group"] = name_index([*self.groups.names, "base"]).take(keys // 4)
         return pd.DataFrame(
             columns
             | {

@@ -49,24 +49,13 @@ class AnalogyStability(TableTransformer):
                 for member in half:
                     block = member.take(rows).entries()
                     # A member's terms already carry its 1 / count.
-                    deviations[rows] += (
-                        count * as_dense(block[top]) - whole.weights[rows]
-                    ) ** 2
+                    deviations[rows] += (count * as_dense(block[top]) - whole.weights[rows]) ** 2
                     total = block if total is None else total + block
                 leaders.update(rows, total)
-        first, second = (
-            np.where(half.weights != 0, half.columns, -1) for half in halves
-        )
-        shared = [
-            len(np.intersect1d(a[a >= 0], b))
-            for a, b in zip(first, second, strict=True)
-        ]
+        first, second = (np.where(half.weights != 0, half.columns, -1) for half in halves)
+        shared = [len(np.intersect1d(a[a >= 0], b)) for a, b in zip(first, second, strict=True)]
         sizes = np.maximum((first >= 0).sum(axis=1), (second >= 0).sum(axis=1))
         columns = whole.identify()
-        columns["standard_error"] = np.sqrt(deviations / (count * (count - 1)))[
-            whole.columns >= 0
-        ]
-        columns["overlap"] = (shared / np.where(sizes, sizes, np.nan))[
-            columns["test_row"]
-        ]
+        columns["standard_error"] = np.sqrt(deviations / (count * (count - 1)))[whole.columns >= 0]
+        columns["overlap"] = (shared / np.where(sizes, sizes, np.nan))[columns["test_row"]]
         return pd.DataFrame(columns)

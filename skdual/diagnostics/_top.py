@@ -9,13 +9,7 @@ from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import require_count
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import (
-    Diagnostic,
-    Reducer,
-    in_window,
-    require_table_room,
-    stored_rows,
-)
+from skdual.diagnostics._base import Diagnostic, Reducer, in_window, require_table_room, stored_rows
 
 _SORT_KEYS = ("weight", "abs_weight", "contribution", "abs_contribution")
 
@@ -39,9 +33,7 @@ class TopObservations(Diagnostic):
 
     def _reducer(self, W: WeightMatrix) -> Reducer:
         if self.sort_by not in _SORT_KEYS:
-            raise ValueError(
-                f"sort_by must be one of {_SORT_KEYS}; got {self.sort_by!r}."
-            )
+            raise ValueError(f"sort_by must be one of {_SORT_KEYS}; got {self.sort_by!r}.")
         return Leaders(W, require_count("n", self.n), self.sort_by)
 
 
@@ -65,13 +57,8 @@ class Leaders(Reducer):
                 and np.count_nonzero(self._scores(columns, weights) > 0) < self.n
             ):
                 # Unstored zeros are then in the running, earliest first.
-                zeros = np.setdiff1d(
-                    self._window_of(row)[: len(columns) + self.n], columns
-                )
-                columns, weights = (
-                    np.r_[columns, zeros],
-                    np.r_[weights, np.zeros(len(zeros))],
-                )
+                zeros = np.setdiff1d(self._window_of(row)[: len(columns) + self.n], columns)
+                columns, weights = (np.r_[columns, zeros], np.r_[weights, np.zeros(len(zeros))])
             scores = self._scores(columns, weights)
             best = _candidates(scores, self.n)
             places = best if columns is None else columns[best]
@@ -87,9 +74,7 @@ class Leaders(Reducer):
 
     def _scores(self, columns: Array | None, weights: Array) -> Array:
         if self.sort_by.endswith("contribution"):
-            weights = weights * (
-                self.W.target if columns is None else self.W.target[columns]
-            )
+            weights = weights * (self.W.target if columns is None else self.W.target[columns])
         return np.abs(weights) if self.sort_by.startswith("abs") else weights
 
     def identify(self) -> dict[str, Any]:

@@ -4,9 +4,4 @@ from skdual.model_selection._cross import cross_attribute, cross_explain
 from skdual.model_selection._scorer import make_dual_scorer
 from skdual.model_selection._split import PanelTimeSeriesSplit
 
-__all__ = [
-    "PanelTimeSeriesSplit",
-    "cross_attribute",
-    "cross_explain",
-    "make_dual_scorer",
-]
+__all__ = ["PanelTimeSeriesSplit", "cross_attribute", "cross_explain", "make_dual_scorer"]

@@ -59,18 +59,13 @@ def cross_explain(
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
     parts = backtest.run(partial(_explain, explainer_params), n_jobs, verbose)
     _require_alike([(part.scale, part._positive_class) for part in parts])
-    windows, n_rows = (
-        [read_only(fold.train) for fold in backtest.folds],
-        len(backtest.index),
-    )
+    windows, n_rows = ([read_only(fold.train) for fold in backtest.folds], len(backtest.index))
     first = parts[0]
     return replace(
         first,
         prediction=np.concatenate([part.prediction for part in parts]),
         error=np.concatenate([part.error for part in parts]),
-        target=_joint_target(
-            parts, windows, _own_target(first, y, explainer_params, n_rows)
-        ),
+        target=_joint_target(parts, windows, _own_target(first, y, explainer_params, n_rows)),
         test_index=backtest.index[backtest.test_rows],
         train_index=backtest.index,
         route="+".join(dict.fromkeys(part.route for part in parts)),
@@ -111,13 +106,8 @@ def cross_attribute(
     names = list(dict.fromkeys(name for part in parts for name in part.feature_names))
 
     def joined(field: str, absent: float) -> Array:
-        frames = (
-            pd.DataFrame(getattr(part, field), columns=part.feature_names)
-            for part in parts
-        )
-        return np.vstack(
-            [frame.reindex(columns=names, fill_value=absent) for frame in frames]
-        )
+        frames = (pd.DataFrame(getattr(part, field), columns=part.feature_names) for part in parts)
+        return np.vstack([frame.reindex(columns=names, fill_value=absent) for frame in frames])
 
     return replace(
         parts[0],
@@ -155,9 +145,7 @@ def _require_alike(kinds: list[tuple[str, Any]]) -> None:
             )
 
 
-def _own_target(
-    first: WeightMatrix, y: Any, params: dict[str, Any], n_rows: int
-) -> Array:
+def _own_target(first: WeightMatrix, y: Any, params: dict[str, Any], n_rows: int) -> Array:
     """Return the target of rows that no fold was trained on. They all weigh zero."""
     outcomes = np.asarray(y).reshape(n_rows, -1)
     if first._positive_class is not None:
@@ -167,14 +155,10 @@ def _own_target(
         return np.zeros(n_rows)
     column = DualExplainer(None, **params)._chosen_output(y) or 0
     # The latest forecasts may have no outcome yet.
-    return np.asarray(
-        pd.to_numeric(pd.Series(outcomes[:, column])).fillna(0), dtype=float
-    ).copy()
+    return np.asarray(pd.to_numeric(pd.Series(outcomes[:, column])).fillna(0), dtype=float).copy()
 
 
-def _joint_target(
-    parts: Sequence[WeightMatrix], windows: Sequence[Array], target: Array
-) -> Array:
+def _joint_target(parts: Sequence[WeightMatrix], windows: Sequence[Array], target: Array) -> Array:
     seen = np.zeros(len(target), dtype=bool)
     for number, (part, window) in enumerate(zip(parts, windows, strict=True)):
         gap = largest((target[window] - part.target)[seen[window]])

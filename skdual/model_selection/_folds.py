@@ -13,13 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skdual._containers.labels import as_index, describe
 from skdual._explainers.fitting import fit_clone
-from skdual._inputs import (
-    as_rows,
-    count_rows,
-    read_sample_weight,
-    row_labels,
-    take_rows,
-)
+from skdual._inputs import as_rows, count_rows, read_sample_weight, row_labels, take_rows
 from skdual._typing import Array, Rows
 
 Result = TypeVar("Result")
@@ -49,33 +43,23 @@ class Backtest:
                 f"X has {n_rows} rows but y has {count_rows(y)}. Pass one outcome for each."
             )
         self.weights = read_sample_weight(sample_weight, n_rows)
-        self.labels = [
-            index for index in (row_labels(X), row_labels(y)) if index is not None
-        ]
+        self.labels = [index for index in (row_labels(X), row_labels(y)) if index is not None]
         self.index: pd.Index = as_index(next(iter(self.labels), None), n_rows, "X")
         fitted = isinstance(estimator, Mapping | list | tuple)
         models, splits = _finished(estimator, cv) if fitted else (None, None)
         if splits is None:
             if cv is None:
-                raise ValueError(
-                    "Pass cv, such as TimeSeriesSplit() or PanelTimeSeriesSplit()."
-                )
+                raise ValueError("Pass cv, such as TimeSeriesSplit() or PanelTimeSeriesSplit().")
             first = models[0] if models else estimator
-            splitter = check_cv(
-                cv, y, classifier=_has_tags(first) and is_classifier(first)
-            )
+            splitter = check_cv(cv, y, classifier=_has_tags(first) and is_classifier(first))
             splits = list(splitter.split(self.X, y, groups))
         models = models or [estimator] * len(splits)
         if not splits or len(models) != len(splits):
-            raise ValueError(
-                f"There are {len(models)} models for {len(splits)} splits."
-            )
+            raise ValueError(f"There are {len(models)} models for {len(splits)} splits.")
         positions = np.arange(n_rows)
         self.folds = [
             Fold(number, model, fitted, positions[train], positions[test])
-            for number, (model, (train, test)) in enumerate(
-                zip(models, splits, strict=True)
-            )
+            for number, (model, (train, test)) in enumerate(zip(models, splits, strict=True))
         ]
         self.test_rows = np.concatenate([fold.test for fold in self.folds])
         self.fold_of_query = np.repeat(
@@ -86,9 +70,7 @@ class Backtest:
         self, explain: Callable[..., Result], n_jobs: int | None, verbose: bool
     ) -> list[Result]:
         """Return ``explain(model, X_train, y_train, weights, X_test)`` for each fold."""
-        tasks = (
-            delayed(_run_fold)(explain, fold, *self._parts(fold)) for fold in self.folds
-        )
+        tasks = (delayed(_run_fold)(explain, fold, *self._parts(fold)) for fold in self.folds)
         outcomes = Parallel(n_jobs=n_jobs, return_as="generator_unordered")(tasks)
         if verbose:
             from tqdm.auto import tqdm
@@ -115,9 +97,7 @@ def _finished(results: Any, cv: Any) -> tuple[list[Any], list[Any] | None]:
     if not isinstance(results, Mapping):
         return list(results), None
     if "estimator" not in results or ("indices" not in results and cv is None):
-        raise ValueError(
-            "Run cross_validate with return_estimator=True and return_indices=True."
-        )
+        raise ValueError("Run cross_validate with return_estimator=True and return_indices=True.")
     indices = results.get("indices")
     return list(results["estimator"]), indices and list(
         zip(indices["train"], indices["test"], strict=True)
@@ -138,7 +118,10 @@ def _run_fold(
         model = fold.model if fold.fitted else fit_clone(fold.model, X, y, weights)
         return fold.number, explain(model, X, y, weights, queries)
     except Exception as error:
-        where = f"Fold {fold.number} (trained on {describe(train_labels)}; tested on {describe(test_labels)})"
+        where = (
+            f"Fold {fold.number} (trained on {describe(train_labels)}; "
+            f"tested on {describe(test_labels)})"
+        )
         if len(error.args) == 1 and isinstance(error.args[0], str):
             error.args = (f"{where} failed: {error.args[0]}",)
         else:

@@ -36,29 +36,23 @@ def make_dual_scorer(
 
 
 class _DualScorer:
-    def __init__(
-        self, metric: str, sign: int, diagnostics: ForecastDiagnostics
-    ) -> None:
+    def __init__(self, metric: str, sign: int, diagnostics: ForecastDiagnostics) -> None:
         self.metric, self.sign, self.diagnostics = metric, sign, diagnostics
         self._request: bool | str | None = None
 
-    def __call__(
-        self, estimator: Any, X: Rows, y: Any = None, sample_weight: Any = None
-    ) -> float:
+    def __call__(self, estimator: Any, X: Rows, y: Any = None, sample_weight: Any = None) -> float:
         while not isinstance(estimator, DualExplainer):
             if (parts := unwrap_once(estimator)) is None:
                 raise TypeError(
                     f"A dual scorer needs the training rows, which {type(estimator).__name__} does "
-                    "not keep. Search over DualExplainer(model), with parameters named estimator__*."
+                    "not keep. Search over DualExplainer(model), and its estimator__* parameters."
                 )
             X, estimator = transform(parts[0], X), parts[1]
-        values = self.diagnostics.transform(estimator.explain(X))[
-            self.metric
-        ].to_numpy()
+        values = self.diagnostics.transform(estimator.explain(X))[self.metric].to_numpy()
         known = ~np.isnan(values)
         if not known.any():
             raise ValueError(
-                f"{self.metric} is undefined on these {len(values)} test rows. Use larger test sets."
+                f"{self.metric} is undefined on these {len(values)} test rows. Use more."
             )
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return self.sign * float(np.average(values[known], weights=weights))

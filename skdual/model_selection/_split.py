@@ -47,15 +47,11 @@ class PanelTimeSeriesSplit(BaseCrossValidator):
         """Return the number of splits."""
         return self.n_splits
 
-    def split(
-        self, X: Rows, y: Any = None, groups: Any = None
-    ) -> Iterator[tuple[Array, Array]]:
+    def split(self, X: Rows, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         """Yield the positions of each split's training and test rows."""
         codes, dates = pd.factorize(_dates(X, y, groups), sort=True)
         if codes.min() < 0:
-            raise ValueError(
-                "Some rows have no date. Drop them, or fill in their dates."
-            )
+            raise ValueError("Some rows have no date. Drop them, or fill in their dates.")
         if self.gap < 0:
             raise ValueError(
                 f"gap must not be negative, which would train on test dates; got {self.gap}."
@@ -94,6 +90,4 @@ def _dates(X: Rows, y: Any, groups: Any) -> pd.Index:
     for index in (row_labels(X), row_labels(y)):
         if index is not None and (dates := dates_of(index)) is not None:
             return dates
-    raise ValueError(
-        "No dates were found in the index of X or y. Pass each row's date as groups."
-    )
+    raise ValueError("No dates were found in the index of X or y. Pass each row's date as groups.")

@@ -5,29 +5,7 @@ are a :class:`Factored` product of the queries' features and a :class:`Parameter
 """
 
 from skdual.operators._base import Entries, Operator
-from skdual.operators._combine import OnResiduals, Placed, Stack, Sum
-from skdual.operators._factored import Factored, InverseMap, MatrixMap, ParameterMap
-from skdual.operators._ridge import RidgeMap
-from skdual.operators._softmax import SoftmaxMap
-from skdual.operators._stages import Blend, Stage
-from skdual.operators._stagewise import StagewiseMap
+from skdual.operators._factored import Factored, MatrixMap, ParameterMap
 from skdual.operators._terms import Terms
 
-__all__ = [
-    "Blend",
-    "Entries",
-    "Factored",
-    "InverseMap",
-    "MatrixMap",
-    "OnResiduals",
-    "Operator",
-    "ParameterMap",
-    "Placed",
-    "RidgeMap",
-    "SoftmaxMap",
-    "Stack",
-    "Stage",
-    "StagewiseMap",
-    "Sum",
-    "Terms",
-]
+__all__ = ["Entries", "Factored", "MatrixMap", "Operator", "ParameterMap", "Terms"]

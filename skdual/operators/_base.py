@@ -40,9 +40,7 @@ class Operator(ABC):
         rows = np.arange(self.shape[0]) if rows is None else rows
         size = max(self.row_size, 1)
         step = max(
-            int(_BLOCK_ENTRIES / size),
-            min(_EFFICIENT_ROWS, int(_LARGEST_BLOCK_ENTRIES / size)),
-            1,
+            int(_BLOCK_ENTRIES / size), min(_EFFICIENT_ROWS, int(_LARGEST_BLOCK_ENTRIES / size)), 1
         )
         return [rows[start : start + step] for start in range(0, len(rows), step)]
 

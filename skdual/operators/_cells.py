@@ -104,7 +104,8 @@ def _count_leaves(stages: Sequence[Stage | Blend]) -> int:
 def _longest_run(stages: Sequence[Stage | Blend]) -> tuple[list[Stage], Array, Array]:
     """Return the leading trees worth merging, each row's cell, and a row of each cell."""
     run: list[Stage] = []
-    cells = examples = np.zeros(1, dtype=np.int32)
+    cells: Array = np.zeros(1, dtype=np.int32)
+    examples = cells
     for stage in stages:
         if isinstance(stage, Blend) or stage.basis is not None:
             break
@@ -129,11 +130,7 @@ def _longest_run(stages: Sequence[Stage | Blend]) -> tuple[list[Stage], Array, A
 
 
 def _merge(
-    run: list[Stage],
-    cells: Array,
-    examples: Array,
-    weights: Array | None,
-    first_leaf: int,
+    run: list[Stage], cells: Array, examples: Array, weights: Array | None, first_leaf: int
 ) -> _Merged:
     totals = np.bincount(cells, weights).astype(float)
     shares = (1 if weights is None else weights) / np.where(totals, totals, 1)[cells]

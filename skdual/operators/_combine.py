@@ -84,7 +84,9 @@ class Stack(Operator):
         rows = rows if self.order is None else self.order[rows]
         owners = np.searchsorted(self.starts, rows, side="right") - 1
         used = np.unique(owners) if len(rows) else np.array([0])
-        parts = [self.parts[k].take(rows[owners == k] - self.starts[k]) for k in used]
+        parts: list[Operator] = [
+            self.parts[k].take(rows[owners == k] - self.starts[k]) for k in used
+        ]
         if len(parts) == 1:
             return parts[0]
         if (np.diff(owners) >= 0).all():

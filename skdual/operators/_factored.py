@@ -30,9 +30,7 @@ class ParameterMap(ABC):
     def parameters(self, outcomes: Array) -> Array:
         """Return ``A @ outcomes``, remembered since every ``explain`` asks again."""
         latest = self._latest
-        if latest is None or not (
-            latest[0] is outcomes or np.array_equal(latest[0], outcomes)
-        ):
+        if latest is None or not (latest[0] is outcomes or np.array_equal(latest[0], outcomes)):
             locked = outcomes.flags.owndata and not outcomes.flags.writeable
             latest = self._latest = (
                 outcomes if locked else outcomes.copy(),

@@ -84,9 +84,7 @@ class CentredDesign:
         weights = np.ones(self.n_rows) if self.weights is None else np.abs(self.weights)
         if sparse.issparse(self.design):
             return np.asarray(weights @ self.design.power(2))[1:]
-        return np.asarray(np.einsum("i,ij,ij->j", weights, self.design, self.design))[
-            1:
-        ]
+        return np.asarray(np.einsum("i,ij,ij->j", weights, self.design, self.design))[1:]
 
     def spectrum(self, penalty: float, rank: int | None) -> Spectral:
         """Decompose the penalised Gram matrix through the SVD of the design."""
@@ -96,7 +94,7 @@ class CentredDesign:
         _, singular, vectors = linalg.svd(matrix, full_matrices=False)
         if rank is None:
             rank = int((singular > 1e-13 * singular[0]).sum())
-        rank = min(rank, np.count_nonzero(singular**2))
+        rank = min(rank, int(np.count_nonzero(singular**2)))
         return Spectral(vectors[:rank].T, singular[:rank] ** 2 + penalty)
 
 
@@ -113,9 +111,7 @@ class _Woodbury:
         return np.asarray(scale_rows(self.over_rows.solve(scale_rows(Z, root)), root))
 
     def solve(self, V: Array) -> Array:
-        return np.asarray(
-            (V - self.centred.tdot(self.dual(self.centred.dot(V)))) / self.penalty
-        )
+        return np.asarray((V - self.centred.tdot(self.dual(self.centred.dot(V)))) / self.penalty)
 
 
 @dataclass(frozen=True)
@@ -128,9 +124,7 @@ class _Iterative:
     def solve(self, V: Array) -> Array:
         if not self.penalty:
             return np.column_stack([self._least_norm(column) for column in V.T])
-        return conjugate_gradients(
-            self._product, V, self.centred.squares() + self.penalty
-        )
+        return conjugate_gradients(self._product, V, self.centred.squares() + self.penalty)
 
     def _product(self, V: Array) -> Array:
         centred = self.centred
@@ -198,9 +192,7 @@ class RidgeMap(ParameterMap):
             if not is_sparse:
                 self._squares = gram.diagonal().copy()
             gram.flat[:: n_slopes + 1] += penalty
-            if rank in (None, n_slopes) and (
-                factor := cholesky(gram, MAX_GRAM_CONDITION)
-            ):
+            if rank in (None, n_slopes) and (factor := cholesky(gram, MAX_GRAM_CONDITION)):
                 return factor
             if signed or (is_sparse and n_rows * n_slopes > MAX_DIRECT_SIZE**2):
                 return eigen(gram)
@@ -218,20 +210,16 @@ class RidgeMap(ParameterMap):
     def is_full_rank(self) -> bool:
         """Whether every direction of the slopes is known to be determined."""
         if isinstance(self.solver, Spectral):
-            return len(self.solver.values) == self.centred.n_slopes
+            return bool(len(self.solver.values) == self.centred.n_slopes)
         return isinstance(self.solver, Cholesky)
 
     def column_norms(self) -> Array:
         """Return the weighted length of each slope column."""
-        return np.sqrt(
-            self.centred.squares() if self._squares is None else self._squares
-        )
+        return np.sqrt(self.centred.squares() if self._squares is None else self._squares)
 
     def solve(self, V: Array, solver: Solver | None = None) -> Array:
         """Apply ``(D' C D + penalty)^+`` to each column of V."""
-        solution = self.centred.lift(
-            (solver or self.solver).solve(self.centred.lower(V))
-        )
+        solution = self.centred.lift((solver or self.solver).solve(self.centred.lower(V)))
         solution[0] += V[0] * self.centred.inverse_total
         return solution
 
@@ -251,9 +239,7 @@ class RidgeMap(ParameterMap):
         if (wide := self._over_rows) is None:
             return self.solve(as_dense(scale_rows(Z, self.gain).T @ self.design).T)
         level = self._shares @ Z
-        parameters = self.centred.lift(
-            self.centred.tdot(wide.dual(as_dense(Z) - level))
-        )
+        parameters = self.centred.lift(self.centred.tdot(wide.dual(as_dense(Z) - level)))
         parameters[0] += level
         return parameters
 
@@ -261,9 +247,7 @@ class RidgeMap(ParameterMap):
         queries = as_dense(features).T
         if (wide := self._over_rows) is not None:
             block = wide.dual(self.centred.dot(self.centred.lower(queries))).T
-            return np.asarray(
-                block + np.outer(queries[0] - block.sum(axis=1), self._shares)
-            )
+            return np.asarray(block + np.outer(queries[0] - block.sum(axis=1), self._shares))
         # A stored inverse is symmetric only up to its own rounding.
         solved = self.solve(queries, getattr(self.solver, "transposed", None))
         block = np.ascontiguousarray(solved.T @ self.design.T)

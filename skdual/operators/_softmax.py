@@ -6,13 +6,7 @@ from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
 from skdual.operators._base import scale_rows
 from skdual.operators._factored import ParameterMap
-from skdual.operators._solvers import (
-    MAX_DIRECT_SIZE,
-    Solver,
-    cholesky,
-    conjugate_gradients,
-    eigen,
-)
+from skdual.operators._solvers import MAX_DIRECT_SIZE, Solver, cholesky, conjugate_gradients, eigen
 
 
 class SoftmaxMap(ParameterMap):
@@ -51,9 +45,7 @@ class SoftmaxMap(ParameterMap):
         variance = weights * (probabilities * (1 - probabilities)).sum(axis=1)
         squares = variance @ (design * design) / active.shape[1] ** 2
         self.gauge = np.where(active.all(axis=1) & (self.penalties == 0), squares, 0)
-        self.diagonal = np.repeat(
-            squares + self.penalties + (squares == 0), active.sum(axis=1)
-        )
+        self.diagonal = np.repeat(squares + self.penalties + (squares == 0), active.sum(axis=1))
         self.solver = self._factor() if active.sum() <= MAX_DIRECT_SIZE else None
 
     def _factor(self) -> Solver:
@@ -92,9 +84,7 @@ class SoftmaxMap(ParameterMap):
         solution[self.active] = (
             self.solver.solve(V[self.active])
             if self.solver
-            else conjugate_gradients(
-                self._active_product, V[self.active], self.diagonal
-            )
+            else conjugate_gradients(self._active_product, V[self.active], self.diagonal)
         )
         return solution
 

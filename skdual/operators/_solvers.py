@@ -34,11 +34,7 @@ class Cholesky:
         if not V.size:
             return V
         # Transposed, the factor is in LAPACK's order and is not copied.
-        factor = (
-            (self.lower, True)
-            if self.lower.flags.f_contiguous
-            else (self.lower.T, False)
-        )
+        factor = (self.lower, True) if self.lower.flags.f_contiguous else (self.lower.T, False)
         return np.asarray(linalg.cho_solve(factor, V, check_finite=False))
 
     def root(self) -> Array:
@@ -86,9 +82,7 @@ def eigen(matrix: Array) -> Spectral:
     return Spectral(vectors[:, kept], values[kept])
 
 
-def conjugate_gradients(
-    product: Callable[[Array], Array], V: Array, diagonal: Array
-) -> Array:
+def conjugate_gradients(product: Callable[[Array], Array], V: Array, diagonal: Array) -> Array:
     """Solve a positive definite system for all columns of V at once."""
     solution, residual = np.zeros(V.shape), np.array(V, order="C")
     direction = residual / diagonal[:, None]

@@ -46,9 +46,7 @@ class StagewiseMap(ParameterMap):
         values = np.empty((self.shape[0], Z.shape[1]))
         for batch in self._batches(Z.shape[1]):
             residuals = np.array(as_dense(Z[:, batch]), dtype=float, order="C")
-            values[:, batch] = np.vstack(
-                self._boost(self.stages, residuals, shifted=False)
-            )
+            values[:, batch] = np.vstack(self._boost(self.stages, residuals, shifted=False))
         return values
 
     def _boost(
@@ -61,9 +59,7 @@ class StagewiseMap(ParameterMap):
                 start = residuals.copy()
                 for branch in stage.branches:
                     own = start.copy()
-                    values += [
-                        stage.rate * v for v in self._boost(branch, own, shifted)
-                    ]
+                    values += [stage.rate * v for v in self._boost(branch, own, shifted)]
                     residuals += stage.rate * (own - start)
                 continue
             value = stage.step[:, None] * (stage.voters(self.weights).T @ residuals)

@@ -63,13 +63,11 @@ class Terms:
         return cls.of(sparse.csr_array((len(offset), n_rows)), offset)
 
     @classmethod
-    def sum(
-        cls, parts: Mapping[str, "Terms"], *, random_members: bool = False
-    ) -> "Terms":
+    def sum(cls, parts: Mapping[str, "Terms"], *, random_members: bool = False) -> "Terms":
         """Add up terms, which become the channels."""
         values = list(parts.values())
         ones = np.ones(len(values[0].offset))
-        channels = partial(dict, parts)
+        channels: Parts = partial(dict, parts)
         return cls(
             Sum([part.weights for part in values], [ones] * len(values)),
             np.sum([part.offset for part in values], axis=0),
@@ -94,17 +92,13 @@ class Terms:
     def take(self, rows: Array) -> "Terms":
         """Keep the queries at these positions."""
         parts = self._on_parts(Terms.take, rows)
-        return Terms(
-            self.weights.take(rows), self.offset[rows], self.rounding[rows], *parts
-        )
+        return Terms(self.weights.take(rows), self.offset[rows], self.rounding[rows], *parts)
 
     def scaled(self, factor: Array | float) -> "Terms":
         """Multiply by a number, or by one number per query."""
         weights = Sum([self.weights], [np.zeros(len(self.offset)) + factor])
         parts = self._on_parts(Terms.scaled, factor)
-        return Terms(
-            weights, self.offset * factor, self.rounding * np.abs(factor), *parts
-        )
+        return Terms(weights, self.offset * factor, self.rounding * np.abs(factor), *parts)
 
     def placed(self, columns: Array, n_columns: int) -> "Terms":
         """Widen from the training rows at ``columns`` to all ``n_columns`` rows."""
@@ -125,9 +119,7 @@ class Terms:
         spread = Terms.of(mean, 0.0, rounding * (1 + np.abs(shortfall[:, 0])))
         return replace(Terms.sum({"model": self, "mean": spread}), channels=None)
 
-    def _on_parts(
-        self, method: Callable[..., "Terms"], *args: Any
-    ) -> list[Parts | None]:
+    def _on_parts(self, method: Callable[..., "Terms"], *args: Any) -> list[Parts | None]:
         return [
             parts and partial(_apply, parts, method, *args)
             for parts in (self.channels, self.members)
@@ -140,13 +132,9 @@ def _apply(parts: Parts, method: Callable[..., Terms], *args: Any) -> dict[str, 
 
 def _stack_parts(stacked: Sequence[Terms], kind: str) -> dict[str, Terms]:
     splits = [getattr(terms, kind)() for terms in stacked]
-    absent = [
-        Terms.constant(np.zeros_like(t.offset), t.weights.shape[1]) for t in stacked
-    ]
+    absent = [Terms.constant(np.zeros_like(t.offset), t.weights.shape[1]) for t in stacked]
     names = dict.fromkeys(name for split in splits for name in split)
     return {
-        name: Terms.stack(
-            [s.get(name, zero) for s, zero in zip(splits, absent, strict=True)]
-        )
+        name: Terms.stack([s.get(name, zero) for s, zero in zip(splits, absent, strict=True)])
         for name in names
     }

@@ -1,17 +1,9 @@
 """Displays in scikit-learn's style. They need matplotlib, from the ``plot`` extra."""
 
-from skdual.plot._attribution import (
-    ImportanceDisplay,
-    RightWrongDisplay,
-    StabilityDisplay,
-)
+from skdual.plot._attribution import ImportanceDisplay, RightWrongDisplay, StabilityDisplay
 from skdual.plot._bars import GroupWeightsDisplay, TopObservationsDisplay
 from skdual.plot._heatmaps import JointDisplay, WeightsHeatmapDisplay
-from skdual.plot._lines import (
-    CumulativeContributionsDisplay,
-    DiagnosticsDisplay,
-    WeightsDisplay,
-)
+from skdual.plot._lines import CumulativeContributionsDisplay, DiagnosticsDisplay, WeightsDisplay
 
 __all__ = [
     "CumulativeContributionsDisplay",

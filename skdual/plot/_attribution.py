@@ -17,15 +17,14 @@ from skdual.plot._base import (
     legend_below,
     require_columns,
     text,
+    texts,
 )
 
 _IMPORTANCE = "mean absolute contribution"
 
 
 def _leading(table: pd.DataFrame, column: str, count: int) -> pd.DataFrame:
-    return table.nlargest(require_count("max_features", count), column).set_index(
-        "feature"
-    )
+    return table.nlargest(require_count("max_features", count), column).set_index("feature")
 
 
 class ImportanceDisplay(Display):
@@ -34,19 +33,13 @@ class ImportanceDisplay(Display):
     _size = (7.0, 4.6)
 
     @classmethod
-    def from_table(
-        cls, table: pd.DataFrame, *, max_features: int = 15, ax: Any = None
-    ) -> Self:
+    def from_table(cls, table: pd.DataFrame, *, max_features: int = 15, ax: Any = None) -> Self:
         """Plot the table of ``BootstrapImportance`` or ``GlobalImportance``."""
         require_columns(
-            table,
-            ("feature", "mean_abs_shap"),
-            "BootstrapImportance or GlobalImportance",
+            table, ("feature", "mean_abs_shap"), "BootstrapImportance or GlobalImportance"
         )
         if table["feature"].duplicated().any():
-            raise ValueError(
-                "The table has several groups. Select one, or use StabilityDisplay."
-            )
+            raise ValueError("The table has several groups. Select one, or use StabilityDisplay.")
         title = "Importance" + ", with bootstrap intervals" * ("ci_low" in table)
         return cls(_leading(table, "mean_abs_shap", max_features), title=title).plot(ax)
 
@@ -56,9 +49,7 @@ class ImportanceDisplay(Display):
             rows, data["mean_abs_shap"], color="#8fbfdc" if "ci_low" in data else BLUE
         )
         if "ci_low" in data:
-            self.intervals_ = ax.hlines(
-                rows, data["ci_low"], data["ci_high"], color="black"
-            )
+            self.intervals_ = ax.hlines(rows, data["ci_low"], data["ci_high"], color="black")
         ax.set_xlabel(_IMPORTANCE)
         ax.locator_params(axis="x", nbins=6)
         label_rows(ax, data.index)
@@ -70,14 +61,10 @@ class RightWrongDisplay(Display):
     _size = (7.0, 5.0)
 
     @classmethod
-    def from_table(
-        cls, table: pd.DataFrame, *, max_features: int = 12, ax: Any = None
-    ) -> Self:
+    def from_table(cls, table: pd.DataFrame, *, max_features: int = 12, ax: Any = None) -> Self:
         """Plot the table of ``RightWrongProfile``."""
         require_columns(
-            table,
-            ("feature", "shap_all", "shap_right", "shap_wrong"),
-            "RightWrongProfile",
+            table, ("feature", "shap_all", "shap_right", "shap_wrong"), "RightWrongProfile"
         )
         data = _leading(table, "shap_all", max_features)
         return cls(data, title="Confident calls, right against wrong").plot(ax)
@@ -88,13 +75,7 @@ class RightWrongDisplay(Display):
             values = self.data[f"shap_{side}"]
             label = side + " (no such calls)" * bool(values.isna().all())
             self.bars_.append(
-                ax.barh(
-                    np.arange(len(values)) + shift,
-                    values,
-                    0.4,
-                    color=colour,
-                    label=label,
-                )
+                ax.barh(np.arange(len(values)) + shift, values, 0.4, color=colour, label=label)
             )
         ax.set_xlabel(_IMPORTANCE)
         ax.locator_params(axis="x", nbins=6)
@@ -106,19 +87,11 @@ class StabilityDisplay(Display):
     """The leading features' importance from fold to fold."""
 
     @classmethod
-    def from_table(
-        cls, table: pd.DataFrame, *, max_features: int = 6, ax: Any = None
-    ) -> Self:
+    def from_table(cls, table: pd.DataFrame, *, max_features: int = 6, ax: Any = None) -> Self:
         """Plot the table of ``GlobalImportance(by=...)``."""
-        require_columns(
-            table, ("feature", "mean_abs_shap", "group"), "GlobalImportance(by=...)"
-        )
-        wide = table.pivot_table(
-            "mean_abs_shap", "group", "feature", sort=False, observed=True
-        )
-        leading = (
-            wide.mean().nlargest(require_count("max_features", max_features)).index
-        )
+        require_columns(table, ("feature", "mean_abs_shap", "group"), "GlobalImportance(by=...)")
+        wide = table.pivot_table("mean_abs_shap", "group", "feature", sort=False, observed=True)
+        leading = wide.mean().nlargest(require_count("max_features", max_features)).index
         return cls(wide[leading], title="Importance across folds").plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -136,7 +109,7 @@ class StabilityDisplay(Display):
             )[0]
             for (name, values), colour, dashes, marker in styles
         ]
-        names = [text(group) for group in groups]
+        names = texts(groups)
         step = -(-len(names) * (max(map(len, names)) + 3) // 70)
         ax.set_xticks(range(0, len(names), step), names[::step])
         ax.set(ylabel=_IMPORTANCE, ylim=(0, None))

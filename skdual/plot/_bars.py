@@ -26,9 +26,7 @@ class _Bars(Display):
 
     def _draw(self, ax: Any) -> None:
         values = self.data.iloc[:, 0]
-        self.bars_ = ax.barh(
-            range(len(values)), values, color=np.where(values < 0, ORANGE, BLUE)
-        )
+        self.bars_ = ax.barh(range(len(values)), values, color=np.where(values < 0, ORANGE, BLUE))
         ax.axvline(0, color="0.4", linewidth=0.6)
         ax.set_xlabel(values.name.replace("abs_", "absolute "))
         ax.locator_params(axis="x", nbins=6)
@@ -55,9 +53,7 @@ class TopObservationsDisplay(_Bars):
         """Plot the ``TopObservations(n, sort_by)`` of the query at a position or label."""
         one = one_forecast(W, query)
         top = TopObservations(n, sort_by).transform(one)
-        data = top[[sort_by.removeprefix("abs_")]].set_axis(
-            W.train_index[top["train_row"]]
-        )
+        data = top[[sort_by.removeprefix("abs_")]].set_axis(W.train_index[top["train_row"]])
         return cls(data, title=f"Top analogies of {forecast_name(one)}").plot(ax)
 
 
@@ -84,10 +80,7 @@ class GroupWeightsDisplay(_Bars):
         one = one_forecast(W, query)
         table = GroupWeights(groups).transform(one)
         kept = (
-            table[value]
-            .abs()
-            .nlargest(require_count("max_groups", max_groups))
-            .index.sort_values()
+            table[value].abs().nlargest(require_count("max_groups", max_groups)).index.sort_values()
         )
         data = pd.DataFrame(table[value])
         if value == "weight" and W.scale in ("response", "probability"):

@@ -1,5 +1,6 @@
 """What all displays share: axes, colours, labels and the choice of a forecast."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from numbers import Integral
@@ -57,12 +58,18 @@ class Display(ABC):
 def text(label: Any) -> str:
     """Return a label that is short, and that matplotlib will not read as mathematics."""
     full = label_text(label)
-    short = (
-        full
-        if len(full) <= _MAX_LABEL
-        else full[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    )
+    short = full if len(full) <= _MAX_LABEL else full[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
     return short.replace("$", r"\$")
+
+
+def texts(labels: Iterable[Any]) -> list[str]:
+    """Return labels as text, without the "-01" that all dates of a month or year share."""
+    names = [text(label) for label in labels]
+    for suffix in ("-01-01", "-01"):
+        dates = [name for name in names if re.fullmatch(r"\d{4}-\d\d-\d\d", name)]
+        if len(dates) > 2 and all(name.endswith(suffix) for name in dates):
+            return [name.removesuffix(suffix) if name in dates else name for name in names]
+    return names
 
 
 def one_forecast(W: WeightMatrix, query: Any) -> WeightMatrix:
@@ -82,23 +89,15 @@ def forecast_name(W: WeightMatrix) -> str:
 
 def require_columns(table: Any, columns: Iterable[str], source: str) -> None:
     """Refuse a table that is not from ``source``."""
-    if (
-        not isinstance(table, pd.DataFrame)
-        or not set(columns) <= set(table)
-        or table.empty
-    ):
-        raise ValueError(
-            f"Expected the table of {source}, with the columns {list(columns)}."
-        )
+    if not isinstance(table, pd.DataFrame) or not set(columns) <= set(table) or table.empty:
+        raise ValueError(f"Expected the table of {source}, with the columns {list(columns)}.")
 
 
 def instants(labels: pd.Index) -> Array:
     """Return dates, periods or positions as values for an axis."""
     if isinstance(labels, pd.PeriodIndex):
         labels = labels.to_timestamp()
-    return np.asarray(
-        labels.tz_localize(None) if isinstance(labels, pd.DatetimeIndex) else labels
-    )
+    return np.asarray(labels.tz_localize(None) if isinstance(labels, pd.DatetimeIndex) else labels)
 
 
 def format_time_axis(ax: Any, labels: pd.Index, undated: str) -> None:
@@ -106,9 +105,7 @@ def format_time_axis(ax: Any, labels: pd.Index, undated: str) -> None:
     if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex):
         dates = import_extra("matplotlib.dates", "plot")
         locator = dates.AutoDateLocator(minticks=3, maxticks=8)
-        ax.xaxis.set(
-            major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
-        )
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     else:
         ax.locator_params(axis="x", integer=True, nbins=6)
         ax.set_xlabel(undated)
@@ -116,7 +113,7 @@ def format_time_axis(ax: Any, labels: pd.Index, undated: str) -> None:
 
 def label_rows(ax: Any, labels: Iterable[Any]) -> None:
     """Name the rows of a horizontal chart, from the top down."""
-    names = [text(label) for label in labels]
+    names = texts(labels)
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
@@ -126,9 +123,7 @@ def legend_below(ax: Any, n_columns: int = 4) -> None:
     """Put the legend under the axis labels, where it covers nothing."""
     transforms = import_extra("matplotlib.transforms", "plot")
     drop = 0.5 if ax.get_xlabel() else 0.3  # inches
-    place = ax.transAxes + transforms.ScaledTranslation(
-        0, -drop, ax.figure.dpi_scale_trans
-    )
+    place = ax.transAxes + transforms.ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
     ax.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, 0),

@@ -14,7 +14,7 @@ from skdual._typing import Array
 from skdual.diagnostics._base import require_weights
 from skdual.diagnostics._history import Timeline
 from skdual.operators._base import indicator
-from skdual.plot._base import ORANGE, Display, label_rows, require_columns, text
+from skdual.plot._base import ORANGE, Display, label_rows, require_columns, text, texts
 
 
 def _image(ax: Any, values: Array, limit: float, label: str) -> Any:
@@ -25,17 +25,10 @@ def _image(ax: Any, values: Array, limit: float, label: str) -> Any:
     )
     limit = limit or 1
     image = ax.imshow(
-        values,
-        cmap=palette,
-        vmin=-limit,
-        vmax=limit,
-        aspect="auto",
-        interpolation="nearest",
+        values, cmap=palette, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
     )
     clipped = largest(values) > limit
-    ax.figure.colorbar(
-        image, ax=ax, label=label, extend="both" if clipped else "neither"
-    )
+    ax.figure.colorbar(image, ax=ax, label=label, extend="both" if clipped else "neither")
     return image
 
 
@@ -47,25 +40,20 @@ def _bins(timeline: Timeline, limit: int) -> tuple[Array, pd.Index, int]:
 
 def _some_ticks(axis: Any, labels: pd.Index, count: int) -> None:
     places = np.arange(0, len(labels), -(-len(labels) // count))
-    axis.set_ticks(places, [text(label) for label in labels[places]])
+    axis.set_ticks(places, np.take(texts(labels), places))
 
 
 class WeightsHeatmapDisplay(Display):
     """All forecasts against all history."""
 
     @classmethod
-    def from_weights(
-        cls, W: WeightMatrix, *, max_bins: int = 240, ax: Any = None
-    ) -> Self:
+    def from_weights(cls, W: WeightMatrix, *, max_bins: int = 240, ax: Any = None) -> Self:
         """Plot W, with at most ``max_bins`` cells on each side.
 
         A cell sums the weights of consecutive training dates, and averages over
         consecutive forecasts. The colours saturate at the 99.5th percentile.
         """
-        history, forecasts = (
-            Timeline(require_weights(W).train_index),
-            Timeline(W.test_index),
-        )
+        history, forecasts = (Timeline(require_weights(W).train_index), Timeline(W.test_index))
         columns, column_labels, size = _bins(history, max_bins)
         rows, row_labels, _ = _bins(forecasts, max_bins)
         means = indicator(rows, len(row_labels), 1 / np.bincount(rows)[rows]).T
@@ -107,18 +95,11 @@ class JointDisplay(Display):
         "base" where it holds nothing else.
         """
         require_columns(
-            table,
-            ("test_row", "feature", "episode_group", "contribution"),
-            "explain_joint",
+            table, ("test_row", "feature", "episode_group", "contribution"), "explain_joint"
         )
-        labels = (
-            table.drop_duplicates("test_row")
-            .set_index("test_row")
-            .filter(regex="^test_")
-        )
+        labels = table.drop_duplicates("test_row").set_index("test_row").filter(regex="^test_")
         names = pd.Series(
-            [label_text(row) for row in labels.itertuples(index=False, name=None)],
-            labels.index,
+            [label_text(row) for row in labels.itertuples(index=False, name=None)], labels.index
         )
         chosen = (
             names.iloc[[query]]
@@ -129,44 +110,33 @@ class JointDisplay(Display):
             raise ValueError(
                 f"query={query!r} matches {len(chosen)} forecasts. Name one, or pass its position."
             )
-        rows = table[
-            (table["test_row"] == chosen.index[0]) & (table["feature"] != "(intercept)")
-        ]
+        rows = table[(table["test_row"] == chosen.index[0]) & (table["feature"] != "(intercept)")]
         cells = rows.pivot_table("contribution", "feature", "episode_group", sort=False)
         if "base" in cells and largest(cells["base"].to_numpy()) <= 1e-9 * largest(
             cells.to_numpy()
         ):
             cells = cells.drop(columns="base")
         features = (
-            cells.abs()
-            .sum(axis=1)
-            .nlargest(require_count("max_features", max_features))
-            .index
+            cells.abs().sum(axis=1).nlargest(require_count("max_features", max_features)).index
         )
-        groups = (
-            cells.abs().sum().nlargest(require_count("max_groups", max_groups)).index
-        )
+        groups = cells.abs().sum().nlargest(require_count("max_groups", max_groups)).index
         data = cells.loc[features, cells.columns.isin(groups)]
         shown = (
-            f"top {len(data)} of {len(cells)} features"
-            if len(data) < len(cells)
-            else "features"
+            f"top {len(data)} of {len(cells)} features" if len(data) < len(cells) else "features"
         )
         among = (
             f"top {len(groups)} of {cells.shape[1]} episodes"
             if len(groups) < cells.shape[1]
             else "episode"
         )
-        return cls(
-            data, title=f"Forecast for {text(chosen.iloc[0])}: {shown} by {among}"
-        ).plot(ax)
+        return cls(data, title=f"Forecast for {text(chosen.iloc[0])}: {shown} by {among}").plot(ax)
 
     def _draw(self, ax: Any) -> None:
         values = self.data.to_numpy()
         limit = largest(values)
         self.image_ = _image(ax, values, limit, "contribution")
         label_rows(ax, self.data.index)
-        names = [text(name) for name in self.data.columns]
+        names = texts(self.data.columns)
         slant = (
             {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
             if sum(map(len, names)) > 40
@@ -178,11 +148,5 @@ class JointDisplay(Display):
                 colour = "white" if value > 0.55 * limit else "black"
                 number = f"{value:+.0f}" if abs(value) >= 10 else f"{value:+.2g}"
                 ax.text(
-                    column,
-                    row,
-                    number,
-                    ha="center",
-                    va="center",
-                    fontsize="x-small",
-                    color=colour,
+                    column, row, number, ha="center", va="center", fontsize="x-small", color=colour
                 )

@@ -47,13 +47,9 @@ def _episodes(W: WeightMatrix, groups: Any, timeline: Timeline) -> dict[Any, Arr
         if not isinstance(name, str) or name != "other"
     ]
     if len(named) > len(_HATCHES):
-        raise ValueError(
-            f"At most {len(_HATCHES)} episodes can be shaded; got {len(named)}."
-        )
+        raise ValueError(f"At most {len(_HATCHES)} episodes can be shaded; got {len(named)}.")
     columns = resolved.members.tocsc()
-    return {
-        name: timeline.total(columns[:, [k]].toarray()[:, 0]) > 0 for k, name in named
-    }
+    return {name: timeline.total(columns[:, [k]].toarray()[:, 0]) > 0 for k, name in named}
 
 
 def _shade(ax: Any, episodes: dict[Any, Array], labels: pd.Index) -> None:
@@ -106,14 +102,10 @@ class WeightsDisplay(Display):
         """
         one, timeline = one_forecast(W, query), Timeline(W.train_index)
         weights = pd.Series(timeline.total(one.to_numpy()[0]), timeline.labels)
-        data = weights.where(timeline.total(in_window(one, one.fold[0])) > 0).to_frame(
-            "weight"
-        )
+        data = weights.where(timeline.total(in_window(one, one.fold[0])) > 0).to_frame("weight")
         if moving_average is not None:
             window = require_count("moving_average", moving_average)
-            data[f"moving average of {window}"] = (
-                data["weight"].rolling(window, center=True).mean()
-            )
+            data[f"moving average of {window}"] = data["weight"].rolling(window, center=True).mean()
         return cls(
             data,
             title=f"Weights of {forecast_name(one)}",
@@ -124,11 +116,7 @@ class WeightsDisplay(Display):
     def _draw(self, ax: Any) -> None:
         weights, smoothed = self.data["weight"], self.data.shape[1] > 1
         self.line_ = _line(
-            ax,
-            weights,
-            color="#8fbfdc" if smoothed else BLUE,
-            linewidth=0.8,
-            label="weight",
+            ax, weights, color="#8fbfdc" if smoothed else BLUE, linewidth=0.8, label="weight"
         )
         for name in self.data.columns[1:]:
             _line(ax, self.data[name], color="#003a5c", linewidth=1.8, label=name)
@@ -154,9 +142,7 @@ class WeightsDisplay(Display):
         heights = np.maximum.accumulate((y - low) / (high - low) - spacing)
         heights = np.minimum(heights, 0.98 - spacing[-1]) + spacing
         ax.plot(x, y, "o", color="black", markersize=3.5)
-        for peak, point, height in zip(
-            peaks, zip(x, y, strict=True), heights, strict=True
-        ):
+        for peak, point, height in zip(peaks, zip(x, y, strict=True), heights, strict=True):
             ax.annotate(
                 text(weights.index[peak]),
                 point,
@@ -224,33 +210,20 @@ class CumulativeContributionsDisplay(Display):
     def _draw(self, ax: Any) -> None:
         styles = zip(cycle(COLOURS), cycle(DASHES))
         for _ in range(sum(line.get_gid() == "path" for line in ax.lines)):
-            next(
-                styles
-            )  # models drawn by earlier calls keep their styles to themselves
+            next(styles)  # models drawn by earlier calls keep their styles to themselves
         self.lines_ = []
-        for (name, path), (colour, dashes) in zip(
-            self.data.items(), styles, strict=False
-        ):
+        for (name, path), (colour, dashes) in zip(self.data.items(), styles, strict=False):
             prediction = self.details["predictions"][name]
             label = f"{text(name)}: {prediction:.3g}"
             line = _line(
-                ax,
-                path,
-                color=colour,
-                linestyle=dashes,
-                linewidth=1.5,
-                label=label,
-                gid="path",
+                ax, path, color=colour, linestyle=dashes, linewidth=1.5, label=label, gid="path"
             )
-            ax.plot(
-                line.get_xdata()[-1:], [prediction], "o", color=colour, clip_on=False
-            )
+            ax.plot(line.get_xdata()[-1:], [prediction], "o", color=colour, clip_on=False)
             self.lines_.append(line)
         _shade(ax, self.details["episodes"], self.details["dates"])
         scale = self.details["scale"]
         ax.set_ylabel(
-            "cumulative contribution"
-            + f" ({scale.replace('_', '-')})" * (scale != "response")
+            "cumulative contribution" + f" ({scale.replace('_', '-')})" * (scale != "response")
         )
         ax.margins(x=0.01)
         format_time_axis(ax, self.data.index, "training row")
@@ -264,11 +237,7 @@ class DiagnosticsDisplay(Display):
     def from_weights(
         cls,
         W: WeightMatrix,
-        metrics: str | Sequence[str] = (
-            "concentration",
-            "short_position_abs",
-            "turnover",
-        ),
+        metrics: str | Sequence[str] = ("concentration", "short_position_abs", "turnover"),
         *,
         top_q: float = 0.05,
         ax: Any = None,
@@ -279,17 +248,14 @@ class DiagnosticsDisplay(Display):
         ----------
         W : WeightMatrix
         metrics : str or sequence of str
-            They share one axis, so plot ``effective_n`` on its own.
+            They share one axis, which is logarithmic if their sizes are far apart.
         top_q : float
         ax : matplotlib Axes, optional
         """
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         if not names or not set(names) <= set(METRICS):
             raise ValueError(f"metrics must be among {METRICS}; got {names}.")
-        table, timeline = (
-            ForecastDiagnostics(top_q).transform(W),
-            Timeline(W.test_index),
-        )
+        table, timeline = (ForecastDiagnostics(top_q).transform(W), Timeline(W.test_index))
         data = table[names].groupby(timeline.codes).mean().set_axis(timeline.labels)
         averaged = ", mean by date" * (len(timeline) < len(W))
         return cls(data, title=f"Forecast diagnostics{averaged}").plot(ax)
@@ -309,5 +275,9 @@ class DiagnosticsDisplay(Display):
             )
             for (name, values), colour, dashes in styles
         ]
+        sizes = self.data.max()
+        if self.data.min().min() > 0 and sizes.max() > 10 * sizes.min():
+            ax.set_yscale("log")  # else the small ones would lie flat on the axis
+            ax.yaxis.set_major_formatter("{x:g}")
         format_time_axis(ax, self.data.index, "forecast")
         legend_below(ax)

@@ -24,22 +24,15 @@ def write_table(table: pd.DataFrame, file: BinaryIO, format: str) -> dict[str, S
     stored = {}
     for name, column in table.items():
         if _is_plain(column):
-            specs[name], stored[name] = (
-                {"dtype": str(column.dtype), "plain": True},
-                column,
-            )
+            specs[name], stored[name] = ({"dtype": str(column.dtype), "plain": True}, column)
             continue
         specs[name], codes, texts = encode_column(column)
         if format == "parquet" and specs[name]["dtype"] == "datetime":
             specs[name]["plain"], stored[name] = True, column
         elif format == "parquet":
-            stored[name] = pd.Index(texts, dtype="string").array.take(
-                codes, allow_fill=True
-            )
+            stored[name] = pd.Index(texts, dtype="string").array.take(codes, allow_fill=True)
         else:
-            stored[name] = pd.Categorical.from_codes(
-                codes, [_field(text) for text in texts]
-            )
+            stored[name] = pd.Categorical.from_codes(codes, [_field(text) for text in texts])
     frame = pd.DataFrame(stored, copy=False)
     if format == "parquet":
         frame.to_parquet(file, index=False)
@@ -67,9 +60,7 @@ def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> None:
             codes, distinct = pd.factorize(column)
             fields = np.array([*map(str, distinct.tolist()), ""], dtype=object)
             columns.append(fields[codes].tolist())
-        file.write(
-            ("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode()
-        )
+        file.write(("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode())
 
 
 def _header(name: str) -> str:
@@ -84,27 +75,18 @@ def read_table(path: Path, format: str, specs: dict[str, Spec]) -> pd.DataFrame:
     else:
         # Python parses floats exactly, which pandas 2 does not do by default.
         table = pd.read_csv(
-            path,
-            header=0,
-            names=list(specs),
-            dtype=object,
-            keep_default_na=False,
-            na_values=[""],
+            path, header=0, names=list(specs), dtype=object, keep_default_na=False, na_values=[""]
         )
         for name, spec in specs.items():
             if spec.get("plain"):
                 column = table[name]
                 table[name] = (
-                    column == "True"
-                    if spec["dtype"] == "bool"
-                    else column.astype(spec["dtype"])
+                    column == "True" if spec["dtype"] == "bool" else column.astype(spec["dtype"])
                 )
     for name, spec in specs.items():
         if not spec.get("plain"):
             codes, distinct = pd.factorize(table[name])
-            texts = [
-                text.removeprefix("'") if format == "csv" else text for text in distinct
-            ]
+            texts = [text.removeprefix("'") if format == "csv" else text for text in distinct]
             table[name] = decode_column(spec, codes, texts)
         elif spec["dtype"] == "datetime":  # Parquet has no unit of seconds
             table[name] = table[name].dt.as_unit(spec["unit"])

@@ -35,19 +35,11 @@ def write_page(
     """Write the report of these weights."""
     jinja2 = import_extra("jinja2", "plot")
     if not len(W):
-        raise ValueError(
-            "There are no forecasts to report on. Check how they were selected."
-        )
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
+        raise ValueError("There are no forecasts to report on. Check how they were selected.")
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"number": _number, "percent": _percent, "label": _label}
-    template = environment.from_string(
-        files(__package__).joinpath("page.html").read_text("utf-8")
-    )
-    shown = np.unique(
-        np.linspace(0, len(W) - 1, min(len(W), _MAX_FORECASTS)).round().astype(int)
-    )
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    shown = np.unique(np.linspace(0, len(W) - 1, min(len(W), _MAX_FORECASTS)).round().astype(int))
     page = template.render(
         title=title,
         metadata=metadata,
@@ -73,14 +65,11 @@ def _forecasts(
     part = replace(W[needed], _verbose=False)
     names = ["forecast_diagnostics", "top_observations", "group_observation_weights"]
     tables = tabulate(
-        part,
-        [transformers[name]._reducer(part) for name in names if name in transformers],
+        part, [transformers[name]._reducer(part) for name in names if name in transformers]
     )
     timeline, forecasts = Timeline(W.train_index), []
     for row in np.searchsorted(needed, shown):
-        diagnostics, top, *groups = (
-            table[table["test_row"] == row] for table in tables
-        )
+        diagnostics, top, *groups = (table[table["test_row"] == row] for table in tables)
         prediction = part.prediction[row]
         top = top.head(_MAX_ROWS)
         forecasts.append(
@@ -94,9 +83,7 @@ def _forecasts(
                 "error": part.error[row],
                 "chart": _chart(dated_path(part[row], timeline), timeline),
                 "diagnostics": diagnostics.to_dict("records")[0],
-                "top": _with_bars(
-                    top.assign(name=list(W.train_index[top["train_row"]]))
-                ),
+                "top": _with_bars(top.assign(name=list(W.train_index[top["train_row"]]))),
                 "groups": _with_bars(_heaviest(groups[0])) if groups else [],
                 "n_groups": len(groups[0]) if groups else 0,
             }
@@ -131,28 +118,19 @@ def _chart(path: Array, timeline: Timeline) -> dict[str, Any]:
     levels = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
     dates = np.unique(np.linspace(0, len(timeline) - 1, 5).round().astype(int))
     return {
-        "points": " ".join(
-            f"{x:g},{y:g}" for x, y in zip(across, height(path[kept]), strict=True)
-        ),
+        "points": " ".join(f"{x:g},{y:g}" for x, y in zip(across, height(path[kept]), strict=True)),
         "start": path[0],
         "end": path[-1],
         "start_y": height(path[0]),
         "end_y": height(path[-1]),
         "levels": [(height(level), f"{level + 0:.10g}") for level in levels],
-        "dates": [
-            (round(_WIDTH * (k + 1) / len(timeline), 1), timeline.labels[k])
-            for k in dates
-        ],
+        "dates": [(round(_WIDTH * (k + 1) / len(timeline), 1), timeline.labels[k]) for k in dates],
     }
 
 
 def _label(label: Any) -> str:
     text = label_text(label)
-    return (
-        text
-        if len(text) <= _MAX_LABEL
-        else text[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    )
+    return text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
 def _number(value: float) -> str:

@@ -48,9 +48,7 @@ def dual_interpretation(
     The other options are as in :meth:`DualInterpretationResult.from_weights`. With no
     ``X_test``, the training rows are explained.
     """
-    explainer = DualExplainer(model, **explainer_params).fit(
-        X_train, y_train, sample_weight
-    )
+    explainer = DualExplainer(model, **explainer_params).fit(X_train, y_train, sample_weight)
     result = DualInterpretationResult.from_weights(
         explainer.explain(X_test),
         top_n=top_n,
@@ -80,10 +78,7 @@ class DualInterpretationResult(Summarised):
     """
 
     def __init__(
-        self,
-        matrix: WeightMatrix,
-        transformers: dict[str, Diagnostic],
-        metadata: dict[str, Any],
+        self, matrix: WeightMatrix, transformers: dict[str, Diagnostic], metadata: dict[str, Any]
     ) -> None:
         self.matrix = matrix
         self.metadata = metadata
@@ -166,9 +161,7 @@ class DualInterpretationResult(Summarised):
         return self._table(name) if name in self._transformers else None
 
     def _table(self, name: str) -> pd.DataFrame:
-        if (
-            name not in self._tables
-        ):  # the pass is the cost, so the small tables come along
+        if name not in self._tables:  # the pass is the cost, so the small tables come along
             self._compute(required=[name], optional=_SUMMARIES)
         return self._tables[name]
 
@@ -185,19 +178,11 @@ class DualInterpretationResult(Summarised):
                         raise
         if reducers:
             self._tables.update(
-                zip(
-                    reducers,
-                    tabulate(self.matrix, list(reducers.values())),
-                    strict=True,
-                )
+                zip(reducers, tabulate(self.matrix, list(reducers.values())), strict=True)
             )
 
     def _named(self, prefix: str) -> dict[str, pd.DataFrame]:
-        done = {
-            name: self._tables[name]
-            for name in self._transformers
-            if name in self._tables
-        }
+        done = {name: self._tables[name] for name in self._transformers if name in self._tables}
         values = [str(value) for value in self.metadata.values()]
         done["metadata"] = pd.DataFrame({"key": list(self.metadata), "value": values})
         return {f"{prefix}_{name}": table for name, table in done.items()}
@@ -221,17 +206,10 @@ class DualInterpretationResult(Summarised):
         if format not in ("csv", "parquet"):
             raise ValueError(f"format must be 'csv' or 'parquet'; got {format!r}.")
         self._compute(required=(), optional=self._transformers)
-        omitted = [
-            f"dual_{name}" for name in self._transformers if name not in self._tables
-        ]
+        omitted = [f"dual_{name}" for name in self._transformers if name not in self._tables]
         facts = {key: self.metadata[key] for key in ("route", "scale", "exact")}
-        facts |= {
-            "reconstruction_error": largest(self.matrix.error),
-            "shape": self.matrix.shape,
-        }
-        save_tables(
-            Path(directory), self._named("dual"), format, facts | {"omitted": omitted}
-        )
+        facts |= {"reconstruction_error": largest(self.matrix.error), "shape": self.matrix.shape}
+        save_tables(Path(directory), self._named("dual"), format, facts | {"omitted": omitted})
 
     def to_html(
         self, path: str | PathLike[str], *, title: str = "What these forecasts rest on"
@@ -244,16 +222,8 @@ class DualInterpretationResult(Summarised):
         write_page(Path(path), title, self.matrix, self._transformers, self.metadata)
 
     def _facts(self) -> dict[str, str]:
-        tables = [
-            "weights",
-            "contributions",
-            "diagnostics",
-            "top_observations",
-            "group_weights",
-        ]
+        tables = ["weights", "contributions", "diagnostics", "top_observations", "group_weights"]
         model = {"model": self.metadata["model"]} if "model" in self.metadata else {}
         return (
-            model
-            | self.matrix._facts()
-            | {"tables": ", ".join(tables[: len(self._transformers)])}
+            model | self.matrix._facts() | {"tables": ", ".join(tables[: len(self._transformers)])}
         )

@@ -27,10 +27,7 @@ _MANIFEST = "manifest.json"
 
 
 def save_tables(
-    directory: Path,
-    tables: Mapping[str, pd.DataFrame],
-    format: str,
-    facts: dict[str, Any],
+    directory: Path, tables: Mapping[str, pd.DataFrame], format: str, facts: dict[str, Any]
 ) -> None:
     """Write the tables, and a manifest that also holds ``facts``."""
     if format == "parquet":
@@ -41,16 +38,12 @@ def save_tables(
         try:
             earlier = _read_manifest(directory)["files"]
         except ValueError as error:
-            raise FileExistsError(
-                f"{error} It is left as it is; save to another folder."
-            ) from None
+            raise FileExistsError(f"{error} It is left as it is; save to another folder.") from None
     written: list[Path] = []
     files = {}
     try:
         for name, table in tables.items():
-            path = next(
-                path for path in _names(directory, name, format) if not _taken(path)
-            )
+            path = next(path for path in _names(directory, name, format) if not _taken(path))
             with path.open("xb") as file:
                 written.append(path)
                 columns = write_table(table, file, format)
@@ -62,15 +55,8 @@ def save_tables(
                 "sha256": _digest(path),
                 "columns": columns,
             }
-        libraries = {
-            name: version(name) for name in ("numpy", "pandas", "scikit-learn", "scipy")
-        }
-        manifest = {
-            "kind": _KIND,
-            "format_version": FORMAT_VERSION,
-            "format": format,
-            **facts,
-        }
+        libraries = {name: version(name) for name in ("numpy", "pandas", "scikit-learn", "scipy")}
+        manifest = {"kind": _KIND, "format_version": FORMAT_VERSION, "format": format, **facts}
         manifest |= {"versions": {"skdual": __version__} | libraries, "files": files}
         with replacing(directory / _MANIFEST) as draft:
             draft.write(json.dumps(manifest, indent=2).encode())
@@ -109,9 +95,7 @@ def load_tables(directory: str | PathLike[str]) -> dict[str, pd.DataFrame]:
 def _read_manifest(directory: Path) -> dict[str, Any]:
     path = directory / _MANIFEST
     if not path.exists():
-        raise FileNotFoundError(
-            f"{directory} has no {_MANIFEST}. Pass a folder written by save."
-        )
+        raise FileNotFoundError(f"{directory} has no {_MANIFEST}. Pass a folder written by save.")
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
         ours, saved = manifest["kind"] == _KIND, int(manifest["format_version"])
@@ -124,10 +108,7 @@ def _read_manifest(directory: Path) -> dict[str, Any]:
             f"{path} has format version {saved}, and this skdual reads up to {FORMAT_VERSION}. "
             "Upgrade skdual."
         )
-    if any(
-        Path(entry["file"]).name != entry["file"]
-        for entry in manifest["files"].values()
-    ):
+    if any(Path(entry["file"]).name != entry["file"] for entry in manifest["files"].values()):
         raise ValueError(f"{path} names files outside its folder.")
     return manifest
 

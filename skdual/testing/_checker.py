@@ -12,13 +12,7 @@ from sklearn.base import clone
 from skdual._containers.weights import WeightMatrix, largest
 from skdual._explainers.dual import DualExplainer
 from skdual._explainers.fitting import fit_clone, is_fitted
-from skdual._inputs import (
-    as_rows,
-    count_rows,
-    private_copy,
-    read_sample_weight,
-    take_rows,
-)
+from skdual._inputs import as_rows, count_rows, private_copy, read_sample_weight, take_rows
 from skdual._typing import Array, Rows
 from skdual.exceptions import ReconstructionError
 
@@ -54,11 +48,7 @@ def check_explainer(
         The weights of the queries, for further assertions.
     """
     X = as_rows(X)
-    queries = (
-        take_rows(X, np.arange(min(count_rows(X), 50)))
-        if X_new is None
-        else as_rows(X_new)
-    )
+    queries = take_rows(X, np.arange(min(count_rows(X), 50))) if X_new is None else as_rows(X_new)
     inputs = (X, y, queries, sample_weight)
     before = [_contents(each) for each in inputs]
     weights = read_sample_weight(sample_weight, count_rows(X))
@@ -68,18 +58,14 @@ def check_explainer(
         explainer = DualExplainer(model, **explainer_params).fit(X, y, sample_weight)
         W = explainer.explain(queries)
     except ReconstructionError as error:
-        raise AssertionError(
-            f"The weights do not reproduce the model. {error}"
-        ) from error
+        raise AssertionError(f"The weights do not reproduce the model. {error}") from error
     entries = W.to_numpy()
     _check_identity(W, entries)
     _check_forms(W, entries)
     _check_queries(explainer, queries, W, entries)
     _check_other_outcomes(explainer, queries, W, entries)
     if [_contents(each) for each in inputs] != before:
-        raise AssertionError(
-            "Explaining changed X, y, the queries or the sample weights."
-        )
+        raise AssertionError("Explaining changed X, y, the queries or the sample weights.")
     if _state(model, queries) != state:
         raise AssertionError("Explaining changed the model.")
     return W
@@ -91,49 +77,30 @@ def _contents(data: Any) -> Any:
         return joblib.hash(data.tocsr(copy=True).sorted_indices().data)
     values = np.asarray(data)
     labels = [
-        repr(list(getattr(data, name)))
-        for name in ("axes", "columns")
-        if hasattr(data, name)
+        repr(list(getattr(data, name))) for name in ("axes", "columns") if hasattr(data, name)
     ]
     return labels, repr(values.tolist()) if values.dtype == object else values.tobytes()
 
 
 def _state(model: Any, queries: Rows) -> str:
     """Return a fingerprint of a model's arrays and numbers, and of its predictions."""
-    stored = {
-        k: v for k, v in vars(model).items() if isinstance(v, np.ndarray | float | str)
-    }
-    numeric = {
-        k: v for k, v in stored.items() if getattr(v, "dtype", None) != np.dtype(object)
-    }
-    predicts = hasattr(model, "get_params") and getattr(model, "n_jobs", None) in (
-        None,
-        1,
-    )
-    return str(
-        joblib.hash(
-            (numeric, model.predict(private_copy(queries)) if predicts else None)
-        )
-    )
+    stored = {k: v for k, v in vars(model).items() if isinstance(v, np.ndarray | float | str)}
+    numeric = {k: v for k, v in stored.items() if getattr(v, "dtype", None) != np.dtype(object)}
+    predicts = hasattr(model, "get_params") and getattr(model, "n_jobs", None) in (None, 1)
+    return str(joblib.hash((numeric, model.predict(private_copy(queries)) if predicts else None)))
 
 
 def _require_equal(first: Any, second: Any, tolerance: Any, claim: str) -> None:
     if np.shape(first) != np.shape(second):
-        raise AssertionError(
-            f"{claim}: the shapes are {np.shape(first)} and {np.shape(second)}."
-        )
+        raise AssertionError(f"{claim}: the shapes are {np.shape(first)} and {np.shape(second)}.")
     gap = np.abs(np.asarray(first) - second)
     if not (gap <= tolerance).all():
-        raise AssertionError(
-            f"{claim}: the gap is {gap.max():.3g}, over {np.max(tolerance):.3g}."
-        )
+        raise AssertionError(f"{claim}: the gap is {gap.max():.3g}, over {np.max(tolerance):.3g}.")
 
 
 def _relative_rounding(W: WeightMatrix) -> float:
     """Return the agreement to expect between two ways of computing the same weights."""
-    return 1e-7 + largest(W._terms.rounding) / (
-        W.target.std() or largest(W.target) or 1
-    )
+    return 1e-7 + largest(W._terms.rounding) / (W.target.std() or largest(W.target) or 1)
 
 
 def _size(entries: Array) -> Array:
@@ -160,40 +127,22 @@ def _check_forms(W: WeightMatrix, entries: Array) -> None:
     Z = rng.uniform(-1, 1, (W.shape[1], 3))
     _require_equal(W @ Z, entries @ Z, tolerance, "W @ Z is not the entries times Z")
     _require_equal(
-        W @ Z[:, 0],
-        entries @ Z[:, 0],
-        tolerance[:, 0],
-        "W @ z is not the entries times z",
+        W @ Z[:, 0], entries @ Z[:, 0], tolerance[:, 0], "W @ z is not the entries times z"
     )
     _require_equal(
-        W @ sparse.csr_array(Z),
-        entries @ Z,
-        tolerance,
-        "A sparse Z gives another product",
+        W @ sparse.csr_array(Z), entries @ Z, tolerance, "A sparse Z gives another product"
     )
-    _require_equal(
-        W.to_sparse().toarray(), entries, tolerance, "The sparse form differs"
-    )
+    _require_equal(W.to_sparse().toarray(), entries, tolerance, "The sparse form differs")
     _require_equal(W.to_frame().to_numpy(), entries, tolerance, "The frame differs")
     for rows in (np.array([len(W) - 1]), rng.permutation(len(W))[: len(W) // 2 + 1]):
-        _require_equal(
-            W[rows].to_numpy(), entries[rows], tolerance[rows], "A slice differs"
-        )
-        _require_equal(
-            W[rows] @ Z, entries[rows] @ Z, tolerance[rows], "A slice's product differs"
-        )
+        _require_equal(W[rows].to_numpy(), entries[rows], tolerance[rows], "A slice differs")
+        _require_equal(W[rows] @ Z, entries[rows] @ Z, tolerance[rows], "A slice's product differs")
     channels = W.channels.values()
     _require_equal(
-        sum(c.to_numpy() for c in channels),
-        entries,
-        tolerance,
-        "The channels do not sum to W",
+        sum(c.to_numpy() for c in channels), entries, tolerance, "The channels do not sum to W"
     )
     _require_equal(
-        pickle.loads(pickle.dumps(W)).to_numpy(),
-        entries,
-        tolerance,
-        "A pickled W differs",
+        pickle.loads(pickle.dumps(W)).to_numpy(), entries, tolerance, "A pickled W differs"
     )
 
 
@@ -210,9 +159,7 @@ def _check_queries(
             again = explainer.explain(take_rows(queries, rows))
             _require_equal(again.to_numpy(), entries[rows], tolerance[rows], claim)
         restored = pickle.loads(pickle.dumps(explainer)).explain(queries)
-    _require_equal(
-        restored.to_numpy(), entries, tolerance, "A pickled explainer differs"
-    )
+    _require_equal(restored.to_numpy(), entries, tolerance, "A pickled explainer differs")
 
 
 def _check_other_outcomes(
@@ -240,24 +187,13 @@ def _check_other_outcomes(
                 moved + refit(second) - refit(first + second - own) - W.prediction,
                 moved - refit(stretch * first) / stretch,
             ]
-        except (
-            TypeError,
-            ValueError,
-        ):  # it takes only some outcomes, such as positive ones
+        except (TypeError, ValueError):  # it takes only some outcomes, such as positive ones
             return
-    tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(own)) * _size(
-        entries
-    )[:, 0]
-    if (
-        np.abs(bends)
-        <= np.minimum(1e-2 * tolerance, 1e-3 * largest(moved - W.prediction))
-    ).all():
+    tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(own)) * _size(entries)[:, 0]
+    if (np.abs(bends) <= np.minimum(1e-2 * tolerance, 1e-3 * largest(moved - W.prediction))).all():
         claim = "The weights add up, but do not predict a refit on other outcomes"
         _require_equal(
-            entries @ data.pick_column(first - own),
-            moved - W.prediction,
-            tolerance,
-            claim,
+            entries @ data.pick_column(first - own), moved - W.prediction, tolerance, claim
         )
 
 
@@ -267,7 +203,6 @@ def _can_be_linear(model: Any) -> bool:
         return False
     parts = [model, *model.get_params().values()]
     return not any(
-        hasattr(getattr(part, "estimator_", part), "max_depth")
-        or hasattr(part, "max_depth")
+        hasattr(getattr(part, "estimator_", part), "max_depth") or hasattr(part, "max_depth")
         for part in parts
     )

@@ -42,17 +42,11 @@ def regression_problems(
     """
     st = import_extra("hypothesis.strategies", "testing")
     targets = st.sampled_from([(1, 0), (1, 1000), (1e-8, 0), (1e6, 0)])
-    return st.builds(
-        _regression, _ingredients(st, max_rows, max_features, weighted), targets
-    )
+    return st.builds(_regression, _ingredients(st, max_rows, max_features, weighted), targets)
 
 
 def classification_problems(
-    *,
-    max_rows: int = 60,
-    max_features: int = 30,
-    max_classes: int = 3,
-    weighted: bool = True,
+    *, max_rows: int = 60, max_features: int = 30, max_classes: int = 3, weighted: bool = True
 ) -> Any:
     """Return a strategy of classification :class:`Problem` objects.
 
@@ -61,9 +55,7 @@ def classification_problems(
     """
     st = import_extra("hypothesis.strategies", "testing")
     ingredients = _ingredients(st, max_rows, max_features, weighted)
-    return st.builds(
-        _classification, ingredients, st.integers(2, max_classes), st.booleans()
-    )
+    return st.builds(_classification, ingredients, st.integers(2, max_classes), st.booleans())
 
 
 @dataclass(frozen=True)
@@ -101,9 +93,7 @@ def _features(spec: _Ingredients) -> tuple[Array, Array]:
     if "duplicate_rows" in quirks:
         X[1 : spec.n_rows // 3] = X[0]
         X[-1] = X[0]
-    signal = (X @ rng.standard_normal(spec.n_features) / np.sqrt(spec.n_features))[
-        : spec.n_rows
-    ]
+    signal = (X @ rng.standard_normal(spec.n_features) / np.sqrt(spec.n_features))[: spec.n_rows]
     signal += 0.5 * rng.standard_normal(spec.n_rows)
     if "collinear" in quirks and spec.n_features > 2:
         X[:, 2] = X[:, 0] - 2 * X[:, 1]
@@ -126,9 +116,7 @@ def _regression(spec: _Ingredients, target: tuple[float, float]) -> Problem:
 def _classification(spec: _Ingredients, n_classes: int, named: bool) -> Problem:
     X, signal = _features(spec)
     codes = signal.argsort().argsort() * n_classes // len(signal)
-    labels = (
-        np.array([f"class_{k}" for k in range(n_classes)])[codes] if named else codes
-    )
+    labels = np.array([f"class_{k}" for k in range(n_classes)])[codes] if named else codes
     return _problem(spec, X, labels, np.unique(codes, return_index=True)[1])
 
 
@@ -141,14 +129,9 @@ def _problem(spec: _Ingredients, X: Array, y: Array, counted: Array) -> Problem:
             weights[np.setdiff1d(rng.choice(n_rows, n_rows // 4), counted)] = 0
     if spec.index is None:
         return Problem(X[:n_rows], y, X[n_rows:], weights)
-    frame = pd.DataFrame(
-        X, _index(spec.index, len(X), rng), [f"x{k}" for k in range(X.shape[1])]
-    )
+    frame = pd.DataFrame(X, _index(spec.index, len(X), rng), [f"x{k}" for k in range(X.shape[1])])
     return Problem(
-        frame.iloc[:n_rows],
-        pd.Series(y, frame.index[:n_rows]),
-        frame.iloc[n_rows:],
-        weights,
+        frame.iloc[:n_rows], pd.Series(y, frame.index[:n_rows]), frame.iloc[n_rows:], weights
     )
 
 
@@ -162,8 +145,7 @@ def _index(kind: str, size: int, rng: np.random.Generator) -> pd.Index:
         "unsorted": dates[rng.integers(0, size // 2, size)],
         "periods": dates.to_period("M"),
         "panel": pd.MultiIndex.from_arrays(
-            [dates[rows // 3], np.array(["a", "b", "c"])[rows % 3]],
-            names=["date", "symbol"],
+            [dates[rows // 3], np.array(["a", "b", "c"])[rows % 3]], names=["date", "symbol"]
         ),
         "text": pd.Index([f"row {k}" for k in rows]),
     }[kind]

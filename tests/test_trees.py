@@ -82,6 +82,7 @@ def test_missing_features():
             DualExplainer(model).fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # from its predict
 @pytest.mark.skipif(SKLEARN < (1, 10), reason="trees have no categorical splits")
 def test_categorical_splits(housing):
     X, y, X_new = housing

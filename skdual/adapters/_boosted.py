@@ -21,6 +21,7 @@ class Tree:
     rate : the learning rate
     l2 : the penalty, for the tree or for each leaf
     output : which score the tree adds to
+    rate_is_doubtful : whether ``rate`` is only the model's general setting
     """
 
     values: Array
@@ -28,6 +29,7 @@ class Tree:
     rate: float
     l2: Any = 0.0
     output: int = 0
+    rate_is_doubtful: bool = False
 
 
 #: Given a tree's number, a test of a bag, and what each row adds to the leaf totals

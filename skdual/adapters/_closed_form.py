@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from skdual._inputs import private_copy
 from skdual._typing import Array
 from skdual.adapters._features import Features
 from skdual.adapters._hat import linear_route
-from skdual.adapters._registry import model_output
 from skdual.adapters._rounding import Method, Rounding, linear_noise, running_error
 from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import DOUBLE, NOTICEABLE, model_precision, refit, same_coefficients
+from skdual.adapters._verify import DOUBLE, NOTICEABLE, is_reproduced, model_precision
 from skdual.exceptions import ReconstructionError
 from skdual.operators._ridge import RidgeMap
 
@@ -63,20 +61,7 @@ def closed_form_route(
 
     # On ill-conditioned data the bound is wide enough to hide a fault, and degenerate
     # solvers exceed it. A twin fitted on these data shows what rounding really does.
-    twin, fitted = refit(model, data), hat.design @ rebuilt
-    miss = np.linalg.norm(hat.design @ gap)
-    classes = getattr(model, "classes_", None)
-    if twin is None or not (
-        same_coefficients(model, twin)
-        or (
-            bounded
-            and miss
-            <= 10
-            * np.linalg.norm(
-                model_output(twin, private_copy(data.X), data, scale, classes) - fitted
-            )
-        )
-    ):
+    if not is_reproduced(model, data):
         raise ReconstructionError(
             "its coefficients differ from those that these data give by up to "
             f"{np.abs(gap).max():.3g}"
@@ -84,7 +69,9 @@ def closed_form_route(
     if bounded:
         return route
     advice = "Drop collinear columns, scale the rest or use float64, and refit. "
-    if miss > NOTICEABLE * np.linalg.norm(fitted - fitted.mean()):
+    if np.linalg.norm(hat.design @ gap) > NOTICEABLE * np.sqrt(len(target)) * np.std(
+        hat.design @ rebuilt
+    ):
         data.require_approximate(
             f"The fit of {type(model).__name__} is partly rounding noise", advice
         )

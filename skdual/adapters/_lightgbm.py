@@ -181,8 +181,9 @@ class ModelText:
             sorted_split = many & (field("decision_type") % 2 == 1)
             children = np.r_[field("left_child")[sorted_split], field("right_child")[sorted_split]]
             l2[~children[children < 0].astype(int)] += float(self.settings["cat_l2"])
-        rate = self.settings["learning_rate"] if first and base[output] else record["shrinkage"]
-        return Tree(values, field("leaf_count"), float(rate), l2, output)
+        unrecorded = bool(first and base[output])
+        rate = self.settings["learning_rate"] if unrecorded else record["shrinkage"]
+        return Tree(values, field("leaf_count"), float(rate), l2, output, unrecorded)
 
     def _bags(self, labels: Array) -> Bags | None:
         settings = self.settings

@@ -29,6 +29,8 @@ class Grown:
     #: How far rounding may move each leaf's sum and hessian.
     sum_slack: Array
     hessian_slack: Array
+    #: The rounding of a value that has had the initial score added and taken away.
+    floor: float
     #: Under log loss, each row's weighted gradient.
     gradients: Array | None
 
@@ -108,21 +110,21 @@ class _Growth:
             hessians,
             unit * self.spread * weight + self.drift * hessians,
             hessian_slack,
+            self.drift * DOUBLE / (model.score_unit + DOUBLE),
             gradients if logistic else None,
         )
         self._latest = (grown, not (np.abs(totals - self.tree.totals) > slack).any())
         return self._latest
 
     def could_be_bag(self, bag: Array) -> bool:
-        """Test a candidate. With few leaves, totals match by chance, so values must too."""
+        """Test a candidate. Totals can match by chance, so the values must match too."""
         grown, holds = self.on(bag)
-        if holds and np.count_nonzero(self.tree.totals) < 6 and self.model.settings_known:
-            tree = (
-                self.tree
-                if len(self.tree.values) == 1
-                else _at_fitted_rate(self.model, grown, self.tree)
-            )
-            return _rule(self.model, grown, tree)[1]
+        model, tree = self.model, self.tree
+        if holds and model.settings_known:
+            rate = _at_fitted_rate(model, grown, tree).rate
+            if tree.rate_is_doubtful or np.isclose(rate, tree.rate, rtol=1e-4):
+                tree = replace(tree, rate=rate)
+            return _rule(model, grown, tree)[1]
         return holds
 
 
@@ -182,7 +184,7 @@ def _rule(model: Boosted, grown: Grown, tree: Tree) -> tuple[LeafRule, bool]:
     step = np.divide(tree.rate, denominator, out=np.zeros(len(values)), where=live)
     slack = step * grown.sum_slack
     relative = np.divide(grown.hessian_slack, denominator, out=0 * step, where=live)
-    slack += (relative + 8 * model.unit) * np.abs(values) + DOUBLE * np.abs(model.base).max()
+    slack += (relative + 8 * model.unit) * np.abs(values) + grown.floor
     shift = 0 * step
     if model.l1:
         step = step * (np.abs(sums) > model.l1)

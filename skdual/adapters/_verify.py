@@ -1,6 +1,7 @@
 """Tests that the given data are those a model was fitted on."""
 
 import warnings
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
@@ -13,6 +14,7 @@ from skdual._inputs import as_matrix, is_single, private_copy
 from skdual._typing import Array, Matrix
 from skdual.adapters._route import TrainingData
 from skdual.exceptions import ReconstructionError
+from skdual.operators._base import scale_rows
 
 #: The relative error allowed to double precision arithmetic, over a long sum.
 DOUBLE = 32 * float(np.finfo(np.float64).eps)
@@ -90,7 +92,7 @@ def accept_solution(
         random and not isinstance(model.random_state, int | np.integer)
     )
     if not optimal or (data.doubtful and repeatable):
-        if repeatable and not same_coefficients(model, refit(model, data)):
+        if repeatable and not is_reproduced(model, data):
             raise ReconstructionError("its coefficients do not solve its problem on these data")
         if not optimal and exhausted:
             data.require_approximate(
@@ -124,11 +126,39 @@ def _require_related_scores(model: Any, data: TrainingData) -> None:
     require_related((scores - scores.mean(0)).ravel(), (labels - labels.mean(0)).ravel())
 
 
-def refit(model: Any, data: TrainingData) -> Any:
-    """Return scikit-learn's own class fitted on these data with the model's settings.
+def is_reproduced(model: Any, data: TrainingData) -> bool:
+    """Say whether a linear model's twin, fitted on these data, has its coefficients.
 
-    None means that it does not take these data.
+    Some fits amplify rounding, which differs between machines and memory layouts. So
+    the twin need only be about as close as twins whose rows differ in the last digit.
     """
+    twin = _refit(model, data)
+    if twin is None or np.shape(twin.coef_) != np.shape(model.coef_):
+        return False
+    gap, close = _distance(model, twin), max(1e-6, 100 * precision(model.coef_))
+    if gap <= close:
+        return True
+    X = as_matrix(data.X, np.float32 if is_single(data.X) else np.float64)
+    X = X if sparse.issparse(X) else np.ascontiguousarray(X)
+    for size in range(4):
+        nudges = np.random.default_rng(size).integers(-size, size + 1, X.shape[0])
+        nudged = scale_rows(X, 1 + nudges * np.finfo(X.dtype).eps).astype(X.dtype)
+        other = _refit(model, replace(data, X=nudged))
+        if other is not None and gap <= 10 * _distance(other, twin):
+            return True
+    return False
+
+
+def _distance(model: Any, twin: Any) -> float:
+    """Return the relative gap in the slopes, or with the intercept if that is larger."""
+    own, other = (np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)] for m in (model, twin))
+    parts = (slice(np.size(model.coef_)), slice(None))
+    norm = np.linalg.norm
+    return float(max(norm((own - other)[part]) / (norm(own[part]) or 1e-300) for part in parts))
+
+
+def _refit(model: Any, data: TrainingData) -> Any:
+    """Return scikit-learn's own class fitted with the model's settings; None if it refuses."""
     cls = next(cls for cls in type(model).__mro__ if cls.__module__.startswith("sklearn."))
     twin = clone(cls(**{name: getattr(model, name) for name in signature(cls).parameters}))
     if getattr(twin, "random_state", 0) is None:
@@ -140,16 +170,3 @@ def refit(model: Any, data: TrainingData) -> Any:
             return twin.fit(private_copy(data.X), data.y.copy(), **weights)
         except (TypeError, ValueError):
             return None
-
-
-def same_coefficients(model: Any, twin: Any) -> bool:
-    """Say whether two linear models arrived at the same coefficients."""
-    if twin is None:
-        return False
-    tolerance = max(1e-6, 100 * precision(model.coef_))
-    own, other = (np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)] for m in (model, twin))
-    slopes = np.size(model.coef_)
-    return own.shape == other.shape and all(
-        np.linalg.norm((own - other)[part]) <= tolerance * np.linalg.norm(own[part])
-        for part in (slice(slopes), slice(None))
-    )

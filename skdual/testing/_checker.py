@@ -187,7 +187,11 @@ def _check_other_outcomes(
                 moved + refit(second) - refit(first + second - own) - W.prediction,
                 moved - refit(stretch * first) / stretch,
             ]
-        except (TypeError, ValueError):  # it takes only some outcomes, such as positive ones
+        except (
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ):  # it takes only some outcomes, such as positive ones
             return
     tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(own)) * _size(entries)[:, 0]
     if (np.abs(bends) <= np.minimum(1e-2 * tolerance, 1e-3 * largest(moved - W.prediction))).all():

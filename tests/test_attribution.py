@@ -108,6 +108,8 @@ def test_outcomes_are_aligned_or_refused(explained):
     a, y = explained
     summary = at.ConvictionSummary()
     pd.testing.assert_frame_equal(summary.transform(a, y[::-1]), summary.transform(a, y.to_numpy()))
+    more = pd.concat([y.rename(str.lower, level="symbol"), y])
+    pd.testing.assert_frame_equal(summary.transform(a, more), summary.transform(a, y))
     for spoiled, message in [
         (y.reset_index(drop=True), "labels do not match"),
         (y.to_numpy()[1:], "300 rows"),
@@ -126,6 +128,10 @@ def test_class_labels_count_as_signs(panel):
     assert summary.loc["right", "share"] == explainer.estimator_.score(X, labels)
     with pytest.raises(ValueError, match="never holds"):
         at.ConvictionSummary().transform(explainer.explain(X), y > 0)
+    with pytest.raises(ValueError, match="continuous"):
+        at.ConvictionSummary().transform(explainer.explain(X), y)
+    with pytest.raises(ValueError, match="look like probabilities"):
+        at.ConvictionSummary().transform(attribution([[0.2], [0.9]], scale="unknown"), [-1, 1])
 
 
 def test_concentration_risk():

@@ -253,3 +253,13 @@ def test_tables_agree_with_macroforecast(monthly, model, settings):
         pd.testing.assert_frame_equal(
             ours[name][shared], theirs[name][shared], check_dtype=False, atol=1e-9
         )
+
+
+def test_turnover_on_panels_without_a_date_type():
+    index = pd.MultiIndex.from_product([[1990, 1991], ["at", "de"]], names=["year", "country"])
+    W = WeightMatrix.from_array([[1], [2], [4], [9]], [1], test_index=index)
+    turnover = d.ForecastDiagnostics().transform(W)["turnover"]
+    np.testing.assert_array_equal(turnover, [np.nan, np.nan, 3, 7])
+    with pytest.warns(UserWarning, match="by="):
+        table = d.ForecastDiagnostics().transform(W.with_index(index.set_names(["a", "b"])))
+    assert table["turnover"].isna().all()

@@ -24,7 +24,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import assert_reconstructs, explain, regression, short
 
 from skdual import DualExplainer, register_adapter, supported_estimators
-from skdual.adapters import Route
+from skdual.adapters import Route, build_route
 from skdual.diagnostics import ForecastDiagnostics
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
@@ -275,3 +275,22 @@ def test_importing_loads_no_optional_library():
         "jinja2",
     }
     assert not (optional | {"sklearn.ensemble", "sklearn.linear_model"}) & set(loaded)
+
+
+class Floored(RegressorMixin, BaseEstimator):
+    def __init__(self, floor=None):
+        self.floor = floor
+
+    def fit(self, X, y):
+        self.inner_ = Ridge().fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.inner_.predict(X).clip(self.floor)
+
+
+def test_a_wrapper_answers_for_its_own_predictions(monthly):
+    register_adapter(Floored)(lambda model, data: build_route(model.inner_, data))
+    assert explain(Floored(-99), *monthly).exact
+    with pytest.raises(ReconstructionError):
+        explain(Floored(3), *monthly)

@@ -120,3 +120,20 @@ def test_only_labels_inside_the_span_warn(convert):
     assert members({"a": convert(["1950-01-01", "1970-02-01"])}, DATES)["a"] == [1]
     with pytest.warns(UserWarning, match="1 labels of group 'a'.*1971-01-31"):
         members({"a": convert(["1971-01-31", "1970-02-01"])}, DATES)
+
+
+def test_forms_that_suit_panels():
+    panel = INDEXES["panel"]
+    assert members({"a": panel[:2], "b": ["B"]}, panel)["a"] == [0, 1]
+    assert members({"b": ["B"]}, panel)["b"] == list(range(36, 72))
+    spans = [("1970-01", "1970-02"), ("1972-12", None)]
+    assert members({"a": spans}, DATES)["a"] == [0, 1, 35]
+    assert members({"a": spans}, panel)["a"] == [0, 1, 35, 36, 37, 71]
+    yearly = pd.MultiIndex.from_product([["at", "de"], [1990, 1991, 1992]], names=["id", "year"])
+    assert members({"a": (1991, 1995), "b": [1990]}, yearly) == {"a": [1, 2, 4, 5], "b": [0, 3]}
+
+
+def test_a_day_includes_its_hours():
+    closes = pd.date_range("2020-01-01 16:00", periods=9)
+    days = (datetime.date(2020, 1, 1), datetime.date(2020, 1, 3))
+    assert members({"a": days}, closes)["a"] == [0, 1, 2]

@@ -330,3 +330,31 @@ def test_loading_other_files(tmp_path):
         Attribution.load(tmp_path / "text")
     with pytest.raises(ValueError, match="Upgrade skdual"):
         Attribution.load(tmp_path / "future.npz")
+
+
+def test_names_survive_an_expansion_before_a_mixing_step(housing):
+    X, y, X_new = housing
+    columns = make_column_transformer((pp.OneHotEncoder(), ["city"]), ("passthrough", ["rooms"]))
+    model = make_pipeline(columns, pp.PolynomialFeatures(), lm.Ridge()).fit(X, y)
+    assert {"city_Oslo", "rooms", "city_Oslo rooms"} <= set(shap_of(model, X, X_new).feature_names)
+
+
+@pytest.mark.parametrize(
+    ("function", "extra"),
+    [
+        (lambda d: d.assign(s=d["oil"] - d["wages"]), []),
+        (lambda d: d.assign(s=d["oil"] * d["wages"]), ["s"]),
+        (lambda d: d.assign(s=(d["oil"] - d["wages"]).clip(-9, 9)), ["s"]),
+        (lambda d: d.assign(s=d["oil"] - d["wages"]).fillna(0), ["s"]),
+        (lambda d: d.assign(s=d["oil"] - d["wages"], month=d.index.month), ["s", "month"]),
+        (lambda d: d.rolling("365D").mean(), []),
+    ],
+    ids=["spread", "product", "clipped", "filled", "calendar", "rolling"],
+)
+def test_custom_steps(monthly, function, extra):
+    X, y, X_new = monthly
+    model = make_pipeline(pp.FunctionTransformer(function), lm.Ridge()).fit(X, y)
+    a = shap_of(model, X, 20 * X_new)
+    assert a.feature_names == [*X, *extra]
+    np.testing.assert_allclose(a.base_values, model.predict(X).mean())
+    np.testing.assert_allclose(a.values.sum(axis=1) + a.base_values, model.predict(20 * X_new))

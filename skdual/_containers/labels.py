@@ -10,13 +10,19 @@ import pandas as pd
 
 from skdual._typing import Array
 
+_TIME_NAMES = ("year", "quarter", "month", "week", "day", "date", "time", "period", "t")
+
 
 def as_index(labels: Any, size: int, name: str) -> pd.Index:
     """Return labels as an index of the right length; None gives positions."""
     if labels is None:
         return pd.RangeIndex(size)
-    if isinstance(labels, pd.DataFrame):
-        index = pd.MultiIndex.from_frame(labels)
+    if hasattr(labels, "columns"):  # a pandas or polars frame
+        names = list(labels.columns)
+        index = pd.MultiIndex.from_arrays(
+            [as_index(labels[n], size, name) for n in names], names=names
+        )
+        index = index if len(names) > 1 else index.get_level_values(0)
     elif isinstance(labels, pd.Index | pd.Series | list | range):
         index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
     else:
@@ -45,18 +51,19 @@ def as_dates(labels: pd.Index) -> pd.Index | None:
     return None
 
 
-def date_level(index: pd.Index) -> int | None:
-    """Return the position of the first level that holds dates."""
+def time_levels(index: pd.Index) -> list[int]:
+    """Return the levels that hold dates; failing those, any whose name says it is time."""
     levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
-    return next((k for k, level in enumerate(levels) if as_dates(level) is not None), None)
+    dated = [k for k, level in enumerate(levels) if as_dates(level) is not None]
+    return dated or [k for k, name in enumerate(index.names) if str(name).lower() in _TIME_NAMES]
 
 
 def dates_of(index: pd.Index) -> pd.Index | None:
     """Return each row's date, from the index or from its date level."""
     if not isinstance(index, pd.MultiIndex):
         return as_dates(index)
-    level = date_level(index)
-    return None if level is None else as_dates(index.get_level_values(level))
+    levels = time_levels(index)
+    return as_dates(index.get_level_values(levels[0])) if levels else None
 
 
 def time_order(index: pd.Index) -> Array:
@@ -107,15 +114,18 @@ def _is_among(own: pd.Index, candidates: Sequence[pd.Index]) -> bool:
     return any(other.equals(first) for other in others if other is not None)
 
 
-def align(values: Any, index: pd.Index, positional: Sequence[pd.Index] = ()) -> Any:
+def align(
+    values: Any, index: pd.Index, positional: Sequence[pd.Index] = (), *, subset: bool = False
+) -> Any:
     """Return a pandas object's rows in the order of ``index``.
 
     They are taken by position if its index is ``index`` or one of ``positional``.
+    With ``subset`` it may hold further rows.
     """
     own = values.index
     if _is_among(own, (index, *positional)):
         return values
-    if len(own) == len(index) and own.is_unique and index.is_unique:
+    if own.is_unique and (subset or (len(own) == len(index) and index.is_unique)):
         positions = own.get_indexer(index) if own.nlevels == index.nlevels else [-1]
         if np.min(positions) >= 0:
             return values.iloc[positions]

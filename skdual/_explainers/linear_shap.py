@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from skdual._config import require_room
 from skdual._containers.attribution import Attribution
 from skdual._containers.labels import as_index
-from skdual._containers.weights import largest
 from skdual._explainers.base import Explainer
 from skdual._explainers.fitting import fit_clone, is_fitted
 from skdual._explainers.tracing import Decomposition
@@ -99,9 +98,9 @@ def _attribute(
         <= 64 * unit * (size + decomposition.size + abs(intercept) + (linear.scale == "log"))
     ).all():
         raise ReconstructionError(
-            f"The SHAP values miss the model's predictions by up to {largest(error):.3g}. Either "
-            "the model was refitted after this explainer's fit (call fit again), or its "
-            "predictions are not linear in its coefficients."
+            f"The SHAP values miss the model's predictions by up to {np.abs(error).max():.3g}. Either "
+            "the model was refitted after this explainer's fit (call fit again), or it "
+            "is not linear on these rows, as when a custom step treats some rows specially."
         )
     return Attribution(
         values=values[:, :, 0],

@@ -3,6 +3,7 @@
 import copy
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._inputs import as_dense, as_matrix, count_rows, private_copy, take_rows
+from skdual._inputs import as_dense, as_matrix, count_rows, is_single, private_copy, take_rows
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._branches import width
 from skdual.adapters._unwrap import is_a
@@ -63,7 +64,12 @@ def kind_of(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | None:
             return Affine(jacobian)
         if is_a(step, *_NAMED):
             return _from_names(step, width(sample))
-    return _probe(step, sample, output)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return _probe(step, sample, output)
+        except Exception:  # altered rows are outside the step's domain; its outputs still serve
+            return None
 
 
 def _known_jacobian(step: Any, n_inputs: int) -> Matrix | None:
@@ -115,9 +121,7 @@ def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | None:
     rolled = take_rows(sample, np.roll(np.arange(n_rows), 1))
     depends = np.zeros((n_inputs, before.shape[1]), dtype=bool)
     for k in range(n_inputs):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # shuffled rows may leave the step's domain
-            after = pd.DataFrame(as_dense(step.transform(_with_column(sample, rolled, k))))
+        after = pd.DataFrame(as_dense(step.transform(_with_column(sample, rolled, k))))
         depends[k] = (before.ne(after) & (before.notna() | after.notna())).any()
     if depends.sum(axis=0).max(initial=0) > 1:
         return _probe_affine(step, sample, output)
@@ -155,26 +159,27 @@ def _with_column(X: Rows, donor: Rows, k: int) -> Rows:
 
 
 def _probe_affine(step: Any, sample: Rows, output: Rows) -> Affine | None:
-    try:
-        X, Z = as_matrix(sample), as_dense(as_matrix(output))
-    except (TypeError, ValueError):
-        return None
-    if not (np.isfinite(X).all() and np.isfinite(Z).all()):
-        return None
+    X = as_matrix(sample)
     centre, steps = X.mean(axis=0), np.where(np.ptp(X, axis=0), np.ptp(X, axis=0), 1)
-    points: Any = np.vstack([centre, centre + np.diag(steps)])
-    if isinstance(sample, pd.DataFrame):
-        points = pd.DataFrame(points, columns=sample.columns)
-    elif not isinstance(sample, np.ndarray):
-        points = type(sample)(points, schema=sample.columns, orient="row")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        images = as_dense(as_matrix(step.transform(points)))
+
+    def image(points: Any) -> Array:
+        if isinstance(sample, pd.DataFrame):
+            points = pd.DataFrame(
+                points, sample.index[np.arange(len(points)) % len(X)], sample.columns
+            )
+        elif not isinstance(sample, np.ndarray):
+            points = type(sample)(points, schema=sample.columns, orient="row")
+        return as_dense(as_matrix(step.transform(points)))
+
+    images = image(np.vstack([centre, centre + np.diag(steps)]))
     jacobian = (images[1:] - images[0]) / steps[:, None]
-    gap = np.abs((X - centre) @ jacobian + images[0] - Z).max(axis=0)
-    single = getattr(output, "dtype", None) == np.float32
-    return (
-        Affine(jacobian)
-        if (gap <= (1e-5 if single else 1e-10) * np.abs(Z).max(axis=0)).all()
-        else None
-    )
+    tolerance = 1e-5 if is_single(output) else 1e-10
+    far = centre + 1e4 * (X - centre)  # exposes clipping
+    for points, values in ((X, as_dense(as_matrix(output))), (far, image(far.copy()))):
+        gap = np.abs((points - centre) @ jacobian + images[0] - values).max(axis=0)
+        if not (gap <= tolerance * np.abs(values).max(axis=0)).all():
+            return None
+    with suppress(ValueError):  # a step that fills gaps is not affine on rows that have them
+        if not np.isnan(image(np.full((1, len(centre)), np.nan))[0, jacobian.any(axis=0)]).all():
+            return None
+    return Affine(jacobian)

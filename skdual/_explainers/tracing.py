@@ -5,7 +5,9 @@ outputs become terms, each owned by the one column that it comes from, or by its
 it mixes several.
 """
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -29,6 +31,7 @@ Path = tuple[Callable[[Rows], Rows], ...]
 class _Column:
     """A column somewhere in the pipeline."""
 
+    name: Any
     #: The feature that it is a function of; None if it is constant.
     owner: Any
     #: The positions of the user's columns behind it.
@@ -71,7 +74,7 @@ class Decomposition:
         n_inputs = width(background)
         self.labels = labels
         self.inputs = [f"x{k}" for k in range(n_inputs)] if labels is None else labels.tolist()
-        columns = [_Column(name, frozenset([k])) for k, name in enumerate(self.inputs)]
+        columns = [_Column(name, name, frozenset([k])) for k, name in enumerate(self.inputs)]
         sample = _sample(background) if steps else None
         pull = _trace_chain(steps, sample, columns, (), "")[2]
         self.n_functions = slopes.shape[1]
@@ -155,7 +158,7 @@ class Decomposition:
 
 def _sample(X: Rows) -> Rows:
     n_rows = count_rows(X)
-    return take_rows(X, np.random.default_rng(0).permutation(n_rows)[:_N_SAMPLE_ROWS])
+    return take_rows(X, np.sort(np.random.default_rng(0).permutation(n_rows)[:_N_SAMPLE_ROWS]))
 
 
 def _numeric_columns(X: Rows, positions: Array) -> Matrix:
@@ -214,18 +217,23 @@ def _trace_step(
     if (branches := branches_of(step, sample)) is not None:
         return _trace_branches(branches, sample, columns, path, prefix)
     kind = kind_of(step, sample, output)
+
+    def mixed() -> list[_Column]:
+        """Return outputs that are features in their own right."""
+        roots = frozenset().union(*{column.roots for column in columns})
+        return [_Column(name, f"{prefix}{name}", roots) for name in _names(step, columns, output)]
+
     if isinstance(kind, Affine):
-        return _trace_affine(
-            kind.jacobian, columns, partial(_mixed, step, columns, width(output), prefix)
-        )
+        return _trace_affine(kind.jacobian, columns, mixed)
     if kind is None:
-        outputs = _mixed(step, columns, width(output), prefix)
+        outputs = mixed()
     else:
+        sources = [*columns, _Column(None, None, frozenset())]  # -1 is a constant
         outputs = [
-            replace(columns[k], slope=columns[k].slope * slope)
-            if k >= 0
-            else _Column(None, frozenset())
-            for k, slope in zip(kind.source, kind.slope, strict=True)
+            replace(sources[k], name=name, slope=sources[k].slope * slope)
+            for name, k, slope in zip(
+                _names(step, columns, output), kind.source, kind.slope, strict=True
+            )
         ]
 
     def stop(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
@@ -241,10 +249,7 @@ def _trace_affine(
     pattern = sparse.csc_array(jacobian)
     if (np.diff(pattern.indptr) == 1).all():
         pairs = zip(pattern.indices, pattern.data, strict=True)
-        outputs = [
-            _Column(columns[k].owner, columns[k].roots, columns[k].slope * rate)
-            for k, rate in pairs
-        ]
+        outputs = [replace(columns[k], slope=columns[k].slope * rate) for k, rate in pairs]
     else:
         outputs = mixed()
 
@@ -254,15 +259,24 @@ def _trace_affine(
     return outputs, pull
 
 
-def _mixed(step: Any, columns: list[_Column], n_outputs: int, prefix: str) -> list[_Column]:
-    """Return outputs that are features in their own right, under the step's names."""
-    roots = frozenset().union(*{column.roots for column in columns})
-    names = [f"{type(step).__name__.lower()}{k}" for k in range(n_outputs)]
+def _names(step: Any, columns: list[_Column], output: Rows) -> list[str]:
+    """Return distinct names for a step's outputs: its own, if it has any."""
+    names: Any = column_labels(output)
     if hasattr(step, "get_feature_names_out"):
-        owners = [str(column.owner) for column in columns]
-        known = hasattr(step, "feature_names_in_") or len(set(owners)) < len(owners)
-        names = step.get_feature_names_out(None if known else np.array(owners, dtype=object))
-    return [_Column(f"{prefix}{name}", roots) for name in names]
+        given = None if hasattr(step, "feature_names_in_") else _distinct([c.name for c in columns])
+        with suppress(AttributeError, TypeError, ValueError):  # many custom steps cannot say
+            names = step.get_feature_names_out(given)
+    if names is None or len(names) != width(output):
+        names = [f"{type(step).__name__.lower()}{k}" for k in range(width(output))]
+    return _distinct(names)
+
+
+def _distinct(names: Iterable[Any]) -> list[str]:
+    texts, seen = [], Counter[str]()
+    for text in map(str, names):
+        seen[text] += 1
+        texts.append(text if seen[text] == 1 else f"{text} ({seen[text]})")
+    return texts
 
 
 def _trace_branches(

@@ -39,7 +39,8 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
     columns = column_labels(data.X)
     _require_feature_names(booster, columns)
     text = ModelText(model, booster)
-    weights, classes = data.sample_weight, None
+    weights = data.sample_weight
+    classes: Any = None
     if text.settings["objective"] == "regression":
         outcomes = data.pick([data.outcomes])[:, None]
     else:
@@ -54,18 +55,17 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
     source, n_rounds = (copy.copy(model) if model is not booster else booster, text.n_rounds)
 
     def leaves(X: Rows) -> Array:
+        require_same_columns(columns, X)  # LightGBM itself goes by position
         found = source.predict(X, pred_leaf=True, num_iteration=n_rounds)
         return text.compact(found, count_rows(X))
 
     def predict(X: Rows) -> Array:
-        require_same_columns(columns, X)  # LightGBM itself goes by position
-        if classes is None:
-            return np.asarray(model.predict(X), dtype=float)
+        require_same_columns(columns, X)
         scores = model.predict(X, raw_score=True)
         return class_score(scores, data.class_position(classes), len(classes))
 
     boosted = text.describe(leaves, outcomes, weights, classes)
-    boosted.fields = {"predict": predict}
+    boosted.fields = {} if classes is None else {"predict": predict}
     return boosting_route(boosted, data)
 
 

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skdual._inputs import as_dense, as_matrix, count_rows
 from skdual._typing import Array, Rows
-from skdual.adapters._registry import build_route, model_output, register_adapter
+from skdual.adapters._registry import build_route, register_adapter
 from skdual.adapters._route import LinearForm, Route, TrainingData
 from skdual.adapters._training_output import TrainingOutput, protected
 from skdual.adapters._unwrap import is_a, transform, unwrap
@@ -52,20 +52,17 @@ def wrapped(model: Any, data: TrainingData) -> Route:
         return transform(steps, protected(steps, X))
 
     def predict(X: Rows) -> Array:
-        if not inner.own_predict:
-            return model_output(model, X, data, inner.scale, inner.classes)
-        # The wrapper has no method on this scale, so score with its present steps.
+        """Score with the wrapper's present steps, where it has no method of its own to ask."""
         present, last = unwrap(model)
         if last is not final:
             raise ReconstructionError("The model has changed since fit. Call fit again.")
         return np.asarray(inner.predict(transform(present, X)))
 
     linear = inner.linear and _through_steps(inner.linear, steps, data.X, training.rebuilt)
-    return replace(
-        inner,
-        weights=lambda X: inner.evaluate(prepare(X)),
-        offset=None,
-        predict=predict,
+    return inner.with_weights(
+        lambda X: inner.evaluate(prepare(X)),
+        predict=None if inner.predict.usual else predict,
+        out_of_bag=inner.out_of_bag,
         linear=linear,
     )
 

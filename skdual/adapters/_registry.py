@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 Adapter = TypeVar("Adapter", bound=Callable[[Any, TrainingData], Route])
 
 SCALES = ("response", "probability", "log_odds", "margin", "log", "transformed")
+
+_METHODS = {"probability": "predict_proba"} | dict.fromkeys(SIGNED_SCALES, "decision_function")
 
 # Adapter modules load when a class from their package first arrives.
 _MODULES = {
@@ -161,27 +164,41 @@ def _complete(route: Route, model: Any, data: TrainingData) -> Route:
     signed, classes = route.scale in SIGNED_SCALES, route.classes
     if classes is None and (signed or route.scale == "probability"):
         classes = model.classes_
+    elif classes is None and route.predict is None and hasattr(model, "predict_proba"):
+        raise ValueError("A classifier's route needs scale='probability', 'log_odds' or 'margin'.")
     target = route.target
     if target is None:
         target = data.outcomes if classes is None else data.class_target(classes, signed=signed)
     if not (isinstance(target, np.ndarray) and not target.flags.writeable):
         target = read_only(np.array(target, dtype=float))
 
-    def predict(X: Rows) -> Array:
-        return model_output(model, X, data, route.scale, classes)
+    predict, method = route.predict, _METHODS.get(route.scale, "predict")
+    # A wrapper that passes on its inner route must still answer for its own predictions.
+    inherited = isinstance(predict, Predictor) and route.scale != "transformed"
+    if predict is None or (inherited and hasattr(model, method)):
+        predict = Predictor(partial(_model_output, model, data, route.scale, classes), usual=True)
+    elif not isinstance(predict, Predictor):
+        predict = Predictor(predict, usual=False)
+    return replace(route, target=target, predict=predict, classes=classes)
 
-    own = route.predict is not None if route.own_predict is None else route.own_predict
-    return replace(
-        route, target=target, predict=route.predict or predict, classes=classes, own_predict=own
-    )
+
+@dataclass(frozen=True)
+class Predictor:
+    """A completed route's ``predict``, and whether it is the usual method of its scale."""
+
+    function: Callable[[Rows], Any]
+    usual: bool
+
+    def __call__(self, X: Rows) -> Any:
+        return self.function(X)
 
 
-def model_output(model: Any, X: Rows, data: TrainingData, scale: str, classes: Any) -> Array:
+def _model_output(model: Any, data: TrainingData, scale: str, classes: Any, X: Rows) -> Array:
     """Return the model's own output for the chosen target or class."""
+    values = getattr(model, _METHODS.get(scale, "predict"))(X)
     if classes is None:
-        prediction = data.pick_column(model.predict(X))
-        return np.log(prediction) if scale == "log" else prediction
+        return np.log(data.pick_column(values)) if scale == "log" else data.pick_column(values)
     position = data.class_position(classes)
     if scale == "probability":
-        return np.asarray(model.predict_proba(X), dtype=float)[:, position]
-    return class_score(model.decision_function(X), position, len(classes))
+        return np.asarray(values, dtype=float)[:, position]
+    return class_score(values, position, len(classes))

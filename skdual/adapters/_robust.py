@@ -50,12 +50,6 @@ def ransac(model: RANSACRegressor, data: TrainingData) -> Route:
             coefficients=lambda Z: on_inliers(Z[rows]),
             embed=embed and (lambda X: embed(data.X if X is None else X)),
         )
-    return replace(
-        inner,
-        weights=lambda X: inner.evaluate(X).placed(rows, n_rows),
-        target=None,
-        offset=None,
-        predict=None,
-        out_of_bag=None,
-        linear=linear,
+    return inner.with_weights(
+        lambda X: inner.evaluate(X).placed(rows, n_rows), target=None, linear=linear
     )

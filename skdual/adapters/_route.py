@@ -204,8 +204,15 @@ class Route:
     #: Returns the training rows' out-of-bag terms, and the members' own predictions.
     out_of_bag: Callable[[], tuple[Terms, Array]] | None = None
     linear: LinearForm | None = None
-    #: Set by the registry: whether ``predict`` is other than the scale's usual method.
-    own_predict: bool | None = None
+
+    def __post_init__(self) -> None:
+        if not (callable(self.weights) and (self.offset is None or callable(self.offset))):
+            raise TypeError("A route's weights and offset must be functions of the query rows.")
+
+    def with_weights(self, weights: Callable[[Rows], Any], **fields: Any) -> "Route":
+        """Return a wrapper's route: these weights, with this route's scale and exactness."""
+        own: dict[str, Any] = dict.fromkeys(("offset", "predict", "out_of_bag", "linear"))
+        return replace(self, weights=weights, **own | fields)
 
     def evaluate(self, X: Rows) -> Terms:
         """Return the weights and offset of these queries."""

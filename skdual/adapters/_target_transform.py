@@ -35,7 +35,7 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
             model.predict(X)  # validates the rows; inverting its result could lose digits
             return data.pick_column(model.regressor_.predict(X))
 
-        return replace(inner, predict=predict, scale="transformed", own_predict=True)
+        return replace(inner, predict=predict, scale="transformed")
     slope, intercept = affine  # y = slope * transformed + intercept
     transformer, y = model.transformer_, data.outcomes
     centred = isinstance(transformer, StandardScaler) and transformer.with_mean
@@ -67,13 +67,9 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
         known = np.isfinite(prediction)
         return in_original_units(terms).scaled(known * 1.0), slope * prediction + intercept
 
-    return replace(
-        inner,
-        weights=lambda X: in_original_units(inner.evaluate(X)),
+    return inner.with_weights(
+        lambda X: in_original_units(inner.evaluate(X)),
         target=None,
-        offset=None,
-        predict=None,
-        own_predict=False,
         out_of_bag=out_of_bag and missed,
         linear=inner.linear and _linear_form(inner.linear, len(y), slope, intercept, centred),
     )

@@ -135,7 +135,7 @@ def is_reproduced(model: Any, data: TrainingData) -> bool:
     twin = _refit(model, data)
     if twin is None or np.shape(twin.coef_) != np.shape(model.coef_):
         return False
-    gap, close = _distance(model, twin), max(1e-6, 100 * precision(model.coef_))
+    gap, close = _distance(model, twin, model), max(1e-6, 100 * precision(model.coef_))
     if gap <= close:
         return True
     X = as_matrix(data.X, np.float32 if is_single(data.X) else np.float64)
@@ -144,17 +144,16 @@ def is_reproduced(model: Any, data: TrainingData) -> bool:
         nudges = np.random.default_rng(size).integers(-size, size + 1, X.shape[0])
         nudged = scale_rows(X, 1 + nudges * np.finfo(X.dtype).eps).astype(X.dtype)
         other = _refit(model, replace(data, X=nudged))
-        if other is not None and gap <= 10 * _distance(other, twin):
+        if other is not None and gap <= 10 * _distance(other, twin, model):
             return True
     return False
 
 
-def _distance(model: Any, twin: Any) -> float:
-    """Return the relative gap in the slopes, or with the intercept if that is larger."""
-    own, other = (np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)] for m in (model, twin))
-    parts = (slice(np.size(model.coef_)), slice(None))
-    norm = np.linalg.norm
-    return float(max(norm((own - other)[part]) / (norm(own[part]) or 1e-300) for part in parts))
+def _distance(first: Any, second: Any, unit: Any) -> float:
+    """Return the gap in the slopes, or with the intercept, relative to those of ``unit``."""
+    a, b, size = (np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)] for m in (first, second, unit))
+    parts, norm = (slice(np.size(unit.coef_)), slice(None)), np.linalg.norm
+    return float(max(norm((a - b)[part]) / (norm(size[part]) or 1e-100) for part in parts))
 
 
 def _refit(model: Any, data: TrainingData) -> Any:

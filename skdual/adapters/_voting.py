@@ -80,8 +80,7 @@ def one_of_several(model: MultiOutputRegressor, data: TrainingData) -> Route:
     """The weights of the chosen target's model."""
     column = data.y.reshape(len(data.y), -1)[:, data.column]
     member = data.pick(model.estimators_)
-    route = build_route(member, replace(data, y=column, output=None))
-    return route if route.own_predict else replace(route, predict=None)
+    return build_route(member, replace(data, y=column, output=None))
 
 
 def _member_routes(model: Any, data: TrainingData, scale: str) -> dict[str, Route]:

@@ -49,6 +49,10 @@ class _Conviction(TableTransformer):
 
 def _signed_outcomes(a: Attribution, outcomes: Array) -> Array:
     if a.positive_class is not None:
+        if outcomes.dtype.kind == "f" and (outcomes % 1).any():
+            raise ValueError(
+                "y is continuous, but the model is a classifier. Pass its class labels."
+            )
         positive = outcomes == a.positive_class
         if not positive.any() and len(set(outcomes.tolist())) > 1:
             raise ValueError(
@@ -69,6 +73,15 @@ def _signed_outcomes(a: Attribution, outcomes: Array) -> Array:
         raise ValueError(
             "The outcomes all have one sign, so every call of that sign would count as right. "
             "Model changes or excess returns; for classes, pass +1 and -1 with log-odds."
+        )
+    if (
+        a.scale == "unknown"
+        and (abs(values) == 1).all()
+        and (abs(a.prediction - 0.5) < 0.501).all()
+    ):
+        raise ValueError(
+            "The predictions look like probabilities, whose sign says nothing. Explain the "
+            "log-odds, or subtract 0.5 from the explanation's base_values."
         )
     return values
 

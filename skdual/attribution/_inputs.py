@@ -53,7 +53,7 @@ def aligned_outcomes(y: Any, index: pd.Index) -> Array:
     """Return one outcome for each row: by label, unless the rows have only positions."""
     unlabelled = isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
     if isinstance(y, pd.Series | pd.DataFrame) and not unlabelled:
-        y = align(y, index)
+        y = align(y, index, subset=True)
     outcomes = read_outcomes(y, len(index))
     if outcomes.ndim > 1:
         raise ValueError(f"y has {outcomes.shape[1]} columns. Pass the one that was explained.")

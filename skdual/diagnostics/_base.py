@@ -1,5 +1,6 @@
 """One pass over the weights, feeding any number of tables."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from skdual._config import require_room
-from skdual._containers.labels import date_level, level_values
+from skdual._containers.labels import level_values, time_levels
 from skdual._containers.weights import STREAMING, WeightMatrix
 from skdual._transformer import TableTransformer
 from skdual._typing import Array, Matrix
@@ -86,8 +87,15 @@ def sequences(W: WeightMatrix, by: Any) -> tuple[Array, Array]:
     index = W.test_index
     if by is not None:
         levels = by if isinstance(by, list | tuple) else [by]
-    elif index.nlevels > 1 and (dates := date_level(index)) is not None:
-        levels = [level for level in range(index.nlevels) if level != dates]
+    elif index.nlevels > 1:
+        times = time_levels(index)
+        levels = [level for level in range(index.nlevels) if level not in times]
+        if not times and len(W) > 1:
+            warnings.warn(
+                "No level of the queries' index holds dates, so no query has a known predecessor "
+                "and changes are missing. Name the entity's level with by=, or use dates.",
+                stacklevel=5,
+            )
     else:
         levels = []
     entities = [pd.factorize(level_values(index, level))[0] for level in levels]

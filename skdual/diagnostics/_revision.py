@@ -30,19 +30,22 @@ class ForecastRevision(Diagnostic):
     groups : optional
         Episodes that do not overlap, in any form that :class:`GroupWeights` takes. The
         offset is then the ``episode_group`` "base"; otherwise it is ``train_row`` -1.
+    by : index level or list of levels, optional
+        As in :class:`ForecastDiagnostics`.
     """
 
-    def __init__(self, groups: Any = None) -> None:
+    def __init__(self, groups: Any = None, by: Any = None) -> None:
         self.groups = groups
+        self.by = by
 
     def _reducer(self, W: WeightMatrix) -> Reducer:
-        return _Changes(W, self.groups)
+        return _Changes(W, self.groups, self.by)
 
 
 class _Changes(Reducer):
-    def __init__(self, W: WeightMatrix, groups: Any) -> None:
+    def __init__(self, W: WeightMatrix, groups: Any, by: Any) -> None:
         self.W = W
-        self.order, self.follows = sequences(W, None)
+        self.order, self.follows = sequences(W, by)
         self.before = np.zeros(len(W), dtype=int)
         self.before[self.order[1:]] = self.order[:-1]
         self.groups = None if groups is None else W._groups(groups).require_disjoint()

@@ -13,7 +13,7 @@ from skdual._containers.labels import label_text
 from skdual._containers.weights import WeightMatrix
 from skdual._optional import import_extra
 from skdual._typing import Array
-from skdual.diagnostics._base import require_weights
+from skdual.diagnostics._base import in_window, require_weights
 
 # Okabe and Ito's colours. The first two also differ in lightness, for grey print.
 BLUE, ORANGE = "#0072b2", "#e69f00"
@@ -74,12 +74,22 @@ def texts(labels: Iterable[Any]) -> list[str]:
 
 def one_forecast(W: WeightMatrix, query: Any) -> WeightMatrix:
     """Return one query: by position if ``query`` is an integer, else by label."""
+    if isinstance(query, Integral) and not -len(require_weights(W)) <= int(query) < len(W):
+        raise IndexError(
+            f"query={query} is a position, and W has {len(W)} forecasts. For an integer label, pass W.loc[{query}]."
+        )
     chosen = require_weights(W)[query] if isinstance(query, Integral) else W.loc[query]
     if len(chosen) != 1:
         raise ValueError(
             f"query={query!r} matches {len(chosen)} forecasts. Name one, or pass its position."
         )
     return chosen
+
+
+def trained_span(W: WeightMatrix, codes: Array) -> slice:
+    """Return the range of the training rows' ``codes`` that W's models were trained on."""
+    used = codes[np.any([in_window(W, fold) for fold in np.unique(W.fold)], axis=0)]
+    return slice(used.min(), used.max() + 1)
 
 
 def forecast_name(W: WeightMatrix) -> str:

@@ -14,7 +14,15 @@ from skdual._typing import Array
 from skdual.diagnostics._base import require_weights
 from skdual.diagnostics._history import Timeline
 from skdual.operators._base import indicator
-from skdual.plot._base import ORANGE, Display, label_rows, require_columns, text, texts
+from skdual.plot._base import (
+    ORANGE,
+    Display,
+    label_rows,
+    require_columns,
+    text,
+    texts,
+    trained_span,
+)
 
 
 def _image(ax: Any, values: Array, limit: float, label: str) -> Any:
@@ -53,14 +61,16 @@ class WeightsHeatmapDisplay(Display):
         A cell sums the weights of consecutive training dates, and averages over
         consecutive forecasts. The colours saturate at the 99.5th percentile.
         """
-        history, forecasts = (Timeline(require_weights(W).train_index), Timeline(W.test_index))
+        if not len(require_weights(W)):
+            raise ValueError("W has no forecasts to plot. Check how they were selected.")
+        history, forecasts = Timeline(W.train_index), Timeline(W.test_index)
         columns, column_labels, size = _bins(history, max_bins)
         rows, row_labels, _ = _bins(forecasts, max_bins)
         means = indicator(rows, len(row_labels), 1 / np.bincount(rows)[rows]).T
         cells = means @ (W @ indicator(columns, len(column_labels)))
         unit = "dates" if history.dated else "rows"
         return cls(
-            pd.DataFrame(cells, row_labels, column_labels),
+            pd.DataFrame(cells, row_labels, column_labels).iloc[:, trained_span(W, columns)],
             title="Weights of each forecast over history",
             label="weight" + f", summed over {size} {unit}" * (size > 1),
         ).plot(ax)

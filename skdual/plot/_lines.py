@@ -24,6 +24,7 @@ from skdual.plot._base import (
     legend_below,
     one_forecast,
     text,
+    trained_span,
 )
 
 _BINS = 1500  # more points than this cannot be told apart
@@ -194,7 +195,9 @@ class CumulativeContributionsDisplay(Display):
             )
         timelines = {label: Timeline(one.train_index) for label, one in chosen.items()}
         paths = {
-            label: pd.Series(dated_path(chosen[label], timeline)[1:], timeline.labels)
+            label: pd.Series(dated_path(chosen[label], timeline)[1:], timeline.labels).iloc[
+                trained_span(chosen[label], timeline.codes)
+            ]
             for label, timeline in timelines.items()
         }
         first, timeline = next(iter(chosen.values())), next(iter(timelines.values()))

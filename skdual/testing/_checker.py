@@ -61,6 +61,12 @@ def check_explainer(
         raise AssertionError(f"The weights do not reproduce the model. {error}") from error
     entries = W.to_numpy()
     _check_identity(W, entries)
+    if W.scale == "response" and hasattr(model, "get_params"):
+        own = explainer._data.pick_column(model.predict(private_copy(queries)))
+        gap = np.nan_to_num(W.prediction - own)
+        _require_equal(
+            gap, 0 * gap, 1e-9 * largest(own) + W._terms.rounding, "W.prediction is not the model's"
+        )
     _check_forms(W, entries)
     _check_queries(explainer, queries, W, entries)
     _check_other_outcomes(explainer, queries, W, entries)

@@ -70,7 +70,9 @@ def test_each_model_reconstructs_or_is_refused():
     assert len(working) >= 45
 
 
-@pytest.mark.parametrize("fault", ["shuffled", "partial", "other_rows", "forgotten_weights"])
+@pytest.mark.parametrize(
+    "fault", ["shuffled", "partial", "extended", "other_rows", "forgotten_weights"]
+)
 @pytest.mark.parametrize("name", SUPPORTED)
 def test_wrong_training_data_are_refused(name, fault):
     model, X, y = problem(name)
@@ -89,6 +91,7 @@ def test_wrong_training_data_are_refused(name, fault):
     rows, outcomes = {
         "shuffled": (X[:140], y[:140][::-1]),
         "partial": (X[:110], y[:110]),
+        "extended": (X, y),
         "other_rows": (X[20:], y[20:]),
         "forgotten_weights": (X[:140], y[:140]),
     }[fault]

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from models import model as settings
 from oracles import dense_boosting
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer
+from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -535,3 +537,44 @@ def test_lgb_plus_median_and_missing_seed():
         DualExplainer(unseeded).fit(X, y)
     with quietly():
         assert DualExplainer(unseeded, approximate=True).fit(X, y).fidelity_ > 0.95
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_lightgbm_settings_with_more_digits_than_its_text_keeps(reloaded):
+    X, y, X_new, _ = regression(3000)
+    shared = {"reg_alpha": 10.123449, "subsample": 0.70190445, "subsample_freq": 1, "verbose": -1}
+    classifier = lgb.LGBMClassifier(scale_pos_weight=10.123449, **shared)
+    for model, outcomes in ((lgb.LGBMRegressor(**shared), y), (classifier, (y > 7) * 1)):
+        booster = model.fit(X, outcomes).booster_
+        booster = lgb.Booster(model_str=booster.model_to_string()) if reloaded else booster
+        W = explain(booster, X, outcomes, X_new)
+        assert_reconstructs(W, booster.predict(X_new, raw_score=True), 1e-4 if reloaded else 1e-6)
+
+
+@pytest.mark.parametrize("min_child_weight", [0, 1e-3, 1e-2])
+def test_a_saturated_xgboost_classifier(min_child_weight):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = xgb.XGBClassifier(n_estimators=300, min_child_weight=min_child_weight, reg_lambda=1e-3)
+    W = explain(model.fit(X, y), X, y, X[:50])
+    assert_reconstructs(W, model.predict(X[:50], output_margin=True), 1e-3)
+
+
+def test_xgboost_fitted_on_a_frame_takes_arrays(monthly):
+    X, y, X_new = monthly
+    model = extreme().fit(X, y)
+    expected = explain(model, X, y, X_new)
+    for source in (model, model.get_booster()):
+        np.testing.assert_array_equal(explain(source, X.to_numpy(), y, X_new.to_numpy()), expected)
+
+
+def test_xgboost_after_randomized_pca_in_float32():
+    X, y, X_new, _ = regression(600, 80)
+    X, X_new = np.float32(X), np.float32(X_new)
+    model = make_pipeline(PCA(8, random_state=0), extreme(n_estimators=40)).fit(X, y)
+    assert_reconstructs(explain(model, X, y, X_new), model.predict(X_new), 1e-4)
+
+
+def test_many_clipped_leaves_round_alike():
+    X, y, X_new, _ = regression(300)
+    model = extreme(n_estimators=800, max_depth=6, max_delta_step=0.003).fit(X, y)
+    assert_reconstructs(explain(model, X, y, X_new), model.predict(X_new), 1e-3)

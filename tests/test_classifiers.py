@@ -9,6 +9,7 @@ from sklearn import linear_model as lm
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import r2_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -246,3 +247,26 @@ def test_a_network_written_in_numpy():
     np.testing.assert_allclose(W.to_numpy(), by_refitting(head, embed(X), embed(X_new)), atol=2e-3)
     with quietly(), pytest.raises(ReconstructionError, match="unrelated"):
         DualExplainer(network, approximate=True).fit(X, y[::-1])
+
+
+def test_small_gradients_do_not_vouch_for_wrong_data():
+    X, y = load_breast_cancer(return_X_y=True)
+    X = StandardScaler().fit_transform(X)
+    model = logistic().fit(X, y)
+    uncertain = abs(model.decision_function(X)) < 8
+    with pytest.raises(ReconstructionError):
+        DualExplainer(model).fit(X[uncertain], y[uncertain])
+    rates = 1e-4 * np.exp(X[:, 0] / 2)
+    poisson = lm.PoissonRegressor(alpha=0, solver="newton-cholesky").fit(X[:, :2], rates)
+    with pytest.raises(ReconstructionError):
+        DualExplainer(poisson).fit(X[:, :2], rates[::-1])
+
+
+def test_frozen_voters_keep_their_own_labels():
+    X, y, X_new, _ = classification()
+    members = [
+        ("frozen", FrozenEstimator(KNeighborsClassifier().fit(X, y))),
+        ("fresh", KNeighborsClassifier(9)),
+    ]
+    model = VotingClassifier(members, voting="soft").fit(X, y)
+    assert_reconstructs(explain(model, X, y, X_new), model.predict_proba(X_new)[:, 1])

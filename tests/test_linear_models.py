@@ -314,3 +314,11 @@ def test_the_least_squares_embedding_is_white_and_labelled(monthly):
     np.testing.assert_allclose(embedding.T @ embedding, np.eye(5), atol=1e-12)
     with pytest.raises(UnsupportedEstimatorError, match="linear model"):
         DualExplainer(KernelRidge()).fit(X, y).embed(X)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8])
+def test_kernels_on_small_integer_types(dtype):
+    X, y, *_ = regression(200, 12)
+    X = (40 * X.clip(0, 3)).astype(dtype)
+    model = KernelRidge(kernel="rbf").fit(X, y)
+    assert_reconstructs(explain(model, X, y, X[:5]), model.predict(X[:5]))

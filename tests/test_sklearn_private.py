@@ -27,6 +27,11 @@ def test_weights_steer_draws(cls):
     assert private.weights_steer_draws(model) == (total == len(model.estimators_samples_[0]))
 
 
+@pytest.mark.parametrize("cls", [ensemble.RandomForestRegressor, ensemble.BaggingRegressor])
+def test_ensemble_row_count(cls):
+    assert private.ensemble_row_count(cls(n_estimators=1, max_samples=10).fit(X, y)) == 100
+
+
 def test_neighbors_training_data():
     rows, outcomes = private.neighbors_training_data(KNeighborsRegressor().fit(X, y))
     np.testing.assert_array_equal(np.c_[rows, outcomes], np.c_[X, y])

@@ -11,6 +11,7 @@ from oracles import by_refitting, dense_boosting, leaf_shares
 from scipy import sparse
 from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.datasets import make_classification
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsRegressor
@@ -315,3 +316,12 @@ def test_classifiers_hold_out_a_stratified_split(model):
     with quietly():
         W = explain(model.fit(X, y), X, y, X_new, output="bust")
     assert_reconstructs(W, model.decision_function(X_new)[:, 0], 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_saturated_leaves_on_imbalanced_classes(seed):
+    X, y = make_classification(600, weights=[0.95], random_state=0)
+    model = ensemble.GradientBoostingClassifier(learning_rate=0.3, subsample=0.5, random_state=seed)
+    with quietly():
+        W = explain(model.fit(X, y), X, y, X[:20])
+    np.testing.assert_allclose(W @ W.target + W.offset, model.decision_function(X[:20]), rtol=1e-6)

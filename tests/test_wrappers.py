@@ -10,7 +10,13 @@ from sklearn import preprocessing as pp
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import NMF, PCA, KernelPCA, TruncatedSVD
-from sklearn.ensemble import RandomForestRegressor, StackingRegressor, VotingRegressor
+from sklearn.ensemble import (
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+    StackingRegressor,
+    VotingRegressor,
+)
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import RFE, RFECV
@@ -270,3 +276,28 @@ def test_a_logged_target_is_explained_on_its_own_scale():
     assert W.scale == "transformed"
     np.testing.assert_allclose(W.target, y)
     assert_reconstructs(W, np.log(model.predict(X_new)))
+
+
+@pytest.mark.parametrize("step", [PCA(8), PCA(8, svd_solver="full"), KernelPCA(4)], ids=short)
+def test_thresholds_that_sit_on_rebuilt_values(step):
+    X, y, X_new = factor_data()
+    model = make_pipeline(step, HistGradientBoostingRegressor(max_iter=10)).fit(X, y)
+    assert_reconstructs(explain(model, X, y, X_new), model.predict(X_new), 1e-5)
+
+
+def test_weights_that_routing_sent_elsewhere():
+    X, y, X_new, weights = regression()
+    with sklearn.config_context(enable_metadata_routing=True):
+        scaler = pp.StandardScaler().set_fit_request(sample_weight=True)
+        model = make_pipeline(scaler, Ridge().set_fit_request(sample_weight=False))
+        model.fit(X, y, sample_weight=weights)
+    assert_reconstructs(explain(model, X, y, X_new, weights), model.predict(X_new))
+
+
+def test_unfitted_steps_before_a_frozen_model_and_unseeded_candidates():
+    X, y, X_new, _ = regression()
+    frozen = FrozenEstimator(Ridge().fit(pp.scale(X), y))
+    assert explain(make_pipeline(pp.StandardScaler(), frozen), X, y, X_new).exact
+    grid = {"ridge": [GradientBoostingRegressor(n_estimators=3, subsample=0.8)]}
+    assert explain(ms.GridSearchCV(make_pipeline(Ridge()), grid, cv=2), X, y, X_new).exact
+    assert grid["ridge"][0].random_state is None

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skdual._inputs import private_copy
 from skdual._typing import Array, Rows
 from skdual.adapters._registry import find_adapter
-from skdual.adapters._unwrap import is_a
+from skdual.adapters._unwrap import is_a, is_passthrough
 
 
 def is_fitted(model: Any) -> bool:
@@ -20,7 +20,10 @@ def is_fitted(model: Any) -> bool:
     if isinstance(model, type):
         raise TypeError(f"Pass an estimator, such as {model.__name__}(), and not its class.")
     if is_a(model, "Pipeline"):
-        return is_fitted(model.steps[-1][1])
+        steps = [step for _, step in model.steps if not is_passthrough(step)]
+        # A frozen model is always fitted, and says nothing of the steps before it.
+        thawed = [step for step in steps if not is_a(step, "FrozenEstimator")]
+        return all(map(is_fitted, thawed[-1:]))
     if not (hasattr(model, "get_params") and hasattr(model, "fit")):
         return True
     if callable(getattr(type(model), "is_fitted", None)):  # CatBoost
@@ -61,6 +64,13 @@ def _fix_seeds(model: Any) -> None:
                 seeds[name] = len(seeds)  # members of one ensemble must still differ
             elif isinstance(value, np.random.RandomState):
                 seeds[name] = int(copy.deepcopy(value).randint(2**31 - 1))
+        elif name.endswith(("param_grid", "param_distributions")):
+            for grid in value if isinstance(value, list) else [value]:
+                lists = [values for values in grid.values() if isinstance(values, list | tuple)]
+                for candidate in (
+                    c for values in lists for c in values if hasattr(c, "get_params")
+                ):
+                    _fix_seeds(candidate)
         elif is_a(value, "TargetEncoder") and isinstance(value.cv, int):
             if (
                 getattr(value, "random_state", "deprecated") == "deprecated"

@@ -93,13 +93,11 @@ def _attribute(
     base = np.full(n_rows, intercept + decomposition.mean[0])
     error = prediction - base - values[:, :, 0] @ np.ones(len(names))
     unit = SINGLE if _has_single(X) else linear.unit
-    if not (
-        np.abs(error)
-        <= 64 * unit * (size + decomposition.size + abs(intercept) + (linear.scale == "log"))
-    ).all():
+    size += decomposition.size + abs(intercept) + (linear.scale == "log")
+    if not (np.abs(error) <= 64 * unit * size).all():
         raise ReconstructionError(
-            f"The SHAP values miss the model's predictions by up to {np.abs(error).max():.3g}. Either "
-            "the model was refitted after this explainer's fit (call fit again), or it "
+            f"The SHAP values miss the model's predictions by up to {np.abs(error).max():.3g}. "
+            "Either the model was refitted after this explainer's fit (call fit again), or it "
             "is not linear on these rows, as when a custom step treats some rows specially."
         )
     return Attribution(

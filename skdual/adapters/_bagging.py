@@ -13,8 +13,8 @@ from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._members import member_route, merged_fields
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._sklearn_private import weights_steer_draws
-from skdual.exceptions import ReconstructionError
+from skdual.adapters._sklearn_private import ensemble_row_count, weights_steer_draws
+from skdual.adapters._verify import require_row_count
 from skdual.operators import Terms
 
 
@@ -25,8 +25,7 @@ def bagging(model: Any, data: TrainingData) -> Route:
     if len(draws) != len(model.estimators_):
         why = "it keeps the draws of its latest members only"
         raise refuse_setting(model, "warm_start=True", why, "Refit it in one call")
-    if max(drawn.max() for drawn in draws) >= n_rows:
-        raise ReconstructionError(f"it drew from more than {n_rows:,} rows")
+    require_row_count(ensemble_row_count(model), n_rows)
     X, scale = _numeric(data.X), "response"
     inner = replace(data, X=X)
     if is_classifier(model):  # members are fitted on class positions

@@ -54,6 +54,8 @@ class Boosted:
     totals : what :attr:`Tree.totals` counts
     unit : the relative rounding of its gradients
     score_unit : the relative rounding of its running scores
+    setting_unit : the relative rounding of its settings, if they were saved as short text
+    hessian_from_gradient : whether it takes p as y less the gradient, which rounds to 0 sooner
     per_round : the number of consecutive trees that share their gradients
     hessian_factor : a constant on the log-loss hessian
     l1, max_step, min_hessian : how leaf values are shrunk, clipped and zeroed
@@ -75,6 +77,8 @@ class Boosted:
     totals: Literal["rows", "weight", "hessian"] = "weight"
     unit: float = 0.0
     score_unit: float = 0.0
+    setting_unit: float = 0.0
+    hessian_from_gradient: bool = False
     per_round: int = 1
     hessian_factor: float = 1.0
     l1: float = 0.0

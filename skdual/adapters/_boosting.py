@@ -109,8 +109,13 @@ def _leaf_rounding(
         shared = running * level + (model.unit + DOUBLE * np.sqrt(len(y))) * (
             2 * level + 8 * spread
         )
-        gaps: list[Any] = [0 * rule.gap for rule in rules]
+        shared += 8 * model.setting_unit * spread
+        # Clipped leaves repeat one value, and so round the same way every time.
+        clipped = ((rule.step == 0) & (rule.shift != 0) for rule in rules)
+        gaps: list[Any] = [model.score_unit * level / 2 * leaves for leaves in clipped]
     else:
+        # Saturated trees repeat their values, and so round the same way every time.
+        running += model.score_unit * len(grown) / 2
         shared = running * (level + 1)
         gaps = [rule.gap * (model.unreplayable is None) for rule in rules]
     sizes = [(running + model.unit) * np.abs(each.tree.values) for each in grown]

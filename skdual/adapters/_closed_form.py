@@ -28,6 +28,7 @@ def closed_form_route(
     constant: Array | None = None,
     n_steps: int = 1,
     scale: str = "response",
+    advice: str = "Drop collinear columns, scale the rest or use float64, and refit. ",
 ) -> Route:
     """Return an exact route, having checked that it gives the model's ``own`` parameters.
 
@@ -68,11 +69,11 @@ def closed_form_route(
         )
     if bounded:
         return route
-    advice = "Drop collinear columns, scale the rest or use float64, and refit. "
     if np.linalg.norm(hat.design @ gap) > NOTICEABLE * np.sqrt(len(target)) * np.std(
         hat.design @ rebuilt
     ):
         data.require_approximate(
-            f"The fit of {type(model).__name__} is partly rounding noise", advice
+            f"The fit of {type(model).__name__} is off its closed form, or partly rounding noise",
+            advice,
         )
     return replace(route, exact=False, advice=advice)

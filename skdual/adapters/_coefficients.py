@@ -61,6 +61,18 @@ def read_linear_model(model: Any, output: Any) -> LinearModel:
     return replace(linear, steps=(*steps, *linear.steps), predict=predict, final=final)
 
 
+def stacked_coefficients(model: Any) -> Array:
+    """Return a row for each output: its intercept, then its slopes."""
+    coef = np.atleast_2d(as_dense(model.coef_)).astype(float)
+    return np.column_stack([np.broadcast_to(model.intercept_, len(coef)), coef])
+
+
+def has_log_link(model: Any) -> bool:
+    """Say whether a regressor is linear in the log of its prediction."""
+    link = getattr(model, "link", None)
+    return is_a(model, *_LOG_LINK) or link == "log" or (link == "auto" and model.power > 0)
+
+
 def _targets(count: int, output: Any) -> TrainingData:
     return TrainingData(None, np.empty((0, count)), output=output)
 
@@ -74,18 +86,13 @@ def _read_final(model: Any, output: Any) -> LinearModel:
             "package for its features (skdual.attribution takes a shap.Explanation), or "
             "DualExplainer for its training rows."
         )
-    coef = np.atleast_2d(as_dense(stored)).astype(float)
-    intercept = np.broadcast_to(np.asarray(model.intercept_, dtype=float), len(coef))
+    own = stacked_coefficients(model)
     if hasattr(model, "x_rotations_"):  # PLS stores its prediction at the mean row
-        mean_row = model.inverse_transform(np.zeros((1, model.n_components)))[0]
-        intercept = intercept - coef @ mean_row
-    own = np.column_stack([intercept, coef])
+        own[:, 0] -= own[:, 1:] @ model.inverse_transform(np.zeros((1, model.n_components)))[0]
     if classes is None:
         targets = _targets(len(own), output)
         own = targets.pick(own)
-        link = getattr(model, "link", None)
-        logged = is_a(model, *_LOG_LINK) or link == "log" or (link == "auto" and model.power > 0)
-        scale = "log" if logged else "response"
+        scale = "log" if has_log_link(model) else "response"
         return LinearModel(
             (),
             own[0],

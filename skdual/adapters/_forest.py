@@ -14,8 +14,8 @@ from skdual._parallel import thread_map
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._sklearn_private import tree_encoder, weights_steer_draws
-from skdual.adapters._verify import DOUBLE, require_close
+from skdual.adapters._sklearn_private import ensemble_row_count, tree_encoder, weights_steer_draws
+from skdual.adapters._verify import DOUBLE, require_close, require_row_count
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, Terms
 from skdual.operators._base import indicator
@@ -87,6 +87,8 @@ class _Forest:
             self.target = data.outcomes
         self.rounding = DOUBLE * (4 + np.sqrt(len(data.y))) * np.abs(self.target).max()
         self.bagged = getattr(model, "bootstrap", False)
+        if self.bagged:  # further rows would simply never be drawn
+            require_row_count(ensemble_row_count(model), len(data.y))
         draws = model.estimators_samples_ if self.bagged else None
         # Rows that are alike take the same branches, which processors route faster.
         self.order = np.argsort(self.trees[0].apply(self.X), kind="stable")
@@ -103,8 +105,6 @@ class _Forest:
         weights = self.data.weights
         if draws is not None:
             counts = np.bincount(draws[k], minlength=len(weights))
-            if len(counts) > len(weights):
-                raise ReconstructionError(f"it drew from more than {len(weights):,} rows")
             weights = counts if weights_steer_draws(self.model) else counts * weights
         if self.classifies and self.model.class_weight is not None:
             # However the class weights were chosen, the root holds each class's total.

@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
 from skdual._inputs import as_matrix
+from skdual.adapters._coefficients import has_log_link
 from skdual.adapters._features import Features
 from skdual.adapters._hat import l1_constant, linear_model_parts, linear_route, optimality_gaps
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter
+from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter, relative_gap
 from skdual.operators._ridge import RidgeMap
 
 
@@ -21,11 +22,8 @@ def glm(model: Any, data: TrainingData) -> Route:
     Here m is the fitted mean and m' its derivative in the score. The offset is the rest
     of one Newton step from the fitted scores, and any L1 shrinkage.
     """
-    if isinstance(model, TweedieRegressor):
-        power = model.power
-        log_link = model.link == "log" or (model.link == "auto" and power > 0)
-    else:
-        power, log_link = (1 if isinstance(model, PoissonRegressor) else 2), True
+    power = getattr(model, "power", 1 if isinstance(model, PoissonRegressor) else 2)
+    log_link = has_log_link(model)
     total, ratio = data.weights.sum(), getattr(model, "l1_ratio", 0)
     l1, l2 = model.alpha * total * ratio, model.alpha * total * (1 - ratio)
     intercept, coef = linear_model_parts(model, data)
@@ -51,6 +49,7 @@ def glm(model: Any, data: TrainingData) -> Route:
         optimality_gaps(gradient, np.r_[0, coef], l1, penalised_intercept=False).max()
         <= SLACK * model.tol * total
     )
-    fields = accept_solution(model, data, optimal, exhausted=hit_max_iter(model))
+    gap = relative_gap(design @ (hat.parameters(y) + constant), score)
+    fields = accept_solution(model, data, optimal, exhausted=hit_max_iter(model), gap=gap)
     scale = "log" if log_link else "response"
     return linear_route("glm", features, hat, constant, scale=scale, **fields)

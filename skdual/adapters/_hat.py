@@ -7,6 +7,7 @@ import numpy as np
 
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._coefficients import stacked_coefficients
 from skdual.adapters._features import Features
 from skdual.adapters._route import LinearForm, Route, TrainingData
 from skdual.operators import Factored, ParameterMap, Terms
@@ -15,9 +16,8 @@ from skdual.operators._ridge import RidgeMap
 
 def linear_model_parts(model: Any, data: TrainingData) -> tuple[float, Array]:
     """Return the intercept and the slopes of the chosen target."""
-    coef = np.atleast_2d(model.coef_)
-    intercept = np.broadcast_to(model.intercept_, len(coef))
-    return float(data.pick(intercept)), np.array(data.pick(coef))
+    own = data.pick(stacked_coefficients(model))
+    return float(own[0]), own[1:]
 
 
 def has_zero_mean_residual(hat: RidgeMap, target: Array, fitted: Array, unit: float) -> bool:

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
-from skdual._inputs import as_dense
+from skdual._inputs import as_dense, as_matrix
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._rounding import Probes, Rounding
@@ -63,7 +63,7 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
     size = size * np.sqrt(max(1, np.abs(system).max() / np.max(size) ** 2))
     unit = precision(rows)
     if metric == "rbf":  # its distances are differences of squared lengths
-        unit += DOUBLE * (model.gamma or 1 / rows.shape[1]) * row_norms(rows).max() ** 2
+        unit += DOUBLE * (model.gamma or 1 / rows.shape[1]) * row_norms(as_matrix(rows)).max() ** 2
     solved = own if root is None else np.divide(own, root, out=0 * own, where=root > 0)
     outcomes = scale_rows(data.outcomes, root)
     # The model's own equations test y and the weights, however ill-conditioned they are.

@@ -40,7 +40,7 @@ def elastic_net(model: Any, data: TrainingData) -> Route:
     strength = (model.alpha_ if hasattr(model, "alpha_") else model.alpha) * data.weights.sum()
     l1, l2 = strength * ratio, strength * (1 - ratio)
     features, hat, own = _active_set(model, data, intercept, coef, l2)
-    fitted, unit = hat.design @ own, model_precision(coef, data)
+    fitted, unit = hat.design @ own, model_precision(model.coef_, data)
     optimal = has_zero_mean_residual(hat, data.outcomes, fitted, unit)
     optimal = optimal and _duality_gap(model, data, fitted, l1, l2) <= SLACK * (
         model.tol + 8 * unit
@@ -68,6 +68,8 @@ def lasso_lars(model: Any, data: TrainingData) -> Route:
         alpha = (data.pick(model.alphas_) if data.n_targets > 1 else model.alphas_)[-1]
     features, hat, own = _active_set(model, data, intercept, coef, 0.0)
     constant = l1_constant(hat, own, alpha * len(data.y))
+    cause = "with positive=True" if model.positive else "on collinear columns"
+    advice = f"The LARS path can leave the lasso's solution {cause}: use Lasso. "
     return closed_form_route(
         "lasso",
         model,
@@ -78,6 +80,7 @@ def lasso_lars(model: Any, data: TrainingData) -> Route:
         "cholesky",
         constant=constant,
         n_steps=1 + len(coef),
+        advice=advice,
     )
 
 

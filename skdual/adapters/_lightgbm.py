@@ -29,6 +29,15 @@ _REQUIRED = {
     "sigmoid": ("1",),
     "bagging_by_query": ("0",),
 }
+_NUMBERS = (
+    "lambda_l1",
+    "lambda_l2",
+    "cat_l2",
+    "max_delta_step",
+    "scale_pos_weight",
+    "bagging_fraction",
+)
+_TEXT_ROUNDING = 5e-6
 _ROWS_PER_GENERATOR = 1024
 
 
@@ -44,7 +53,11 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
     if text.settings["objective"] == "regression":
         outcomes = data.pick([data.outcomes])[:, None]
     else:
-        classes = getattr(model, "classes_", np.arange(max(text.n_scores, 2)))
+        labels = np.unique(data.y)  # a binary Booster takes any two labels about zero
+        signed = (
+            text.n_scores == 1 and len(labels) == 2 and labels.dtype.kind in "if" and labels[0] < 0
+        )
+        classes = getattr(model, "classes_", labels if signed else np.arange(max(text.n_scores, 2)))
         outcomes = class_indicators(data.class_codes(classes), len(classes))
         if text.n_scores == 2:
             raise refuse_setting(
@@ -73,10 +86,8 @@ def _require_feature_names(booster: Any, columns: Any) -> None:
     names = booster.feature_name()
     if columns is not None and names[0] != "Column_0":
         given = [re.sub(r"\s", "_", str(name)) for name in columns]
-        if given != names:
-            raise ReconstructionError(
-                "its feature names differ from the columns of X, or their order"
-            )
+        if given != names and sorted(given) == sorted(names):
+            raise ReconstructionError("the columns of X are its feature names in another order")
 
 
 class ModelText:
@@ -93,6 +104,15 @@ class ModelText:
         self.n_scores = int(self.header["num_tree_per_iteration"])
         self.n_rounds = len(self.records) // self.n_scores
         self._refuse_unsupported(model)
+        # The text keeps six digits. A booster that was not reloaded still has them all.
+        given = [value for value in booster.params.values() if isinstance(value, float)]
+        unrounded = {
+            f"{value:g}": repr(float(value)) for value in given if value != float(f"{value:g}")
+        }
+        self.settings = {name: unrounded.get(text, text) for name, text in self.settings.items()}
+        self.rounded = [
+            n for n in _NUMBERS if re.fullmatch(r"[1-9]\d{3,5}", _digits(self.settings[n]))
+        ]
 
     def _refuse_unsupported(self, model: Any) -> None:
         settings, why = self.settings, "its leaves are not plain Newton steps"
@@ -147,6 +167,7 @@ class ModelText:
             bags=self._bags(labels[:, 0]),
             totals="rows",
             unit=SINGLE,
+            setting_unit=_TEXT_ROUNDING * bool(self.rounded),
             per_round=self.n_scores,
             hessian_factor=self.n_scores / (self.n_scores - 1) if self.n_scores > 1 else 1,
             l1=number["lambda_l1"],
@@ -200,19 +221,29 @@ class ModelText:
         split = [record["num_leaves"] != "1" for record in self.records]
         # A first round without splits is kept, for its initial score, but is not counted.
         uncounted = 0 if any(split[: self.n_scores]) else self.n_scores
-        bag, confirmed = np.empty(0), True
+        bag = draws = np.empty(0)
+        confirmed = True
+        # A rounded fraction may lie on either side of one of the generator's 32,768 values.
+        shifts = (0, -5e-7, 5e-7) if "bagging_fraction" in self.rounded else (0,)
 
         def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
-            nonlocal bag, confirmed
+            nonlocal bag, draws, confirmed
             if number == 0 or (number >= uncounted and (number - uncounted) % period == 0):
-                bag, confirmed = draw() < shares, False
-            if split[number] and not confirmed:
-                while not holds(bag) and next(spare, None) is not None:
-                    bag = draw() < shares
-                confirmed = True
+                draws, confirmed = draw(), False
+                bag = draws < shares
+            while split[number] and not confirmed:
+                found = next(filter(holds, (draws < shares + shift for shift in shifts)), None)
+                if found is None and next(spare, None) is not None:
+                    draws = draw()
+                else:
+                    bag, confirmed = (bag if found is None else found), True
             return bag
 
         return bags
+
+
+def _digits(number: str) -> str:
+    return number.partition("e")[0].replace(".", "").lstrip("0")
 
 
 def _uniform_draws(seed: int, n_rows: int) -> Callable[[], Array]:

@@ -10,14 +10,16 @@ from sklearn import __version__ as sklearn_version
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.utils.class_weight import compute_sample_weight
 
-from skdual._inputs import as_dense, as_matrix
+from skdual._inputs import as_matrix
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._boosted import class_indicators
+from skdual.adapters._coefficients import stacked_coefficients
 from skdual.adapters._features import Features
 from skdual.adapters._hat import l1_constant, linear_route, optimality_gaps
 from skdual.adapters._newton import binary_step, softmax_step
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
-from skdual.adapters._verify import NOTICEABLE, SLACK, accept_solution, hit_max_iter
+from skdual.adapters._verify import NOTICEABLE, SLACK, accept_solution, hit_max_iter, relative_gap
 from skdual.exceptions import ReconstructionError
 
 
@@ -36,22 +38,24 @@ def logistic(model: Any, data: TrainingData) -> Route:
     l1, l2 = _penalties(model)
     weights = data.weights * _class_weights(model, data, codes)
     # Rows of `own` are the intercept and the features; columns are the scores.
-    own = np.column_stack([model.intercept_, as_dense(model.coef_)]).T.astype(float)
+    own = stacked_coefficients(model).T
     X = as_matrix(data.X)
     scores = X @ own[1:] + own[0]
     build = _binary if len(classes) == 2 else _multinomial
     route = build(model, data, X, own, scores, weights, l1, l2)
+    terms = route.evaluate(X)
+    rebuilt = terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
+    gap = relative_gap(rebuilt, class_score(scores, data.class_position(classes), len(classes)))
     if _solver(model) in ("sag", "saga"):  # these watch their steps, and have no such test
-        fitted = class_score(scores, data.class_position(classes), len(classes))
-        terms = route.evaluate(X)
-        rebuilt = terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
-        optimal = np.sqrt(np.mean((rebuilt - fitted) ** 2)) <= NOTICEABLE * fitted.std()
+        optimal = gap <= NOTICEABLE
     else:
         optimal = _is_optimal(model, X, codes, own, scores, weights, l1, l2)
     random = _solver(model) in ("sag", "saga") or (
         _solver(model) == "liblinear" and bool(l1 or _setting(model, "dual"))
     )
-    fields = accept_solution(model, data, optimal, exhausted=hit_max_iter(model), random=random)
+    fields = accept_solution(
+        model, data, optimal, exhausted=hit_max_iter(model), random=random, gap=gap
+    )
     return replace(route, **fields)
 
 
@@ -187,7 +191,7 @@ def _is_optimal(
 ) -> bool:
     """Apply the solver's own test to the gradient on the given data."""
     binary = scores.shape[1] == 1
-    labels = codes[:, None] == (1 if binary else np.arange(scores.shape[1]))
+    labels = class_indicators(codes, len(model.classes_))
     scaling = _penalised_intercept(model)
 
     def gradient(fitted: Array, coefficients: Array) -> Array:

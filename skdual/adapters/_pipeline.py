@@ -4,15 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skdual._inputs import as_dense, as_matrix, count_rows
 from skdual._typing import Array, Rows
+from skdual.adapters._members import routed
 from skdual.adapters._registry import build_route, register_adapter
 from skdual.adapters._route import LinearForm, Route, TrainingData
 from skdual.adapters._training_output import TrainingOutput, protected
-from skdual.adapters._unwrap import is_a, transform, unwrap
+from skdual.adapters._unwrap import transform, unwrap
 from skdual.exceptions import ReconstructionError
 
 
@@ -34,19 +33,23 @@ from skdual.exceptions import ReconstructionError
 def wrapped(model: Any, data: TrainingData) -> Route:
     """The weights of the model inside, on the transformed rows."""
     steps, final = unwrap(model)
-    if is_a(model, "Pipeline") and get_config()["enable_metadata_routing"]:
-        request = get_routing_for_object(final)
-        if getattr(getattr(request, "fit", None), "requests", {}).get("sample_weight") is False:
-            data = replace(data, sample_weight=None)  # they went to other steps
-    training = TrainingOutput(data.y, thorough=False)
+    training = TrainingOutput(data, thorough=False)
     try:
         inner = _final_route(steps, final, data, training)
     except ReconstructionError as error:
         if training.miscount:
             raise ReconstructionError(f"{training.miscount}, and {error}") from None
         # A step may have given the model other values than its transform does.
-        training = TrainingOutput(data.y, thorough=True)
-        inner = _final_route(steps, final, data, training)
+        training = TrainingOutput(data, thorough=True)
+        try:
+            inner = _final_route(steps, final, data, training)
+        except ReconstructionError as again:
+            if not training.unseeded:
+                raise
+            raise ReconstructionError(
+                f"{again} (or the model depends on the last digits of its unseeded "
+                f"{training.unseeded}: give that a random_state, and refit)"
+            ) from None
 
     def prepare(X: Rows) -> Rows:
         return transform(steps, protected(steps, X))
@@ -73,7 +76,9 @@ def _final_route(
     design = training.through(steps, data.X)
     rounding = data.rounding + training.rounding
     doubtful = data.doubtful or training.miscount is not None
-    return build_route(final, replace(data, X=design, rounding=rounding, doubtful=doubtful))
+    return build_route(
+        final, replace(routed(final, data), X=design, rounding=rounding, doubtful=doubtful)
+    )
 
 
 def _through_steps(linear: LinearForm, steps: list[Any], train: Rows, rebuilt: bool) -> LinearForm:

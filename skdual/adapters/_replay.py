@@ -39,6 +39,8 @@ def replay(model: Boosted, all_leaves: Any, keep: int) -> Iterator[Grown]:
     """Yield the trees of output ``keep``, with gradients from the model's own scores."""
     scores = np.array(np.broadcast_to(model.base, model.outcomes.shape).T, order="C")
     logistic = model.classes is not None
+    if model.score_unit:  # so that they round as the model's did
+        scores = scores.astype(np.float32)
     level = np.abs(scores).max() + (10 if logistic else np.abs(model.outcomes).max())
     spread = 1.0 if logistic else float(np.abs(model.outcomes - scores.T).max())
     for number, (tree, leaves) in enumerate(zip(model.trees, all_leaves, strict=True)):
@@ -94,7 +96,7 @@ class _Growth:
         model, logistic = self.model, self.hessian is not None
         weight = self._sums(model.weights, bag)
         hessians = self._sums(self.hessian, bag) if logistic else weight
-        unit = 4 * (model.unit + DOUBLE)
+        unit = 4 * (model.unit + model.setting_unit + DOUBLE)
         hessian_slack = unit * weight + logistic * self.drift * hessians
         if self.mass is model.weights:
             totals = weight
@@ -133,6 +135,9 @@ def _derivatives(model: Boosted, scores: Array) -> tuple[Array, Array | None]:
     fitted, hessians = scores, None
     if model.classes is not None:
         fitted = expit(scores) if len(scores) == 1 else softmax(scores, axis=0)
+        fitted = fitted.astype(float)
+        if model.hessian_from_gradient:
+            fitted = model.outcomes.T - (model.outcomes.T - fitted)
         hessians = model.hessian_factor * fitted * (1 - fitted)
     gradients = model.outcomes.T - fitted
     if model.weights is not None:
@@ -180,11 +185,11 @@ def _declared(model: Boosted, guess: Boosted, grown: Grown) -> Tree:
 def _rule(model: Boosted, grown: Grown, tree: Tree) -> tuple[LeafRule, bool]:
     values, sums = tree.values, grown.sums
     denominator = grown.hessians + tree.l2
-    live = (denominator > 1e-150) & (grown.hessians >= model.min_hessian * (1 - 1e-6))
+    live = (denominator > 1e-150) & ~(tree.totals < model.min_hessian * (1 - 1e-7))
     step = np.divide(tree.rate, denominator, out=np.zeros(len(values)), where=live)
     slack = step * grown.sum_slack
     relative = np.divide(grown.hessian_slack, denominator, out=0 * step, where=live)
-    slack += (relative + 8 * model.unit) * np.abs(values) + grown.floor
+    slack += (relative + 8 * model.unit + model.setting_unit) * np.abs(values) + grown.floor
     shift = 0 * step
     if model.l1:
         step = step * (np.abs(sums) > model.l1)

@@ -16,6 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from skdual._inputs import as_matrix
 from skdual._typing import Array
 from skdual.adapters._closed_form import closed_form_route
+from skdual.adapters._coefficients import stacked_coefficients
 from skdual.adapters._features import Features
 from skdual.adapters._hat import has_zero_mean_residual, linear_model_parts, linear_route
 from skdual.adapters._registry import register_adapter
@@ -43,7 +44,9 @@ def least_squares(model: LinearRegression, data: TrainingData) -> Route:
     own = features.parameters(intercept, coef)
     if rank is None and not model.positive:  # sparse X, solved by LSQR
         tol = getattr(model, "tol", 1e-6)
-        optimal = _is_optimal("lsqr", tol, hat, own, data.outcomes, model_precision(coef, data))
+        optimal = _is_optimal(
+            "lsqr", tol, hat, own, data.outcomes, model_precision(model.coef_, data)
+        )
         return linear_route("ols", features, hat, **accept_solution(model, data, optimal))
     if rank is not None and len(model.singular_) != min(design.shape[0], len(coef)):
         raise ReconstructionError("it was fitted on another number of rows")
@@ -65,16 +68,13 @@ def ridge_classifier(model: Any, data: TrainingData) -> Route:
     classes = model.classes_
     target = data.class_target(classes, signed=True)
     position = data.class_position(classes)
-    coef = np.atleast_2d(model.coef_)
-    stored = np.column_stack([np.broadcast_to(model.intercept_, len(coef)), coef])
-    own = class_score(stored.T, position, len(classes))
+    own = class_score(stacked_coefficients(model).T, position, len(classes))
     weights = data.sample_weight
     if model.class_weight:
         weights = data.weights * compute_sample_weight(model.class_weight, data.y)
     alphas = np.ravel(_alpha(model))
     alpha = alphas[position if len(alphas) > 1 else 0]
-    slopes = own[1:].astype(coef.dtype)
-    return _ridge_route(model, data, alpha, own[0], slopes, target, weights, scale="margin")
+    return _ridge_route(model, data, alpha, own[0], own[1:], target, weights, scale="margin")
 
 
 def _alpha(model: Any) -> Any:
@@ -96,7 +96,7 @@ def _ridge_route(
     hat = RidgeMap(design, float(alpha), weights, weights)
     own = features.parameters(intercept, coef)
     solver = _solver(model, sparse.issparse(design))
-    unit = model_precision(coef, data)
+    unit = model_precision(model.coef_, data)
     if solver in _CLOSED_FORMS:
         method = _CLOSED_FORMS[solver]
         return closed_form_route(

@@ -8,7 +8,7 @@ from sklearn.linear_model import HuberRegressor, RANSACRegressor
 from skdual.adapters._features import Features
 from skdual.adapters._hat import linear_model_parts, linear_route
 from skdual.adapters._registry import build_route, register_adapter
-from skdual.adapters._route import Route, TrainingData
+from skdual.adapters._route import Route, TrainingData, refuse_setting
 from skdual.adapters._verify import accept_solution, hit_max_iter, require_row_count
 from skdual.operators._ridge import RidgeMap
 
@@ -42,6 +42,9 @@ def ransac(model: RANSACRegressor, data: TrainingData) -> Route:
     require_row_count(len(model.inlier_mask_), n_rows)
     rows = np.flatnonzero(model.inlier_mask_)
     inner = build_route(model.estimator_, data.subset(rows))
+    if inner.scale == "transformed":
+        why = "the outliers have no transformed outcome"
+        raise refuse_setting(model, "a transformed target inside", why, "Transform y outside it")
     linear = inner.linear
     if linear is not None:
         on_inliers, embed = linear.coefficients, linear.embed

@@ -4,12 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.model_selection import train_test_split
 from sklearn.utils.class_weight import compute_sample_weight
 
+from skdual._inputs import as_matrix, column_labels
 from skdual._parallel import thread_map
 from skdual._typing import Array, Rows
 from skdual.adapters import _sklearn_private as private
@@ -18,8 +20,9 @@ from skdual.adapters._boosting import boosting_route, sequential_bags
 from skdual.adapters._forest import tree_input
 from skdual.adapters._members import member_route, merged_fields
 from skdual.adapters._registry import register_adapter
+from skdual.adapters._replay import BagError
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._verify import SINGLE
+from skdual.adapters._verify import DOUBLE, SINGLE
 from skdual.operators import Terms
 from skdual.operators._combine import OnResiduals
 
@@ -58,6 +61,7 @@ def gradient_boosting(model: Any, data: TrainingData) -> Route:
         classes=classes,
         weights=data.sample_weight,
         per_round=n_scores,
+        hessian_from_gradient=True,
     )
     rows = np.arange(n_rows)
     if not isinstance(model.random_state, int | np.integer):
@@ -167,8 +171,20 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
         totals="rows",
         unit=SINGLE,
         per_round=n_scores,
+        rates_known=not model.warm_start,
     )
-    return boosting_route(boosted, data)
+    try:
+        return boosting_route(boosted, data)
+    except BagError:
+        if model.is_categorical_ is not None:
+            raise
+    # Its thresholds are training values, so a pipeline step's last digit can move a row
+    # that sat on one. Such rows went left.
+    X = as_matrix(data.X)
+    lowered = X - (1e3 * DOUBLE + data.rounding) * np.nanmax(np.abs(X), axis=0, initial=0)
+    if (columns := column_labels(data.X)) is not None:
+        lowered = pd.DataFrame(lowered, columns=columns)
+    return boosting_route(boosted, replace(data, X=lowered))
 
 
 def _outcomes(model: Any, data: TrainingData) -> tuple[Array, Any]:

@@ -18,6 +18,11 @@ def weights_steer_draws(ensemble: Any) -> bool:
     return hasattr(ensemble, "_sample_weight")
 
 
+def ensemble_row_count(ensemble: Any) -> int:
+    """Return the number of rows that a forest or a bagging model drew from."""
+    return int(ensemble._n_samples)
+
+
 def neighbors_training_data(model: Any) -> tuple[Matrix, Array]:
     """Return the rows and the outcomes (class positions, in a classifier) it holds."""
     return model._fit_X, model._y

@@ -13,8 +13,9 @@ from scipy import linalg, sparse
 from sklearn.base import clone
 
 from skdual._inputs import as_dense, as_matrix, count_rows, private_copy, take_rows
-from skdual._typing import Array, Rows
+from skdual._typing import Rows
 from skdual.adapters._branches import branches_of
+from skdual.adapters._route import TrainingData
 from skdual.adapters._sklearn_private import pca_is_randomized
 from skdual.adapters._unwrap import is_a, is_passthrough
 from skdual.adapters._verify import DOUBLE, precision
@@ -45,14 +46,16 @@ class TrainingOutput:
     differ. Otherwise only the steps known to differ are treated.
     """
 
-    def __init__(self, y: Array, *, thorough: bool) -> None:
-        self.y, self.thorough = y, thorough
+    def __init__(self, data: TrainingData, *, thorough: bool) -> None:
+        self.y, self.total_weight, self.thorough = data.y, data.weights.sum(), thorough
         #: Whether any output is not that of ``transform``.
         self.rebuilt = False
         #: The relative error that rebuilding may have added.
         self.rounding = 0.0
         #: A step that recorded another number of rows.
         self.miscount: str | None = None
+        #: A step whose training output is known only up to rounding.
+        self.unseeded: str | None = None
 
     def through(self, steps: Sequence[Any], X: Rows) -> Rows:
         """Return the last step's training output."""
@@ -72,7 +75,8 @@ class TrainingOutput:
             return self._side_by_side(step, X) if self._needs_care(step) else None
         self._count(step, X)
         if pca_is_randomized(step):
-            return self._randomized_scores(step, X)
+            refitted = self._refitted(step, X) if self.thorough else None
+            return self._randomized_scores(step, X) if refitted is None else refitted
         return self._refitted(step, X) if self._needs_care(step) else None
 
     def _needs_care(self, step: Any) -> bool:
@@ -89,7 +93,11 @@ class TrainingOutput:
 
     def _count(self, step: Any, X: Rows) -> None:
         seen = getattr(step, "n_samples_seen_", None)
-        if seen is not None and np.ndim(seen) == 0 and seen != count_rows(X):
+        if (
+            seen is not None
+            and np.ndim(seen) == 0
+            and not np.isclose(seen, [count_rows(X), self.total_weight], 1e-9).any()
+        ):
             self.miscount = f"its {type(step).__name__} saw {seen:,.0f} rows"
 
     def _side_by_side(self, step: Any, X: Rows) -> Rows | None:
@@ -127,32 +135,43 @@ class TrainingOutput:
         """Return a clone's ``fit_transform``, if it differs and can be trusted."""
         if not hasattr(step, "get_params") or not hasattr(step, "fit_transform"):
             return None
+        present, name = step.transform(private_copy(X)), type(step).__name__
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the user saw these when fitting
             try:
-                twin = clone(step)
+                twin = _seeded_clone(step, 0)
                 output = twin.fit_transform(private_copy(X), self.y.copy())
             except (TypeError, ValueError):  # these data cannot be what it was fitted on
                 return None
             later = twin.transform(private_copy(X))
-            if _alike(output, later):
+            if _alike(output, later, 0):  # the last digit can move a row to another leaf
                 return None
-            repeatable = _alike(output, clone(step).fit_transform(private_copy(X), self.y.copy()))
-        name = type(step).__name__
-        if not repeatable:
-            raise UnsupportedEstimatorError(
-                f"The pipeline step {name} gave its model other values in training than its "
-                "transform gives now, and they were random, so they cannot be rebuilt. Seed "
-                "that step (random_state, or a seeded cv splitter) and refit, or hand "
-                "DualExplainer the unfitted pipeline."
-            )
-        if not _alike(later, step.transform(private_copy(X)), 1e-6):
+            again = _seeded_clone(step, 1).fit_transform(private_copy(X), self.y.copy())
+        repeatable = _alike(output, again, 0)
+        if repeatable and _alike(later, present, 1e-6):
+            self.rebuilt = True
+            return output
+        if _alike(output, later, 1e3 * precision(later)) or pca_is_randomized(step):
+            self.unseeded = self.unseeded if repeatable else name
+            return None
+        if repeatable:
             raise ReconstructionError(f"its {name} learned something else than these data give")
-        self.rebuilt = True
-        return output
+        raise UnsupportedEstimatorError(
+            f"The pipeline step {name} gave its model other values in training than its "
+            "transform gives now, and they were random, so they cannot be rebuilt. Seed "
+            "that step (random_state, or a seeded cv splitter) and refit, or hand "
+            "DualExplainer the unfitted pipeline."
+        )
 
 
-def _alike(first: Rows, second: Rows, tolerance: float = 1e-14) -> bool:
+def _seeded_clone(step: Any, seed: int) -> Any:
+    """Return a clone whose unset seeds are ``seed``, so the global generator is left alone."""
+    twin = clone(step)
+    unset = [k for k, v in twin.get_params().items() if k.endswith("random_state") and v is None]
+    return twin.set_params(**dict.fromkeys(unset, seed))
+
+
+def _alike(first: Rows, second: Rows, tolerance: float) -> bool:
     try:
         first, second = as_matrix(first), as_matrix(second)
     except (TypeError, ValueError):  # text or categories

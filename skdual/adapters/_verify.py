@@ -78,36 +78,47 @@ def require_related(fitted: Array, target: Array) -> None:
 
 
 def accept_solution(
-    model: Any, data: TrainingData, optimal: bool, *, exhausted: bool = False, random: bool = False
+    model: Any,
+    data: TrainingData,
+    optimal: bool,
+    *,
+    exhausted: bool = False,
+    random: bool = False,
+    gap: float = 0.0,
 ) -> dict[str, Any]:
     """Accept an iterative solver's result, and return the fields of its route.
 
-    ``optimal`` says whether the data meet the solver's optimality test. Solvers also
-    stop for other reasons (no progress, ``exhausted`` iterations), so data that fail
-    get a second test: a clone fitted on them must arrive at the same coefficients.
+    ``optimal`` says whether the data meet the solver's optimality test. Solvers also stop
+    for other reasons (no progress, ``exhausted`` iterations), so data that fail get a second
+    test: a twin fitted on them must have the same coefficients. So do data that pass with a
+    visible relative ``gap``, since a flat loss has small gradients on wrong data too.
     """
     name = type(model).__name__
+    unsolved = "its coefficients do not solve its problem on these data"
     advice = f"Refit {name} with a smaller tol, or on scaled features."
-    repeatable = not getattr(model, "warm_start", False) and not (
-        random and not isinstance(model.random_state, int | np.integer)
-    )
-    if not optimal or (data.doubtful and repeatable):
-        if repeatable and not is_reproduced(model, data):
-            raise ReconstructionError("its coefficients do not solve its problem on these data")
-        if not optimal and exhausted:
-            data.require_approximate(
-                f"{name} stopped at max_iter before it converged",
-                "Refit with a larger max_iter, or on scaled features. ",
-            )
-            advice = f"Refit {name} with a larger max_iter, or on scaled features."
-            if not repeatable:
-                _require_related_scores(model, data)
-        elif not repeatable:
+    unseeded = random and not isinstance(model.random_state, int | np.integer)
+    repeatable = not (unseeded or getattr(model, "warm_start", False))
+    # A model that tuned itself may have had folds or groups that a twin would not.
+    doubtful = (data.doubtful or gap > NOTICEABLE / 10) and not hasattr(model, "cv")
+    if repeatable and (doubtful or not optimal) and not is_reproduced(model, data):
+        raise ReconstructionError(unsolved)
+    if not optimal and exhausted:
+        advice = f"Refit {name} with a larger max_iter, or on scaled features."
+        data.require_approximate(f"{name} stopped at max_iter before it converged", f"{advice} ")
+    if not (optimal or repeatable):
+        if not data.approximate:
             raise ReconstructionError(
-                "its coefficients do not solve its problem on these data (or its solver "
-                "stopped early: refit with a smaller tol, or with an integer random_state)"
+                f"{unsolved} (or its solver stopped early, in a way that cannot be repeated: refit "
+                "with a smaller tol or an integer random_state, or pass approximate=True)"
             )
+        _require_related_scores(model, data)
     return {"exact": False, "advice": advice, "warning": ConvergenceWarning}
+
+
+def relative_gap(rebuilt: Array, fitted: Array) -> float:
+    """Return the rms gap to a model's fitted scores, over their spread."""
+    gap = np.sqrt(np.mean((rebuilt - fitted) ** 2))
+    return float(gap / (fitted.std() or np.abs(fitted).max() or 1))
 
 
 def hit_max_iter(model: Any) -> bool:
@@ -142,7 +153,7 @@ def is_reproduced(model: Any, data: TrainingData) -> bool:
     X = X if sparse.issparse(X) else np.ascontiguousarray(X)
     for size in range(4):
         nudges = np.random.default_rng(size).integers(-size, size + 1, X.shape[0])
-        nudged = scale_rows(X, 1 + nudges * np.finfo(X.dtype).eps).astype(X.dtype)
+        nudged = scale_rows(X, 1 + nudges * (np.finfo(X.dtype).eps + data.rounding)).astype(X.dtype)
         other = _refit(model, replace(data, X=nudged))
         if other is not None and gap <= 10 * _distance(other, twin, model):
             return True

@@ -15,7 +15,7 @@ from skdual.adapters._coefficients import read_linear_model
 from skdual.adapters._members import member_route, merged_fields
 from skdual.adapters._registry import build_route, register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._unwrap import unwrap
+from skdual.adapters._unwrap import is_a, unwrap
 from skdual.adapters._verify import precision
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.operators import Terms
@@ -33,7 +33,7 @@ def voting(model: Any, data: TrainingData) -> Route:
         members = replace(data, y=data.class_codes(model.classes_), output=position)
     else:
         members = data
-    routes = _member_routes(model, members, scale)
+    routes = _member_routes(model, members, scale, data)
     given = np.ones(len(model.estimators)) if model.weights is None else model.weights
     votes = {n: vote for (n, _), vote in zip(model.estimators, given, strict=True) if n in routes}
     shares = {name: vote / sum(votes.values()) for name, vote in votes.items()}
@@ -61,7 +61,7 @@ def stacking(model: StackingRegressor, data: TrainingData) -> Route:
         setting = f"final_estimator={type(model.final_estimator_).__name__}"
         why = "only a plain linear model keeps the members' weights"
         raise refuse_setting(model, setting, why, "Use one such as RidgeCV")
-    routes = _member_routes(model, data, "response")
+    routes = _member_routes(model, data, "response", data)
     shares = dict(zip(routes, linear.slopes, strict=False))
     passed, intercept = linear.slopes[len(routes) :], linear.intercept
     unit, n_rows = precision(getattr(final, "coef_", None)), len(data.y)
@@ -83,9 +83,12 @@ def one_of_several(model: MultiOutputRegressor, data: TrainingData) -> Route:
     return build_route(member, replace(data, y=column, output=None))
 
 
-def _member_routes(model: Any, data: TrainingData, scale: str) -> dict[str, Route]:
+def _member_routes(
+    model: Any, data: TrainingData, scale: str, given: TrainingData
+) -> dict[str, Route]:
+    """Return the members' routes. Frozen members saw the given labels, not their codes."""
     return {
-        name: member_route(model, member, data, scale)
+        name: member_route(model, member, given if is_a(member, "FrozenEstimator") else data, scale)
         for name, member in model.named_estimators_.items()
         if not isinstance(member, str)  # "drop"
     }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from skdual._inputs import count_rows
+from skdual._inputs import column_labels, count_rows
 from skdual._typing import Array, Rows
 from skdual.adapters._boosted import Boosted, Tree, class_indicators
 from skdual.adapters._boosting import boosting_route
@@ -61,15 +61,18 @@ def xgboost(model: Any, data: TrainingData) -> Route:
         if classes is None:
             raise refuse_setting(model, "scale_pos_weight", "it is for classes", "Refit without it")
         weights = data.weights * np.where(outcomes[:, 0] == 1, positive, 1)
-    source = copy.copy(model) if wrapped else booster[:n_rounds]
+    wrapper, source = copy.copy(model) if wrapped else None, booster[:n_rounds]
     smallest = np.min_scalar_type(max(len(tree.values) for tree in trees))
 
     def leaves(X: Rows) -> Array:
-        found = source.apply(X) if wrapped else source.predict(_dmatrix(X), pred_leaf=True)
+        if wrapper is not None and column_labels(X) is not None:
+            found = wrapper.apply(X)
+        else:
+            found = source.predict(_dmatrix(X, model, booster), pred_leaf=True)
         return np.ascontiguousarray(found.reshape(count_rows(X), -1).astype(smallest).T)
 
     def predict(X: Rows) -> Array:
-        scores = model.predict(X if wrapped else _dmatrix(X), output_margin=True)
+        scores = model.predict(X if wrapped else _dmatrix(X, model, booster), output_margin=True)
         if classes is None:
             return data.pick_column(scores)
         return class_score(scores, data.class_position(classes), len(classes))
@@ -109,7 +112,8 @@ def xgboost(model: Any, data: TrainingData) -> Route:
         try:
             return _subsampled_route(boosted, data, config, None)
         except BagError:
-            if classes is not None and not data.approximate:
+            reloaded = not learner["metrics"]  # training sets one, and loading drops it
+            if classes is not None and not (data.approximate and reloaded):
                 raise BagError(f"{error} (if it was subsampled: {_RESTORE})") from None
             reason = "The model was subsampled, and its bags cannot be replayed"
             return boosting_route(replace(boosted, unreplayable=(reason, _RESTORE)), data)
@@ -131,10 +135,13 @@ def _subsampled_route(
     return boosting_route(replace(boosted, bags=bags, hint=hint), data)
 
 
-def _dmatrix(X: Rows) -> Any:
+def _dmatrix(X: Rows, model: Any, booster: Any) -> Any:
     from xgboost import DMatrix
 
-    return DMatrix(X, enable_categorical=True)
+    # Rows without names go by position, as they do in the wrapper's predict.
+    described = {"feature_names": booster.feature_names, "feature_types": booster.feature_types}
+    described = described if column_labels(X) is None else {}
+    return DMatrix(X, missing=getattr(model, "missing", None), enable_categorical=True, **described)
 
 
 def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
@@ -153,7 +160,7 @@ def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
     for name, values in allowed.items():
         if chosen.get(name, values[0]) not in values:
             raise refuse_setting(
-                model, f"{name}={chosen[name]!r}", why, f"Use {name}={values[0]!r}"
+                model, f"{name}={chosen[name]!r}", why, f"Use {' or '.join(values)}"
             )
     if "1" in settings["monotone_constraints"]:
         raise refuse_setting(model, "monotone_constraints", why, "Refit without them")

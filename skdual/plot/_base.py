@@ -76,7 +76,8 @@ def one_forecast(W: WeightMatrix, query: Any) -> WeightMatrix:
     """Return one query: by position if ``query`` is an integer, else by label."""
     if isinstance(query, Integral) and not -len(require_weights(W)) <= int(query) < len(W):
         raise IndexError(
-            f"query={query} is a position, and W has {len(W)} forecasts. For an integer label, pass W.loc[{query}]."
+            f"query={query} is a position, and W has {len(W)} forecasts. "
+            f"For an integer label, pass W.loc[{query}]."
         )
     chosen = require_weights(W)[query] if isinstance(query, Integral) else W.loc[query]
     if len(chosen) != 1:

@@ -29,7 +29,7 @@ def drawn(display, *arguments):
 def calls(model, X, y, X_new, folder):
     """Yield each call's name and function. W has 100 queries; ``few`` has 2 of them."""
     explainer = skdual.DualExplainer(model).fit(X, y)
-    W, from_weights = (explainer.explain(X_new), skdual.DualInterpretationResult.from_weights)
+    W, from_weights = explainer.explain(X_new), skdual.DualInterpretationResult.from_weights
     few, Z = W[:2], np.random.default_rng(0).normal(size=(len(X), 5))
     yield "`DualExplainer.fit`", lambda: skdual.DualExplainer(model).fit(X, y)
     yield "`explain`", lambda: explainer.explain(X_new)

@@ -42,7 +42,7 @@ def five_tables():
         ("ridge", Ridge(10.0), ridge, (5000, 50, 200), 30),
     ]:
         X, y, X_new = problem(*size, frames=True)
-        arguments, groups = ((model.fit(X, y), X, y, X_new), {"a": list(X.index[120:240])})
+        arguments, groups = (model.fit(X, y), X, y, X_new), {"a": list(X.index[120:240])}
         ours, tables = timed(lambda: dual_interpretation(*arguments, groups=groups).to_tables())
         theirs, peer = timed(
             lambda: peer_interpretation(*arguments, groups=groups, **settings).to_tables()
@@ -184,7 +184,7 @@ def limits():
     work = "`fit`, `explain`, `W @ Z`, `attribute` by year, 300,000 x 57, 25,000 queries"
     yield Row(work, "`Ridge.fit`", timed(large)[0], fitting, 3, within=True)
     W = explainer.explain(X_new[:500])
-    left, right = (explainer.embed(X_new[:500]).to_numpy(), explainer.embed().to_numpy().T)
+    left, right = explainer.embed(X_new[:500]).to_numpy(), explainer.embed().to_numpy().T
 
     def bare():
         blocks = (left[k : k + 32] @ right for k in range(0, 500, 32))

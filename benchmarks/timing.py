@@ -57,7 +57,7 @@ def problem(n_rows, n_features, n_queries, frames=False):
     y = X[:, :5] @ [1, -1, 0.5, 0.5, 0.2] + np.sin(2 * X[:, 0]) * X[:, 1] + rng.normal(size=len(X))
     if frames:
         dates = pd.date_range("1960-01-01", periods=len(X), freq="D" if len(X) < 50_000 else "h")
-        X, y = (pd.DataFrame(X, dates, [f"x{k}" for k in range(n_features)]), pd.Series(y, dates))
+        X, y = pd.DataFrame(X, dates, [f"x{k}" for k in range(n_features)]), pd.Series(y, dates)
     return X[:n_rows], y[:n_rows], X[n_rows:]
 
 
@@ -71,5 +71,5 @@ def panel(n_dates, n_symbols, n_features, n_query_dates):
         ],
         names=["date", "symbol"],
     )
-    names, train, test = ([f"x{k}" for k in range(n_features)], index[: len(X)], index[len(X) :])
-    return (pd.DataFrame(X, train, names), pd.Series(y, train), pd.DataFrame(X_new, test, names))
+    names, train, test = [f"x{k}" for k in range(n_features)], index[: len(X)], index[len(X) :]
+    return pd.DataFrame(X, train, names), pd.Series(y, train), pd.DataFrame(X_new, test, names)

@@ -40,7 +40,7 @@ from skdual.operators import _softmax
 def test_logistic_weights_are_one_irls_step(params, l2):
     X, y, X_new, weights = classification()
     model = fit(logistic(tol=1e-10, max_iter=100_000, random_state=0, **params), X, y, weights)
-    score, is_class, active = (model.decision_function(X), y == "calm", model.coef_[0] != 0)
+    score, is_class, active = model.decision_function(X), y == "calm", model.coef_[0] != 0
     p = expit(score)
     hat = by_refitting(
         lm.Ridge(l2, solver="svd"), X[:, active], X_new[:, active], weights * p * (1 - p)

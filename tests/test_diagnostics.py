@@ -77,7 +77,7 @@ def test_group_weights_and_importance(case, scattered):
         w, c = entries[:, mask], (entries * W.target)[:, mask]
         expected = [w.sum(1), abs(w).sum(1), [mask.sum()] * len(W), c.sum(1), abs(c).sum(1)]
         np.testing.assert_allclose(table.loc[[name]].iloc[:, 2:].T, expected, atol=1e-12)
-    importance, gross = (d.HistoricalImportance().transform(W), abs(entries).sum() or np.nan)
+    importance, gross = d.HistoricalImportance().transform(W), abs(entries).sum() or np.nan
     expected = [entries.mean(0), abs(entries).mean(0), abs(entries).sum(0) / gross]
     np.testing.assert_allclose(
         importance[["mean_weight", "mean_abs_weight", "share"]].T, expected, atol=1e-12
@@ -94,7 +94,7 @@ def test_contributions_sum_to_the_prediction_less_the_error(monthly, model, cent
     np.testing.assert_allclose(
         table.groupby("test_row")["contribution"].sum(), W.prediction - W.error, atol=1e-12
     )
-    base, episodes = (table[table["channel"] == "base"], table[table["channel"] == "episode"])
+    base, episodes = table[table["channel"] == "base"], table[table["channel"] == "episode"]
     assert (base["train_row"] == -1).all()
     assert base["train_index"].isna().all()
     expected = W.to_numpy() * (W.target - center * W.target.mean())

@@ -157,7 +157,7 @@ def test_results_outlive_edits_and_refits(model):
     model = clone(model).fit(X.copy(), y.copy())
     explainer = DualExplainer(model).fit(X, y)
     W = explainer.explain(X_new)
-    expected, queries, in_sample = (W.to_numpy(), X_new.copy(), explainer.explain().to_numpy())
+    expected, queries, in_sample = W.to_numpy(), X_new.copy(), explainer.explain().to_numpy()
     X[:], y[:], X_new[:] = 0, 0, 0
     np.testing.assert_array_equal(explainer.explain(), in_sample)
     model.fit(*regression(seed=1)[:2])

@@ -250,7 +250,7 @@ def test_the_joint_table_matches_both_margins(monthly, model):
         table.pivot_table("contribution", "test_index", margin, "sum")
         for margin in ("feature", "episode_group")
     )
-    features, episodes = (shap_of(model, X, X_new), explainer.explain(X_new).attribute(GROUPS))
+    features, episodes = shap_of(model, X, X_new), explainer.explain(X_new).attribute(GROUPS)
     for wide, a, rest in ((by_feature, features, "(intercept)"), (by_group, episodes, "base")):
         np.testing.assert_allclose(wide[a.feature_names], a.values, atol=1e-8)
         np.testing.assert_allclose(wide[rest], a.base_values, atol=1e-8)

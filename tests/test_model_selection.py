@@ -125,7 +125,7 @@ def test_the_latest_outcomes_may_be_unknown(monthly):
 
 def test_classifiers_and_precomputed_kernels(monthly):
     X, y, _ = monthly
-    labels, forest = (np.where(y > 3, "high", "low"), RandomForestClassifier(3, random_state=0))
+    labels, forest = np.where(y > 3, "high", "low"), RandomForestClassifier(3, random_state=0)
     W = cross_explain(forest, X, labels, cv=KFold(3), output="high")
     assert_reconstructs(
         W, cross_val_predict(forest, X, labels, cv=KFold(3), method="predict_proba")[:, 0]

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._boosted import Boosted
-from skdual.adapters._replay import Grown, LeafRule, leaf_rules, replay
+from skdual.adapters._leaf_rules import Grown, LeafRule, leaf_rules
+from skdual.adapters._replay import replay
 from skdual.adapters._route import Route, TrainingData
 from skdual.adapters._verify import DOUBLE, require_close, require_related
 from skdual.operators import Factored, MatrixMap, ParameterMap, Terms

@@ -10,7 +10,8 @@ from skdual.adapters._features import Features
 from skdual.adapters._hat import linear_route
 from skdual.adapters._rounding import Method, Rounding, linear_noise, running_error
 from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import DOUBLE, NOTICEABLE, is_reproduced, model_precision
+from skdual.adapters._solutions import is_reproduced
+from skdual.adapters._verify import DOUBLE, NOTICEABLE, model_precision
 from skdual.exceptions import ReconstructionError
 from skdual.operators._ridge import RidgeMap
 

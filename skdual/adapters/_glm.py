@@ -11,7 +11,8 @@ from skdual.adapters._features import Features
 from skdual.adapters._hat import l1_constant, linear_model_parts, linear_route, optimality_gaps
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter, relative_gap
+from skdual.adapters._solutions import accept_solution, hit_max_iter, relative_gap
+from skdual.adapters._verify import SLACK
 from skdual.operators._ridge import RidgeMap
 
 

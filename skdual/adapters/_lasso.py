@@ -17,7 +17,8 @@ from skdual.adapters._hat import (
 )
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._verify import SLACK, accept_solution, hit_max_iter, model_precision
+from skdual.adapters._solutions import accept_solution, hit_max_iter
+from skdual.adapters._verify import SLACK, model_precision
 from skdual.operators._ridge import RidgeMap
 
 

@@ -13,9 +13,10 @@ from skdual._inputs import as_matrix
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._boosted import row_mask
 from skdual.adapters._boosting import stages_of
+from skdual.adapters._leaf_rules import leaf_rules
 from skdual.adapters._lightgbm import ModelText
 from skdual.adapters._registry import register_adapter
-from skdual.adapters._replay import leaf_rules, replay
+from skdual.adapters._replay import replay
 from skdual.adapters._route import Route, TrainingData
 from skdual.adapters._verify import DOUBLE, SINGLE, require_close, require_related
 from skdual.operators import Factored, Terms

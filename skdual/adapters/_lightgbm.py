@@ -65,7 +65,7 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
             )
     if getattr(model, "class_weight", None) is not None:
         weights = data.weights * compute_sample_weight(model.class_weight, data.y)
-    source, n_rounds = (copy.copy(model) if model is not booster else booster, text.n_rounds)
+    source, n_rounds = copy.copy(model) if model is not booster else booster, text.n_rounds
 
     def leaves(X: Rows) -> Array:
         require_same_columns(columns, X)  # LightGBM itself goes by position

@@ -1,7 +1,7 @@
 """Logistic regression, on the log-odds scale."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,8 +19,19 @@ from skdual.adapters._hat import l1_constant, linear_route, optimality_gaps
 from skdual.adapters._newton import binary_step, softmax_step
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
-from skdual.adapters._verify import NOTICEABLE, SLACK, accept_solution, hit_max_iter, relative_gap
+from skdual.adapters._solutions import accept_solution, hit_max_iter, relative_gap
+from skdual.adapters._verify import NOTICEABLE, SLACK
 from skdual.exceptions import ReconstructionError
+
+
+class _Solution(NamedTuple):
+    X: Matrix
+    #: The intercept and the features by the scores: one for two classes, else one each.
+    own: Array
+    scores: Array
+    weights: Array
+    l1: float
+    l2: float
 
 
 @register_adapter(LogisticRegression, LogisticRegressionCV, closed_form=False)
@@ -37,19 +48,19 @@ def logistic(model: Any, data: TrainingData) -> Route:
     _refuse_unsupported(model)
     l1, l2 = _penalties(model)
     weights = data.weights * _class_weights(model, data, codes)
-    # Rows of `own` are the intercept and the features; columns are the scores.
     own = stacked_coefficients(model).T
     X = as_matrix(data.X)
     scores = X @ own[1:] + own[0]
     build = _binary if len(classes) == 2 else _multinomial
-    route = build(model, data, X, own, scores, weights, l1, l2)
+    solution = _Solution(X, own, scores, weights, l1, l2)
+    route = build(model, data, solution)
     terms = route.evaluate(X)
     rebuilt = terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
     gap = relative_gap(rebuilt, class_score(scores, data.class_position(classes), len(classes)))
     if _solver(model) in ("sag", "saga"):  # these watch their steps, and have no such test
         optimal = gap <= NOTICEABLE
     else:
-        optimal = _is_optimal(model, X, codes, own, scores, weights, l1, l2)
+        optimal = _is_optimal(model, codes, solution)
     random = _solver(model) in ("sag", "saga") or (
         _solver(model) == "liblinear" and bool(l1 or _setting(model, "dual"))
     )
@@ -59,16 +70,8 @@ def logistic(model: Any, data: TrainingData) -> Route:
     return replace(route, **fields)
 
 
-def _binary(
-    model: Any,
-    data: TrainingData,
-    X: Matrix,
-    own: Array,
-    scores: Array,
-    weights: Array,
-    l1: float,
-    l2: float,
-) -> Route:
+def _binary(model: Any, data: TrainingData, solution: _Solution) -> Route:
+    X, own, scores, weights, l1, l2 = solution
     position = data.class_position(model.classes_)
     own, scores = class_score(own, position, 2), class_score(scores, position, 2)
     scaling = _penalised_intercept(model)
@@ -101,17 +104,9 @@ def _binary(
     return replace(route, weights=lambda rows: evaluate(widen(rows)), linear=linear)
 
 
-def _multinomial(
-    model: Any,
-    data: TrainingData,
-    X: Matrix,
-    own: Array,
-    scores: Array,
-    weights: Array,
-    l1: float,
-    l2: float,
-) -> Route:
-    position, codes = (data.class_position(model.classes_), data.class_codes(model.classes_))
+def _multinomial(model: Any, data: TrainingData, solution: _Solution) -> Route:
+    X, own, scores, weights, l1, l2 = solution
+    position, codes = data.class_position(model.classes_), data.class_codes(model.classes_)
     features, design = Features.fit(X, model.fit_intercept)
     parameters = np.column_stack([features.parameters(c[0], c[1:]) for c in own.T])
     active = own != 0 if l1 else np.ones(own.shape, dtype=bool)
@@ -179,17 +174,9 @@ def _penalised_intercept(model: Any) -> float:
     )
 
 
-def _is_optimal(
-    model: Any,
-    X: Matrix,
-    codes: Array,
-    own: Array,
-    scores: Array,
-    weights: Array,
-    l1: float,
-    l2: float,
-) -> bool:
+def _is_optimal(model: Any, codes: Array, solution: _Solution) -> bool:
     """Apply the solver's own test to the gradient on the given data."""
+    X, own, scores, weights, l1, l2 = solution
     binary = scores.shape[1] == 1
     labels = class_indicators(codes, len(model.classes_))
     scaling = _penalised_intercept(model)

@@ -130,7 +130,7 @@ def _last_layer_route(
 
     def hat(penalty: float) -> ParameterMap:
         if n_classes > 2:
-            codes, active = (data.class_codes(classes), np.ones((design.shape[1], n_classes), bool))
+            codes, active = data.class_codes(classes), np.ones((design.shape[1], n_classes), bool)
             return softmax_step(design, scores, codes, position, data.weights, penalty, active)
         if n_classes:
             return binary_step(design, fitted, target, data.weights, penalty)

@@ -22,7 +22,8 @@ from skdual.adapters._hat import has_zero_mean_residual, linear_model_parts, lin
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._rounding import Method
 from skdual.adapters._route import Route, TrainingData, class_score
-from skdual.adapters._verify import NOTICEABLE, SLACK, accept_solution, model_precision
+from skdual.adapters._solutions import accept_solution
+from skdual.adapters._verify import NOTICEABLE, SLACK, model_precision
 from skdual.exceptions import ReconstructionError
 from skdual.operators._base import scale_rows
 from skdual.operators._ridge import RidgeMap

@@ -9,7 +9,8 @@ from skdual.adapters._features import Features
 from skdual.adapters._hat import linear_model_parts, linear_route
 from skdual.adapters._registry import build_route, register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._verify import accept_solution, hit_max_iter, require_row_count
+from skdual.adapters._solutions import accept_solution, hit_max_iter
+from skdual.adapters._verify import require_row_count
 from skdual.operators._ridge import RidgeMap
 
 _LBFGS_RELATIVE_GAIN = 2.2e-9  # L-BFGS-B stops once a step gains less than this

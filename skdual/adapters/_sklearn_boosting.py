@@ -82,7 +82,7 @@ def gradient_boosting(model: Any, data: TrainingData) -> Route:
 
 def _bags(model: Any, rows: Array, n_rows: int) -> Any:
     generator = np.random.RandomState(model.random_state)
-    size, n_scores = (max(1, int(model.subsample * len(rows))), model.estimators_.shape[1])
+    size, n_scores = max(1, int(model.subsample * len(rows))), model.estimators_.shape[1]
 
     def draw() -> Array:
         bag = np.zeros(n_rows, dtype=bool)

@@ -74,7 +74,7 @@ def hist_router(model: Any) -> Callable[[Rows], list[Array]]:
         tree.nodes["value"] = np.arange(len(tree.nodes))
 
     def route(X: Rows) -> list[Array]:
-        rows, n_threads = (model._preprocess_X(X, reset=False), _openmp_effective_n_threads())
+        rows, n_threads = model._preprocess_X(X, reset=False), _openmp_effective_n_threads()
         return [
             tree.predict(rows, *categories, n_threads).astype(np.min_scalar_type(len(tree.nodes)))
             for tree in trees

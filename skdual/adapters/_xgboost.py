@@ -191,4 +191,4 @@ def _outcomes(model: Any, data: TrainingData, learner: dict[str, Any]) -> tuple[
         raise refuse_setting(model, "num_class=2", "it has two scores", "Use binary:logistic")
     classes = np.arange(max(n_scores, 2))
     outcomes = class_indicators(data.class_codes(classes), len(classes))
-    return (outcomes, classes, logit(base) if n_scores == 1 else np.broadcast_to(base, n_scores))
+    return outcomes, classes, logit(base) if n_scores == 1 else np.broadcast_to(base, n_scores)

@@ -36,7 +36,7 @@ class _Bootstrap(TableTransformer):
     def _draws(self, attribution: Any) -> tuple[pd.Index, Array, Array]:
         """Return the features by falling importance, their importance, and its draws."""
         arch = import_extra("arch.bootstrap", "stats")
-        a, n_boot = (read_attribution(attribution), require_count("n_boot", self.n_boot, 2))
+        a, n_boot = read_attribution(attribution), require_count("n_boot", self.n_boot, 2)
         by_rows = isinstance(self.by, str) and self.by == "rows"
         try:
             codes = np.arange(len(a)) if by_rows else periods(self.by, a.index)[0]

@@ -125,7 +125,7 @@ class ConcentrationRisk(TableTransformer):
         a = read_attribution(attribution)
         threshold = require_share("threshold", self.threshold)
         sizes = np.abs(a.values)
-        top_k, totals = (min(require_count("top_k", self.top_k), sizes.shape[1]), sizes.sum(axis=1))
+        top_k, totals = min(require_count("top_k", self.top_k), sizes.shape[1]), sizes.sum(axis=1)
         leaders = name_index(a.feature_names).take(sizes.argmax(axis=1)).where(totals > 0)
         share = np.partition(sizes, -top_k)[:, -top_k:].sum(axis=1) / np.where(
             totals, totals, np.nan

@@ -58,7 +58,7 @@ class Leaders(Reducer):
             ):
                 # Unstored zeros are then in the running, earliest first.
                 zeros = np.setdiff1d(self._window_of(row)[: len(columns) + self.n], columns)
-                columns, weights = (np.r_[columns, zeros], np.r_[weights, np.zeros(len(zeros))])
+                columns, weights = np.r_[columns, zeros], np.r_[weights, np.zeros(len(zeros))]
             scores = self._scores(columns, weights)
             best = _candidates(scores, self.n)
             places = best if columns is None else columns[best]

@@ -59,7 +59,7 @@ def cross_explain(
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
     parts = backtest.run(partial(_explain, explainer_params), n_jobs, verbose)
     _require_alike([(part.scale, part._positive_class) for part in parts])
-    windows, n_rows = ([read_only(fold.train) for fold in backtest.folds], len(backtest.index))
+    windows, n_rows = [read_only(fold.train) for fold in backtest.folds], len(backtest.index)
     first = parts[0]
     return replace(
         first,

@@ -258,7 +258,7 @@ class DiagnosticsDisplay(Display):
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         if not names or not set(names) <= set(METRICS):
             raise ValueError(f"metrics must be among {METRICS}; got {names}.")
-        table, timeline = (ForecastDiagnostics(top_q).transform(W), Timeline(W.test_index))
+        table, timeline = ForecastDiagnostics(top_q).transform(W), Timeline(W.test_index)
         data = table[names].groupby(timeline.codes).mean().set_axis(timeline.labels)
         averaged = ", mean by date" * (len(timeline) < len(W))
         return cls(data, title=f"Forecast diagnostics{averaged}").plot(ax)

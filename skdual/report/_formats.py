@@ -24,7 +24,7 @@ def write_table(table: pd.DataFrame, file: BinaryIO, format: str) -> dict[str, S
     stored = {}
     for name, column in table.items():
         if _is_plain(column):
-            specs[name], stored[name] = ({"dtype": str(column.dtype), "plain": True}, column)
+            specs[name], stored[name] = {"dtype": str(column.dtype), "plain": True}, column
             continue
         specs[name], codes, texts = encode_column(column)
         if format == "parquet" and specs[name]["dtype"] == "datetime":

@@ -1,0 +1,84 @@
+"""The boosting libraries, and small models from each."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+lgb = pytest.importorskip("lightgbm")
+xgb = pytest.importorskip("xgboost")
+catboost = pytest.importorskip("catboost")
+trees = pytest.importorskip("macroforecast.models.tree")
+# LightGBM names the columns of an array, and scikit-learn then misses those names.
+KNOWN_WARNINGS = pytest.mark.filterwarnings(
+    "ignore:X does not have valid feature names", "ignore:.*(XGBRF|gblinear).*deprecated"
+)
+SHARED = {
+    "n_estimators": 6,
+    "learning_rate": [0.3, 1 / 7],
+    "reg_lambda": [0.0, 2.5],
+    "reg_alpha": [0.0, 1.5],
+    "max_delta_step": [0.0, 0.7],
+    "subsample": [1.0, 0.7],
+    "colsample_bytree": [1.0, 0.6],
+    "random_state": [None, 3, 42],
+    "n_jobs": 1,
+}
+LIGHTGBM = SHARED | {
+    "subsample_freq": [1, 2],
+    "min_child_samples": 3,
+    "num_leaves": 6,
+    "verbose": -1,
+}
+XGBOOST = SHARED | {"max_depth": 3, "tree_method": ["hist", "approx", "exact"], "gamma": [0, 1]}
+CATBOOST = {
+    "iterations": 6,
+    "depth": 3,
+    "verbose": 0,
+    "allow_writing_files": False,
+    "thread_count": 1,
+}
+
+
+def light(**params):
+    return lgb.LGBMRegressor(
+        **{"n_estimators": 12, "min_child_samples": 5, "verbose": -1, "n_jobs": 1} | params
+    )
+
+
+def extreme(**params):
+    return xgb.XGBRegressor(**{"n_estimators": 12, "max_depth": 3, "n_jobs": 1} | params)
+
+
+def mixed_frame(n_rows=400):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=n_rows), "gaps": rng.normal(size=n_rows)})
+    X["many"] = pd.Categorical(rng.integers(0, 9, n_rows))
+    X["few"] = pd.Categorical(rng.choice(["a", "b", "c"], n_rows))
+    y = (
+        X["x"]
+        + X["gaps"]
+        + 2 * (X["many"].cat.codes % 2)
+        + (X["few"] == "a")
+        + rng.normal(size=n_rows)
+    )
+    X.loc[::7, "gaps"] = np.nan
+    X.loc[::11, "many"] = np.nan
+    return X, y
+
+
+def frozen_leaves(values, model):
+    """Return the leaves that L1 set to zero or that max_delta_step clipped."""
+    limit = model.learning_rate * model.get_params()["max_delta_step"] or np.inf
+    return [leaf for leaf, v in values.items() if abs(v) < 1e-7 or abs(v) > limit * (1 - 1e-5)]
+
+
+PLUS = {"min_data_in_leaf": 5, "random_state": 0}
+MODELS = {
+    "lightgbm": lambda: light(),
+    "lightgbm_bagged": lambda: light(subsample=0.7, subsample_freq=1),
+    "xgboost": lambda: extreme(),
+    "xgboost_bagged": lambda: extreme(subsample=0.7),
+    "catboost": lambda: catboost.CatBoostRegressor(**CATBOOST),
+    "lgb_plus": lambda: trees.LGBPlusRegressor(n_ensemble=2, n_steps=8, **PLUS),
+    "lgba_plus": lambda: trees.LGBAPlusRegressor(n_cycles=3, trees_per_cycle=2, **PLUS),
+}

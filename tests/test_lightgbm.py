@@ -1,0 +1,111 @@
+"""LightGBM, against a dense reference recursion."""
+
+import numpy as np
+import pytest
+from boosters import (
+    KNOWN_WARNINGS,
+    LIGHTGBM,
+    frozen_leaves,
+    lgb,
+    light,
+    mixed_frame,
+)
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from models import model as settings
+from oracles import dense_boosting
+from support import assert_reconstructs, explain, regression
+
+pytestmark = KNOWN_WARNINGS
+
+
+@given(
+    model=settings(lgb.LGBMRegressor, boost_from_average=[True, False], **LIGHTGBM),
+    seed=st.integers(0, 99),
+    weighted=st.booleans(),
+)
+def test_lightgbm_matches_the_dense_recursion(model, seed, weighted):
+    X, y, X_new, weights = regression(60, seed=seed)
+    weights = weights if weighted else np.ones(60)
+    model.fit(X, y, sample_weight=weights)
+    text = model.booster_.model_to_string()
+    state = int(text.split("[bagging_seed: ")[1].split("]")[0])
+    described = model.booster_.dump_model()["tree_info"]
+    assume(len(described) == 6 and described[0]["num_leaves"] > 1)  # no round was skipped
+    first = weights / weights.sum() * model.get_params()["boost_from_average"]
+    rounds = []
+    for number, tree in enumerate(described):
+        if number % model.subsample_freq == 0:
+            bag = np.zeros(60)
+            for row in range(60):
+                state = (214013 * state + 2531011) % 2**32
+                bag[row] = (state >> 16) % 32768 / 32768 < model.subsample
+        values = {
+            leaf: model.booster_.get_leaf_output(number, leaf) - (number == 0) * first @ y
+            for leaf in range(tree["num_leaves"])
+        }
+        values = {leaf: v * (abs(v) > 1e-6) for leaf, v in values.items()}
+        leaves = [model.predict(rows, pred_leaf=True)[:, number] for rows in (X, X_new)]
+        frozen = frozen_leaves(values, model)
+        rounds.append([(*leaves, weights * bag, model.learning_rate, model.reg_lambda, frozen)])
+    W = explain(model, X, y, X_new, weights)
+    np.testing.assert_allclose(W.to_numpy(), dense_boosting(first, rounds, 6), atol=2e-6)
+    assert_reconstructs(W, model.predict(X_new), 1e-5)
+
+
+def test_lightgbm_booster_reloaded_with_schedule_and_early_stopping(tmp_path):
+    X, y, X_new, _ = regression(2600)
+    params = {
+        "verbose": -1,
+        "lambda_l2": 1 / 3,
+        "bagging_fraction": 0.8,
+        "bagging_freq": 1,
+        "num_threads": 1,
+    }
+    booster = lgb.train(
+        params,
+        lgb.Dataset(X[:2500], y[:2500]),
+        80,
+        valid_sets=[lgb.Dataset(X[2500:], y[2500:])],
+        callbacks=[
+            lgb.reset_parameter(learning_rate=lambda k: 5 / (7 + k)),
+            lgb.early_stopping(3, verbose=False),
+        ],
+        keep_training_booster=True,
+    )
+    assert booster.best_iteration < booster.num_trees()
+    booster.save_model(tmp_path / "model.txt")
+    own, reloaded = (
+        explain(model, X[:2500], y[:2500], X_new)
+        for model in (booster, lgb.Booster(model_file=tmp_path / "model.txt"))
+    )
+    assert_reconstructs(own, booster.predict(X_new), 1e-5)
+    np.testing.assert_allclose(reloaded.to_numpy(), own.to_numpy(), atol=1e-8)
+
+
+def test_lightgbm_rounds_that_find_no_split():
+    X, y, X_new, _ = regression(200)
+    model = light(
+        n_estimators=60, subsample=0.5, subsample_freq=1, min_split_gain=12, learning_rate=0.3
+    ).fit(X, y)
+    assert model.booster_.num_trees() < 60
+    assert_reconstructs(explain(model, X, y, X_new), model.predict(X_new), 1e-5)
+
+
+def test_lightgbm_does_not_take_reordered_columns_by_position():
+    X, y = mixed_frame()
+    X = X[["x", "gaps"]]
+    with pytest.raises(ValueError, match="another order"):
+        explain(light().fit(X, y), X, y, X[["gaps", "x"]])
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_lightgbm_settings_with_more_digits_than_its_text_keeps(reloaded):
+    X, y, X_new, _ = regression(3000)
+    shared = {"reg_alpha": 10.123449, "subsample": 0.70190445, "subsample_freq": 1, "verbose": -1}
+    classifier = lgb.LGBMClassifier(scale_pos_weight=10.123449, **shared)
+    for model, outcomes in ((lgb.LGBMRegressor(**shared), y), (classifier, (y > 7) * 1)):
+        booster = model.fit(X, outcomes).booster_
+        booster = lgb.Booster(model_str=booster.model_to_string()) if reloaded else booster
+        W = explain(booster, X, outcomes, X_new)
+        assert_reconstructs(W, booster.predict(X_new, raw_score=True), 1e-4 if reloaded else 1e-6)

@@ -1,6 +1,7 @@
 """Log-odds, margins, and neural networks."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import by_refitting
 from scipy import sparse
@@ -270,3 +271,11 @@ def test_frozen_voters_keep_their_own_labels():
     ]
     model = VotingClassifier(members, voting="soft").fit(X, y)
     assert_reconstructs(explain(model, X, y, X_new), model.predict_proba(X_new)[:, 1])
+
+
+@pytest.mark.parametrize("as_outcomes", [pd.Series, lambda y, name: pd.DataFrame({name: y})])
+def test_a_class_that_bears_its_columns_name(as_outcomes):
+    X, y, X_new, _ = classification()
+    model = KNeighborsClassifier().fit(X, y)
+    W = explain(model, X, as_outcomes(y, name="bust"), X_new, output="bust")
+    assert_reconstructs(W, model.predict_proba(X_new)[:, 0])

@@ -290,3 +290,14 @@ def test_revisions_follow_each_entity(panel):
     totals = d.ForecastRevision("symbol").transform(W).groupby("test_row")["contribution"].sum()
     expected = pd.Series(W.prediction, W.test_index).groupby("symbol").diff().dropna()
     np.testing.assert_allclose(totals, expected)
+
+
+def test_forests_of_different_sizes_have_no_common_members(monthly):
+    X, y, _ = monthly
+    splits = list(ROLLING.split(X))[:2]
+    forests = [
+        RandomForestRegressor(2 + k).fit(X.iloc[train], y.iloc[train])
+        for k, (train, _) in enumerate(splits)
+    ]
+    with pytest.raises(ValueError, match="same size"):
+        d.AnalogyStability().transform(cross_explain(forests, X, y, cv=splits))

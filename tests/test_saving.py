@@ -152,3 +152,15 @@ def test_bad_folders(tmp_path):
         path.write_text(text.replace(old, new))
         with pytest.raises(ValueError, match=message):
             load_tables(tmp_path)
+
+
+def test_a_new_form_loads_and_a_new_value_does_not(tmp_path):
+    result = result_on(DAYS)
+    result.save(tmp_path)
+    path = tmp_path / "dual_top_observations.csv"
+    saved = path.read_bytes()
+    path.write_bytes(b"\xef\xbb\xbf" + saved.replace(b"\n", b"\r\n").replace(b'"', b""))
+    assert_holds(tmp_path, result)
+    path.write_bytes(saved.replace(b"2021-03-22", b"2021-03-23", 1))
+    with pytest.raises(ValueError, match="changed since it was saved"):
+        load_tables(tmp_path)

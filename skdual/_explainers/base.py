@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
@@ -26,12 +27,14 @@ class Explainer(BaseEstimator):
     def _chosen_output(self, y: Any) -> Any:
         """Return ``output``, with a target's name replaced by its position."""
         names = column_labels(y)
-        if names is None:
-            named = isinstance(self.output, str) and self.output == getattr(y, "name", None)
-            return None if named else self.output
+        if names is None or len(names) == 1:
+            name = getattr(y, "name", None) if names is None else names[0]
+            # A class may bear the name of its column, and then it is the class that is meant.
+            named = self.output is not None and self.output == name
+            return None if named and name not in set(np.ravel(y).tolist()) else self.output
         if self.output is not None and self.output in names:
-            return None if len(names) == 1 else names.get_loc(self.output)
-        if len(names) > 1 and (self.output is None or isinstance(self.output, str)):
+            return names.get_loc(self.output)
+        if self.output is None or isinstance(self.output, str):
             raise ValueError(
                 f"One target is explained at a time. Pass output= one of {names.tolist()}; "
                 f"got {self.output!r}."

@@ -10,7 +10,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
-from skdual._inputs import as_dense, as_matrix
+from skdual._config import require_kernel_room
+from skdual._inputs import as_dense, as_matrix, count_rows
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._rounding import Probes, Rounding
@@ -70,7 +71,12 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
     slack = unit * (size * np.linalg.norm(size * solved) + np.abs(outcomes))
     require_close(system @ solved, outcomes, (8 + np.sqrt(len(own))) * slack, "outcomes")
     weights = _kernel_weights(inverse, own, slack, unit)
-    return Route("krr", lambda X: weights(kernel(check_array(X, accept_sparse=("csr", "csc")))))
+
+    def evaluate(X: Rows) -> Terms:
+        require_kernel_room(count_rows(X), len(own))
+        return weights(kernel(check_array(X, accept_sparse=("csr", "csc"))))
+
+    return Route("krr", evaluate)
 
 
 @register_adapter(GaussianProcessRegressor, route="gaussian_process")
@@ -92,6 +98,7 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
     centred = model.normalize_y
 
     def evaluate(X: Rows) -> Terms:
+        require_kernel_room(count_rows(X), len(own))
         X = check_array(X) if kernel.requires_vector_input else np.asarray(X)
         terms = weights(np.asarray(kernel(X, rows), dtype=float))
         return terms.around_mean(unit * np.abs(y).max()) if centred else terms

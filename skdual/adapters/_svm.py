@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC, SVR
 
+from skdual._config import require_kernel_room
 from skdual._inputs import as_dense, as_matrix
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._registry import register_adapter
@@ -133,6 +134,7 @@ def _support(model: Any, data: TrainingData) -> tuple[Array, Array, Callable[[Ro
 
     def kernel(queries: Rows) -> Array:
         matrix: Matrix = as_matrix(queries)
+        require_kernel_room(matrix.shape[0], len(rows))
         if metric == "precomputed" or not len(rows):
             return as_dense(matrix[:, rows])
         if callable(metric):

@@ -35,7 +35,8 @@ class AnalogyStability(TableTransformer):
         if len(members) < 2:
             raise ValueError(
                 f"The {W.route} route is not an average of members that differ only by "
-                "chance. Use a forest, bagging, LGB+, or a vote among reseeded copies."
+                "chance. Use a forest, bagging, LGB+, or a vote among reseeded copies, of the "
+                "same size in every fold."
             )
         whole, halves = Leaders(W, n), (Leaders(W, n), Leaders(W, n))
         tabulate(W, [whole])

@@ -132,6 +132,8 @@ def _apply(parts: Parts, method: Callable[..., Terms], *args: Any) -> dict[str, 
 
 def _stack_parts(stacked: Sequence[Terms], kind: str) -> dict[str, Terms]:
     splits = [getattr(terms, kind)() for terms in stacked]
+    if kind == "members" and len({len(split) for split in splits}) > 1:
+        return {}  # ensembles of different sizes have no common set of members
     absent = [Terms.constant(np.zeros_like(t.offset), t.weights.shape[1]) for t in stacked]
     names = dict.fromkeys(name for split in splits for name in split)
     return {

@@ -5,9 +5,11 @@ commits them. Only then are the previous save's files removed.
 """
 
 import hashlib
+import io
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from importlib.metadata import version
 from itertools import count
 from os import PathLike
@@ -82,14 +84,27 @@ def load_tables(directory: str | PathLike[str]) -> dict[str, pd.DataFrame]:
     tables = {}
     for name, entry in manifest["files"].items():
         path = directory / entry["file"]
-        if _digest(path) != entry["sha256"]:
+        read = partial(read_table, path, manifest["format"], entry["columns"])
+        table = read() if _digest(path) == entry["sha256"] else _if_unedited(read, entry["sha256"])
+        if table is None:
             raise ValueError(
                 f"{path} has changed since it was saved, so its values and types cannot be "
                 "trusted: spreadsheets rewrite dates and round numbers. Save again, or read "
                 "it with pandas."
             )
-        tables[name] = read_table(path, manifest["format"], entry["columns"])
+        tables[name] = table
     return tables
+
+
+def _if_unedited(read: Callable[[], pd.DataFrame], digest: str) -> pd.DataFrame | None:
+    """Return a rewritten CSV's table if only its form differs, as with Windows line ends."""
+    again = io.BytesIO()
+    try:
+        table = read()
+        write_table(table, again, "csv")
+    except (TypeError, ValueError):
+        return None
+    return table if hashlib.sha256(again.getvalue()).hexdigest() == digest else None
 
 
 def _read_manifest(directory: Path) -> dict[str, Any]:

@@ -62,7 +62,8 @@ def lasso_lars(model: Any, data: TrainingData) -> Route:
         raise refuse_setting(model, "jitter", "it adds noise to y", "Refit with jitter=None")
     intercept, coef = linear_model_parts(model, data)
     # The path leaves rounding dust where it has just dropped a column.
-    coef[np.abs(coef) <= 1e-13 * np.abs(coef).max()] = 0
+    if coef.any():
+        coef[np.abs(coef) <= 1e-13 * np.quantile(np.abs(coef[coef != 0]), 0.5)] = 0
     if isinstance(model, linear_model.LassoLarsIC):
         alpha = model.alpha_
     else:

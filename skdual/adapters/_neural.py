@@ -136,7 +136,9 @@ def _last_layer_route(
             return binary_step(design, fitted, target, data.weights, penalty)
         return RidgeMap(design, penalty, data.sample_weight, data.sample_weight)
 
-    typical = (data.weights @ (design * design))[1:].mean() or 1.0
+    # Penalties are relative to the units' spread, or to their level if they hardly move.
+    level = 1e-4 * data.weights.sum() * np.mean(features.shift**2)
+    typical = max((data.weights @ (design * design))[1:].mean(), level) or 1.0
 
     def gap(exponent: float) -> float:
         rebuilt = design @ hat(typical * 10**exponent).parameters(target)

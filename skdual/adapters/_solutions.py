@@ -103,7 +103,10 @@ def is_reproduced(model: Any, data: TrainingData) -> bool:
 
 def _distance(first: Any, second: Any, unit: Any) -> float:
     """Return the gap in the slopes, or with the intercept, relative to those of ``unit``."""
-    a, b, size = (np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)] for m in (first, second, unit))
+    a, b, size = (
+        np.r_[np.ravel(m.coef_), np.ravel(m.intercept_)].astype(float)
+        for m in (first, second, unit)
+    )
     parts, norm = (slice(np.size(unit.coef_)), slice(None)), np.linalg.norm
     return float(max(norm((a - b)[part]) / (norm(size[part]) or 1e-100) for part in parts))
 

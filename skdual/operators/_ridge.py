@@ -104,6 +104,21 @@ class RidgeMap(ParameterMap):
         self.centred = CentredDesign(design, curvature)
         self._squares: Array | None = None
         self.solver = solver or self._factor(rank)
+        self._rotated: tuple[Array, Array] | None = None
+        if isinstance(self.solver, Spectral) and not sparse.issparse(design):
+            self._rotated = self._rotate(self.solver)
+
+    def _rotate(self, spectrum: Spectral) -> tuple[Array, Array]:
+        """Return T and B with ``A = T B' G``, B being the design in its singular basis.
+
+        Weak directions magnify rounding. Fixed in B, it is the same forward and backward.
+        """
+        centred = self.centred
+        basis = centred.dot(spectrum.vectors)
+        basis -= scale_rows(basis, centred.weights).sum(axis=0) * centred.inverse_total
+        level = np.eye(self.shape[0], 1) * centred.inverse_total
+        outer = np.hstack([level, centred.lift(spectrum.vectors / spectrum.values)])
+        return outer, np.hstack([self.design[:, :1], basis])
 
     def _factor(self, rank: int | None) -> Solver:
         centred, penalty = self.centred, self.penalty
@@ -163,6 +178,9 @@ class RidgeMap(ParameterMap):
         return self.solver if direct and isinstance(self.solver, _Woodbury) else None
 
     def forward(self, Z: Matrix) -> Array:
+        if self._rotated is not None:
+            outer, basis = self._rotated
+            return np.asarray(outer @ (scale_rows(Z, self.gain).T @ basis).T)
         if (wide := self._over_rows) is None:
             return self.solve(as_dense(scale_rows(Z, self.gain).T @ self.design).T)
         level = self._shares @ Z
@@ -175,12 +193,15 @@ class RidgeMap(ParameterMap):
         if (wide := self._over_rows) is not None:
             block = wide.dual(self.centred.dot(self.centred.lower(queries))).T
             return np.asarray(block + np.outer(queries[0] - block.sum(axis=1), self._shares))
-        # A stored inverse is symmetric only up to its own rounding.
-        solved = self.solve(queries, getattr(self.solver, "transposed", None))
-        block = np.ascontiguousarray(solved.T @ self.design.T)
+        if self._rotated is not None:
+            block = queries.T @ self._rotated[0] @ self._rotated[1].T
+        else:
+            # A stored inverse is symmetric only up to its own rounding.
+            solved = self.solve(queries, getattr(self.solver, "transposed", None))
+            block = np.ascontiguousarray(solved.T @ self.design.T)
         if self.gain is not None:
             block *= self.gain
-        return block
+        return np.asarray(block)
 
     @property
     def _shares(self) -> Array:

@@ -40,11 +40,11 @@ class SoftmaxMap(ParameterMap):
         self.active, self.output = active, output
         self.shape = design.shape[::-1]
         self.penalties = np.r_[0, np.full(len(active) - 1, penalty)]
-        # Adding one number to every class changes no probability. Where nothing else
-        # resists that, a penalty on the sum picks the solution that sums to zero.
+        # Adding one number to every class changes no probability. A penalty on the sum
+        # keeps that direction well conditioned, and changes no weight.
         variance = weights * (probabilities * (1 - probabilities)).sum(axis=1)
         squares = variance @ (design * design) / active.shape[1] ** 2
-        self.gauge = np.where(active.all(axis=1) & (self.penalties == 0), squares, 0)
+        self.gauge = np.where(active.all(axis=1), squares, 0)
         self.diagonal = np.repeat(squares + self.penalties + (squares == 0), active.sum(axis=1))
         self.solver = self._factor() if active.sum() <= MAX_DIRECT_SIZE else None
 

@@ -192,6 +192,7 @@ def _check_other_outcomes(
             bends = [
                 moved + refit(second) - refit(first + second - own) - W.prediction,
                 moved - refit(stretch * first) / stretch,
+                moved - refit(first - own) - W.prediction,
             ]
         except (
             RuntimeError,

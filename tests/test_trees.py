@@ -178,7 +178,7 @@ def boosting_bags(model, n_rows):
         init=[None, "zero"],
         random_state=[0, 1],
     ),
-    n_rows=st.sampled_from([40, 300]),  # the larger merges rows into cells
+    n_rows=st.sampled_from([40, 520]),  # the larger merges rows into cells
     weighted=st.booleans(),
 )
 def test_gradient_boosting_matches_the_dense_recursion(model, n_rows, weighted):

@@ -15,8 +15,9 @@ from skdual.operators._base import indicator
 from skdual.operators._stages import Blend, Stage, flatten
 
 _MAX_CELL_SHARE = 0.25
-_MIN_ROWS_TO_MERGE = 256
+_MIN_ROWS_TO_MERGE = 512
 _MAX_TABLE_SIZE = 2**26
+_MAX_DENSE_ENTRIES = 2**12  # below this, SciPy's overhead outweighs its sparsity
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ def plan_steps(
         elif isinstance(stage, Stage):
             leaves = slice(first_leaf, first_leaf + len(stage.step))
             collect, spread = stage.members().T, stage.voters(weights)
+            if collect.shape[0] * collect.shape[1] <= _MAX_DENSE_ENTRIES:
+                collect, spread = collect.toarray(), spread.toarray()
             steps.append(_Tree(leaves, stage.step[:, None], collect, spread))
         else:
             firsts = first_leaf + np.cumsum([0, *map(_count_leaves, stage.branches)])

@@ -194,7 +194,7 @@ def test_a_ranking_is_claimed_only_where_the_interval_excludes_zero():
 
 def test_intervals_cover_on_autocorrelated_panels():
     pytest.importorskip("arch")
-    rng, n_dates, n_symbols = np.random.default_rng(0), 500, 4
+    rng, n_dates, n_symbols = np.random.default_rng(0), 250, 4
     index = pd.MultiIndex.from_product([pd.bdate_range("2000", periods=n_dates), range(n_symbols)])
     covered = {"auto": [], 1: []}
     for seed in range(120):

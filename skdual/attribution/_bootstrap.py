@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.utils import check_random_state
 
 from skdual._containers.groups import name_index
@@ -60,7 +61,15 @@ class _Bootstrap(TableTransformer):
         for draw in draws:
             times = np.bincount(sampler.update_indices(), minlength=n_periods).astype(float)
             draw[:] = times @ totals / (times @ counts)
+        if self.block_size == "auto":
+            draws = importance + (draws - importance) * self._widening(n_periods / size)
         return name_index(a.feature_names).take(order), importance, draws
+
+    def _widening(self, n_blocks: float) -> float:
+        """Return Student's correction: few blocks make percentile intervals too narrow."""
+        level = (1 + np.clip(require_share("confidence", self.confidence), 0.01, 0.9999)) / 2
+        quantiles = special.stdtrit(n_blocks - 1, level) / special.ndtri(level)
+        return float(np.sqrt(n_blocks / (n_blocks - 1)) * quantiles)
 
     def _block_size(self, arch: Any, deviations: Array) -> int:
         n_periods = len(deviations)
@@ -99,7 +108,8 @@ class BootstrapImportance(_Bootstrap):
         declares the rows independent.
     block_size : int or "auto"
         The number of consecutive periods drawn together. "auto" takes the longest of
-        ``arch``'s estimates for the leading features; 1 treats periods as independent.
+        ``arch``'s estimates for the leading features, and widens the interval where
+        that leaves few blocks. 1 treats periods as independent.
     confidence : float
     random_state : int, RandomState or Generator, optional
     """
@@ -107,7 +117,7 @@ class BootstrapImportance(_Bootstrap):
     def transform(self, attribution: Any) -> pd.DataFrame:
         """Return the table of this attribution."""
         features, importance, draws = self._draws(attribution)
-        low, median, high = self._interval(draws)
+        low, median, high = np.maximum(self._interval(draws), 0)
         return pd.DataFrame(
             {
                 "feature": features,

@@ -1,4 +1,6 @@
 import os
+import pkgutil
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -14,9 +16,14 @@ settings.register_profile("thorough", max_examples=400, phases=[Phase.generate],
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ["MPLBACKEND"] = "agg"
 
+# Hypothesis draws on the constants of imported modules, so all must be there from the start.
+for module in pkgutil.walk_packages(skdual.__path__, "skdual."):
+    import_module(module.name)
+
 
 @pytest.fixture(autouse=True)
 def default_config():
+    np.random.seed(0)  # for the models that are unseeded on purpose
     config = skdual.get_config()
     yield
     skdual.set_config(**config)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from support import fit, quietly
 
 from skdual import DualExplainer, supported_estimators
+from skdual.adapters import _registry
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
 CLASSES = dict(all_estimators(["classifier", "regressor"]))
@@ -99,3 +100,10 @@ def test_wrong_training_data_are_refused(name, fault):
         pytest.skip("a mean is the same in any order")
     with quietly(), pytest.raises(ReconstructionError, match="same order"):
         explainer(model, y, approximate=True).fit(rows, outcomes)
+
+
+@pytest.mark.parametrize("name", SUPPORTED)
+def test_each_adapter_loads_with_its_own_package(name):
+    cls, entry = _registry.find_adapter(problem(name)[0])
+    package = ".".join(cls.__module__.split(".")[:2])
+    assert entry.adapter.__module__.rpartition(".")[2] in _registry._MODULES[package]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 from sklearn.base import clone
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from support import fit, quietly
@@ -45,7 +46,7 @@ def check(model, problem, **params):
                 **params,
             )
     except UnsupportedEstimatorError as error:
-        if "rounding noise" in str(error) and is_ill_conditioned(problem):
+        if "rounding noise" in str(error) and is_ill_conditioned(problem, final):
             reject()
         raise
 
@@ -56,9 +57,11 @@ def is_benign(problem):
     return X.dtype == np.float64 and len(X) > 2 * X.shape[1] and np.linalg.cond(design) < 100
 
 
-def is_ill_conditioned(problem):
+def is_ill_conditioned(problem, model):
     """Say whether normal equations on X lose all the digits of its float type."""
     X = np.asarray(problem.X)
+    if isinstance(model, KernelRidge):  # its system runs over rows
+        return np.linalg.norm(X, 2) ** 2 / model.alpha * np.finfo(X.dtype).eps > 0.01
     counted = X if problem.sample_weight is None else X[problem.sample_weight > 0]
     wide = len(counted) <= X.shape[1]
     return wide or np.linalg.cond(counted.astype(float)) ** 2 * np.finfo(X.dtype).eps > 0.01

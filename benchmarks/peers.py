@@ -80,15 +80,13 @@ def sparse_forest():
             "to_numpy",
         ),
     ]:
-        one, two = (
-            timed(
-                lambda: getattr(
-                    DualExplainer(fitted, n_jobs=n).fit(X, y).explain(queries), entries
-                )(),
-                4,
-            )[0]
-            for n in (1, 2)
-        )
+
+        def weights(n_jobs):
+            W = DualExplainer(fitted, n_jobs=n_jobs).fit(X, y).explain(queries)
+            return getattr(W, entries)()
+
+        (one, serial), (two, threaded) = (timed(lambda: weights(n), 4) for n in (1, 2))
+        assert abs(serial - threaded).max() == 0
         yield Row(f"Two threads, {name}, 30,000 rows", "one thread", two, one, 1.5)
 
 

@@ -73,6 +73,11 @@ class WeightMatrix(Record):
     _n_jobs: int | None = None
     _verbose: bool = False
 
+    @property
+    def _has_probability(self) -> bool:
+        """Whether the logistic function turns the prediction into a probability."""
+        return self.scale == "log_odds" and self._n_classes == 2
+
     @classmethod
     def from_array(
         cls, weights: Any, target: Any, *, test_index: Any = None, train_index: Any = None

@@ -99,6 +99,11 @@ def class_indicators(codes: Array, n_classes: int) -> Array:
     )
 
 
+def trees_by_rows(leaves: Array, n_rows: int, size: int) -> Array:
+    """Return each row's leaves as trees by rows, in the smallest type that holds ``size``."""
+    return np.ascontiguousarray(leaves.reshape(n_rows, -1).astype(np.min_scalar_type(size)).T)
+
+
 def row_mask(rows: Array, n_rows: int) -> Array:
     """Return which of all rows are among ``rows``."""
     mask = np.zeros(n_rows, dtype=bool)

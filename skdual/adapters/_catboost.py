@@ -6,7 +6,7 @@ import numpy as np
 
 from skdual._inputs import private_copy
 from skdual._typing import Array, Rows
-from skdual.adapters._boosted import Boosted, Tree
+from skdual.adapters._boosted import Boosted, Tree, trees_by_rows
 from skdual.adapters._boosting import boosting_route
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
@@ -53,11 +53,11 @@ def catboost(model: Any, data: TrainingData) -> Route:
         )
     ]
     source = model.copy()  # a refit works in place
-    smallest = np.min_scalar_type(max(len(tree.values) for tree in trees))
+    size = max(len(tree.values) for tree in trees)
 
     def leaves(X: Rows) -> Array:
         found = source.calc_leaf_indexes(private_copy(X))  # it locks the arrays it gets
-        return np.ascontiguousarray(found.astype(smallest).T)
+        return trees_by_rows(found, len(found), size)
 
     boosted = Boosted(
         "catboost",

@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from skdual._inputs import column_labels, count_rows, require_same_columns
 from skdual._typing import Array, Rows
-from skdual.adapters._boosted import Bags, Boosted, Tree, class_indicators
+from skdual.adapters._boosted import Bags, Boosted, Tree, class_indicators, trees_by_rows
 from skdual.adapters._boosting import boosting_route
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
@@ -131,7 +131,7 @@ class ModelText:
     def compact(self, found: Array, n_rows: int) -> Array:
         """Return predicted leaves as trees by rows, in the smallest integer type."""
         size = max(int(record["num_leaves"]) for record in self.records)
-        return np.ascontiguousarray(found.reshape(n_rows, -1).astype(np.min_scalar_type(size)).T)
+        return trees_by_rows(found, n_rows, size)
 
     def describe(
         self,

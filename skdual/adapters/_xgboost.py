@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from skdual._inputs import column_labels, count_rows
 from skdual._typing import Array, Rows
-from skdual.adapters._boosted import Boosted, Tree, class_indicators
+from skdual.adapters._boosted import Boosted, Tree, class_indicators, trees_by_rows
 from skdual.adapters._boosting import boosting_route
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._replay import BagError
@@ -62,14 +62,14 @@ def xgboost(model: Any, data: TrainingData) -> Route:
             raise refuse_setting(model, "scale_pos_weight", "it is for classes", "Refit without it")
         weights = data.weights * np.where(outcomes[:, 0] == 1, positive, 1)
     wrapper, source = copy.copy(model) if wrapped else None, booster[:n_rounds]
-    smallest = np.min_scalar_type(max(len(tree.values) for tree in trees))
+    size = max(len(tree.values) for tree in trees)
 
     def leaves(X: Rows) -> Array:
         if wrapper is not None and column_labels(X) is not None:
             found = wrapper.apply(X)
         else:
             found = source.predict(_dmatrix(X, model, booster), pred_leaf=True)
-        return np.ascontiguousarray(found.reshape(count_rows(X), -1).astype(smallest).T)
+        return trees_by_rows(found, count_rows(X), size)
 
     def predict(X: Rows) -> Array:
         scores = model.predict(X if wrapped else _dmatrix(X, model, booster), output_margin=True)

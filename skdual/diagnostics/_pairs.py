@@ -124,7 +124,7 @@ class CumulativeContributions(Diagnostic):
             start, steps = path_steps(W, weights)
             path = start[:, None] + np.cumsum(steps[:, order], axis=1)
             columns = {"cumulative": path, "error": np.repeat(W.error, len(order))}
-            if W.scale == "log_odds" and W._n_classes == 2:
+            if W._has_probability:
                 columns["probability"] = expit(path)
             return order, columns
 

@@ -76,9 +76,7 @@ def _forecasts(
             {
                 "label": part.test_index[row],
                 "prediction": prediction,
-                "probability": expit(prediction)
-                if W.scale == "log_odds" and W._n_classes == 2
-                else None,
+                "probability": expit(prediction) if W._has_probability else None,
                 "offset": part.offset[row],
                 "error": part.error[row],
                 "chart": _chart(dated_path(part[row], timeline), timeline),

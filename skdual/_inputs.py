@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from skdual._errors import InputError
 from skdual._typing import Array, Matrix, Rows
 
 
@@ -71,7 +72,7 @@ def require_same_columns(expected: pd.Index | None, X: Rows) -> None:
         if missing or unknown
         else "the same names in another order"
     )
-    raise ValueError(
+    raise InputError(
         f"The feature names of X differ from those seen in training: {difference}. "
         "Select the training columns, in their order."
     )

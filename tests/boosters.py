@@ -7,10 +7,12 @@ import pytest
 lgb = pytest.importorskip("lightgbm")
 xgb = pytest.importorskip("xgboost")
 catboost = pytest.importorskip("catboost")
-trees = pytest.importorskip("macroforecast.models.tree")
 # LightGBM names the columns of an array, and scikit-learn then misses those names.
 KNOWN_WARNINGS = pytest.mark.filterwarnings(
-    "ignore:X does not have valid feature names", "ignore:.*(XGBRF|gblinear).*deprecated"
+    "ignore:X does not have valid feature names",
+    "ignore:.*(XGBRF|gblinear).*deprecated",
+    # LightGBM 4.0 is older than the scikit-learn and NumPy that it runs with.
+    "ignore:.*(force_all_finite|use `_get_tags`|find_common_type)",
 )
 SHARED = {
     "n_estimators": 6,
@@ -49,6 +51,10 @@ def extreme(**params):
     return xgb.XGBRegressor(**{"n_estimators": 12, "max_depth": 3, "n_jobs": 1} | params)
 
 
+def macroforecast():
+    return pytest.importorskip("macroforecast.models.tree")
+
+
 def mixed_frame(n_rows=400):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=n_rows), "gaps": rng.normal(size=n_rows)})
@@ -79,6 +85,6 @@ MODELS = {
     "xgboost": lambda: extreme(),
     "xgboost_bagged": lambda: extreme(subsample=0.7),
     "catboost": lambda: catboost.CatBoostRegressor(**CATBOOST),
-    "lgb_plus": lambda: trees.LGBPlusRegressor(n_ensemble=2, n_steps=8, **PLUS),
-    "lgba_plus": lambda: trees.LGBAPlusRegressor(n_cycles=3, trees_per_cycle=2, **PLUS),
+    "lgb_plus": lambda: macroforecast().LGBPlusRegressor(n_ensemble=2, n_steps=8, **PLUS),
+    "lgba_plus": lambda: macroforecast().LGBAPlusRegressor(n_cycles=3, trees_per_cycle=2, **PLUS),
 }

@@ -5,10 +5,12 @@ import warnings
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 import sklearn
 from sklearn.linear_model import LogisticRegression
 
 from skdual import DualExplainer
+from skdual.exceptions import UnsupportedEstimatorError
 
 SKLEARN = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 
@@ -71,3 +73,15 @@ def logistic(l1_ratio=0.0, **params):
 def short(model):
     """Return a test id that is the same in every process."""
     return re.sub(r"\s|<.*", "", str(model), flags=re.DOTALL)[:60]
+
+
+def assert_not_followed(model, X, y, setting, **params):
+    """The setting is named, the data are not blamed, and approximate=True reports its gap."""
+    with pytest.raises(UnsupportedEstimatorError, match=f"{setting}.*approximate=True") as caught:
+        DualExplainer(model, **params).fit(X, y)
+    assert "not the data" not in str(caught.value)
+    with quietly():
+        W = explain(model, X, y, approximate=True, **params)[:50]
+    assert not W.exact
+    assert_reconstructs(W, W.prediction - W.error, 1e-6)
+    return W

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 from scipy.stats import spearmanr
+from scipy.stats import t as student
 from sklearn.linear_model import Ridge
 from support import logistic
 
@@ -246,3 +247,60 @@ def test_information_coefficient(explained):
     assert at.information_coefficient(a, y).mean == at.information_coefficient(a.prediction, y).mean
     with pytest.raises(ValueError, match="at least two dates"):
         at.information_coefficient(prediction[5:10], y[5:10])
+
+
+def persistent(rng, rho, shape):
+    return lfilter(
+        [np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=(shape[0] + 200, *shape[1:])), 0
+    )[200:]
+
+
+def test_intervals_cover_on_short_persistent_series():
+    pytest.importorskip("arch")
+    rng, dates = np.random.default_rng(0), pd.date_range("2000", periods=120, freq="MS")
+    covered, claimed = [], []
+    for seed in range(200):
+        a = attribution(persistent(rng, 0.95, (120, 2)), dates)
+        table = at.BootstrapImportance(60, random_state=seed).transform(a)
+        covered += list(
+            (table["ci_low"] < np.sqrt(2 / np.pi)) & (np.sqrt(2 / np.pi) < table["ci_high"])
+        )
+        claimed += list(at.RankingTest(60, random_state=seed).transform(a)["outranks"])
+    assert np.mean(covered) >= 0.88
+    assert np.mean(claimed) <= 0.1
+
+
+def test_intervals_stay_tight_on_independent_periods():
+    pytest.importorskip("arch")
+    values = np.random.default_rng(0).normal(size=(500, 5))
+    a = attribution(values, pd.date_range("2000", periods=500))
+    widths = at.BootstrapImportance(2000, random_state=0).transform(a)["ci_width"]
+    assert widths.mean() == pytest.approx(2 * 1.96 * np.sqrt((1 - 2 / np.pi) / 500), rel=0.1)
+
+
+@pytest.mark.parametrize(("n_dates", "horizon"), [(250, 20), (120, 12)])
+def test_a_persistent_forecast_without_skill_is_seldom_significant(n_dates, horizon):
+    pytest.importorskip("statsmodels")
+    rng, dates = np.random.default_rng(0), np.repeat(np.arange(n_dates), 12)
+    results = []
+    for _ in range(500):
+        returns = rng.normal(size=(n_dates + horizon, 12)).cumsum(axis=0)
+        forecast = persistent(rng, 0.99, (n_dates, 12))
+        outcomes = returns[horizon:] - returns[:-horizon]
+        results.append(
+            at.information_coefficient(
+                forecast.ravel(), outcomes.ravel(), by=dates, horizon=horizon
+            )
+        )
+    assert 0.02 <= np.mean([result.p_value < 0.05 for result in results]) <= 0.08
+    assert np.mean([abs(result.t_hac) > 1.96 for result in results]) > 0.1
+
+
+def test_the_p_value_is_that_of_a_regression_on_cosines(explained):
+    pytest.importorskip("statsmodels")
+    result = at.information_coefficient(*explained, horizon=6)
+    waves = np.sqrt(2 / 60) * np.cos(np.pi * np.outer(np.arange(1, 6), np.arange(60) + 0.5) / 60)
+    t = np.sqrt(60) * result.mean / np.sqrt(np.mean((waves @ result.by_date.to_numpy()) ** 2))
+    assert result.p_value == pytest.approx(2 * student.sf(abs(t), 5))
+    assert "p_value" in repr(result)
+    assert np.isnan(at.information_coefficient(*explained, horizon=31).p_value)

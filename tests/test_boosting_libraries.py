@@ -24,7 +24,15 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import assert_reconstructs, classification, explain, fit, quietly, regression
+from support import (
+    assert_not_followed,
+    assert_reconstructs,
+    classification,
+    explain,
+    fit,
+    quietly,
+    regression,
+)
 
 from skdual import DualExplainer
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
@@ -135,13 +143,16 @@ def test_classifier_weights_are_newton_contributions(library):
         model = xgb.XGBClassifier(**shared).fit(X, y)
         train, query = model.apply(X), model.apply(X_new)
         staged = [model.predict_proba(X, iteration_range=(0, k))[:, 1] for k in (1, 2, 3)]
+    # XGBoost 2.1 takes one Newton step towards the prior.
+    one_step = library == "xgboost" and xgb.__version__.startswith("2.")
+    prior = 1 / (1 + np.exp(2 - 4 * y.mean())) if one_step else y.mean()
     expected = np.zeros((6, len(y)))
-    for tree, p in enumerate([np.full(len(y), y.mean()), *staged]):
+    for tree, p in enumerate([np.full(len(y), prior), *staged]):
         together = query[:, [tree]] == train[:, tree]
         expected += 0.3 * together * abs(y - p) / (together @ (p * (1 - p)) + 2)[:, None]
     W = explain(model, X, y, X_new)
     np.testing.assert_allclose(W.to_numpy(), expected, atol=1e-6)
-    np.testing.assert_allclose(W.offset, np.log(y.mean() / (1 - y.mean())), atol=1e-6)
+    np.testing.assert_allclose(W.offset, np.log(prior / (1 - prior)), atol=1e-6)
 
 
 @pytest.mark.parametrize("make", [light, lambda: extreme(enable_categorical=True)])
@@ -238,3 +249,40 @@ def test_forgotten_sample_weights_are_refused(make):
     X, y, _, weights = regression()
     with pytest.raises(ReconstructionError, match="sample_weight"):
         DualExplainer(make().fit(X, y, sample_weight=weights)).fit(X, y)
+
+
+@pytest.mark.parametrize("change", [(2.0, 0.0), (1.0, 9.0)], ids=["scale", "bias"])
+def test_catboost_after_set_scale_and_bias(change):
+    X, y, *_ = regression(200)
+    model = catboost.CatBoostRegressor(**CATBOOST).fit(X, y)
+    model.set_scale_and_bias(*change)
+    assert_not_followed(model, X, y, "set_scale_and_bias")
+
+
+def test_catboost_sums_and_continued_training():
+    X, y, X_new, _ = regression(200)
+    first = catboost.CatBoostRegressor(learning_rate=0.3, **CATBOOST).fit(X, y)
+    total = catboost.sum_models([first, first], [0.5, 0.5])
+    for model in (total, catboost.to_regressor(total)):
+        with pytest.raises(UnsupportedEstimatorError, match="sum_models"):
+            DualExplainer(model).fit(X, y)
+    same, other = (
+        catboost.CatBoostRegressor(learning_rate=rate, **CATBOOST).fit(X, y, init_model=first)
+        for rate in (0.3, 0.1)
+    )
+    np.testing.assert_allclose(explain(same, X, y, X_new).to_numpy().sum(axis=1), 1)
+    assert_not_followed(other, X, y, "init_model")
+
+
+@pytest.mark.parametrize(
+    "name", ["lightgbm", "lightgbm_bagged", "xgboost", "xgboost_bagged", "catboost"]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_wrong_rows_are_not_taken_for_a_setting(name, seed):
+    X, y, *_ = regression(300, seed=seed)
+    model, rows = MODELS[name]().fit(X, y), np.random.default_rng(seed).permutation(300)[:2]
+    swapped, moved = y.copy(), X.copy()
+    swapped[rows], moved[rows] = y[rows[::-1]], -X[rows]
+    for given_X, given_y in ((X, swapped), (moved, y)):
+        with pytest.raises(ReconstructionError):
+            DualExplainer(model, approximate=True).fit(given_X, given_y)

@@ -251,7 +251,7 @@ class ShrunkRidge(Ridge):
 def test_subclasses(monthly):
     X, y, X_new = monthly
     assert explain(LoggedRidge(), X, y, X_new).exact
-    with pytest.raises(ReconstructionError):
+    with pytest.raises(UnsupportedEstimatorError, match="ShrunkRidge overrides the fit of Ridge"):
         DualExplainer(ShrunkRidge()).fit(X, y)
     with pytest.raises(UnsupportedEstimatorError, match=r"overrides the fit of (Lasso|ElasticNet)"):
         DualExplainer(MultiTaskLasso(0.01), output=0).fit(X, np.column_stack([y, y]))

@@ -69,7 +69,7 @@ def test_masks_positions_and_text_labels():
         "b": [0, 3],
         "c": [1, 2],
     }
-    assert members({"a": {"x"}, "b": ("y", "z")}, pd.Index(list("zyxx"))) == {
+    assert members({"a": {"x"}, "b": ["y", "z"]}, pd.Index(list("zyxx"))) == {
         "a": [2, 3],
         "b": [0, 1],
     }
@@ -97,7 +97,8 @@ def test_whole_argument_forms():
     [
         ({"a": ("1990", "1999")}, DATES, "DatetimeIndex from 1970-01-01 to 1972-12-01"),
         ({"a": ("1970", "1979")}, pd.RangeIndex(36), "RangeIndex from 0 to 35.*with_index"),
-        ({"a": ("1970", "1979")}, DATES.strftime("%m/%d/%Y"), "not dates"),
+        ({"a": ("1970", "1979")}, DATES.strftime("%m/%d/%Y"), 'to_datetime.*"%m/%d/%Y"'),
+        ({"a": ("y", "z")}, pd.Index(list("zyxx")), "names, not dates"),
         ({"a": ["oil"]}, DATES, "cannot be matched"),
         ({"a": ("1970", "1971", "1972")}, DATES, "in a list"),
         ({"a": [True, False]}, DATES, "all 36 rows"),

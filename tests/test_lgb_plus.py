@@ -6,7 +6,7 @@ from boosters import (
     KNOWN_WARNINGS,
     MODELS,
     PLUS,
-    trees,
+    macroforecast,
 )
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,6 +18,7 @@ from skdual.exceptions import UnsupportedEstimatorError
 from skdual.testing import check_explainer
 
 pytestmark = KNOWN_WARNINGS
+trees = macroforecast()
 
 
 def plus_models():

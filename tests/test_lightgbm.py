@@ -14,7 +14,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from models import model as settings
 from oracles import dense_boosting
-from support import assert_reconstructs, explain, regression
+from sklearn.utils.class_weight import compute_sample_weight
+from support import assert_not_followed, assert_reconstructs, classification, explain, regression
+
+from skdual import DualExplainer
+from skdual.exceptions import UnsupportedEstimatorError
 
 pytestmark = KNOWN_WARNINGS
 
@@ -109,3 +113,70 @@ def test_lightgbm_settings_with_more_digits_than_its_text_keeps(reloaded):
         booster = lgb.Booster(model_str=booster.model_to_string()) if reloaded else booster
         W = explain(booster, X, outcomes, X_new)
         assert_reconstructs(W, booster.predict(X_new, raw_score=True), 1e-4 if reloaded else 1e-6)
+
+
+@pytest.mark.parametrize("bagging", [{}, {"subsample": 0.7, "subsample_freq": 1}], ids=str)
+def test_a_setting_that_prints_like_another_is_not_taken_for_it(bagging):
+    X, y, X_new, _ = regression(200)
+    for outcomes in (y, y - y.mean()):
+        found, expected = (
+            explain(light(colsample_bytree=share, **bagging).fit(X, outcomes), X, outcomes, X_new)
+            for share in (np.arange(0.5, 1.05, 0.1)[-1], 1.0)
+        )
+        np.testing.assert_allclose(found, expected)
+        np.testing.assert_allclose(found.to_numpy().sum(axis=1), 1)
+
+
+def train(X, y, n_rounds=12, dataset=None, params=None, **options):
+    params = {"verbose": -1, "num_threads": 1, "num_leaves": 8} | (params or {})
+    rows = lgb.Dataset(X, y, free_raw_data=False, **(dataset or {}))
+    return lgb.train(params, rows, n_rounds, **options)
+
+
+BAGGED = {"bagging_fraction": 0.7, "bagging_freq": 1}
+UNFOLLOWED = {
+    "lambda_l2": lambda X, y: train(
+        X, y, callbacks=[lgb.reset_parameter(lambda_l2=lambda k: 3.0 * k)]
+    ),
+    "refit": lambda X, y: train(X, y).refit(X[:200], y[:200]),
+    "or refit": lambda X, y: lgb.Booster(model_str=UNFOLLOWED["refit"](X, y).model_to_string()),
+    "init_model": lambda X, y: train(X, y, params={"lambda_l2": 9}, init_model=train(X, y)),
+    "an init_model": lambda X, y: train(X, y, params=BAGGED, init_model=train(X, y, params=BAGGED)),
+    "init_score": lambda X, y: train(X, y, dataset={"init_score": X[:, 0] / 9}),
+}
+
+
+@pytest.mark.parametrize("setting", UNFOLLOWED)
+def test_fits_that_cannot_be_followed(setting):
+    X, y, *_ = regression(400)
+    assert_not_followed(UNFOLLOWED[setting](X, y), X, y, setting)
+
+
+def test_a_custom_objective_and_cross_validated_boosters_are_named():
+    X, y, *_ = regression(400)
+    custom = train(X, y, params={"objective": lambda f, _: (f - y, np.ones(400))})
+    folds = lgb.cv({"verbose": -1}, lgb.Dataset(X, y), 3, stratified=False, return_cvbooster=True)
+    for model, name in ((custom, "objective=custom"), (folds["cvbooster"], "CVBooster")):
+        with pytest.raises(UnsupportedEstimatorError, match=name):
+            DualExplainer(model).fit(X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_booster_does_not_keep_class_weights(n_classes):
+    X, y, X_new, _ = classification(n_classes, 400)
+    y = np.unique(y, return_inverse=True)[1]
+    model = lgb.LGBMClassifier(n_estimators=9, class_weight="balanced", verbose=-1).fit(X, y)
+    assert_not_followed(model.booster_, X, y, "class_weight", output=1)
+    weights = compute_sample_weight("balanced", y)
+    assert explain(model.booster_, X, y, X_new, weights, output=1).exact
+
+
+def test_bundled_features_that_conflict_in_one_row():
+    rng = np.random.default_rng(0)
+    X = np.eye(8)[rng.integers(0, 8, 30_000)]
+    X[0, :2] = 1
+    X[0, 2:] = 0
+    y = X @ np.arange(8.0) + rng.normal(size=30_000)
+    W = assert_not_followed(light().fit(X, y), X, y, "enable_bundle")
+    assert np.abs(W.error).max() < 1e-2
+    assert explain(light(enable_bundle=False).fit(X, y), X, y, X[:3]).exact

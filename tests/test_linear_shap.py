@@ -358,3 +358,35 @@ def test_custom_steps(monthly, function, extra):
     assert a.feature_names == [*X, *extra]
     np.testing.assert_allclose(a.base_values, model.predict(X).mean())
     np.testing.assert_allclose(a.values.sum(axis=1) + a.base_values, model.predict(20 * X_new))
+
+
+def boosted_when_flagged(X):
+    return X.assign(x=X["x"] * (1 + 5 * X["flag"]))
+
+
+@pytest.mark.parametrize("n_other", [0, 6])
+def test_a_step_that_mixes_columns_in_rare_rows(n_other):
+    rng = np.random.default_rng(0)
+    X = (
+        pd.DataFrame(rng.normal(size=(5000, n_other + 1)))
+        .add_prefix("z")
+        .rename(columns={"z0": "x"})
+    )
+    X["flag"] = np.isin(np.arange(5000), np.arange(12) * 400 + 7) * 1.0
+    y = boosted_when_flagged(X)["x"]
+    model = make_pipeline(pp.FunctionTransformer(boosted_when_flagged), lm.Ridge()).fit(X, y)
+    a = shap_of(model, X, X[X["flag"] == 1])
+    assert a.feature_names == [f"functiontransformer__{name}" for name in X]
+    calm = LinearShapExplainer(model).fit(X[X["flag"] == 0])
+    assert calm.explain(X[:5]).feature_names == list(X)
+    with pytest.raises(UnsupportedEstimatorError, match="mixes columns on some of these rows"):
+        calm.explain(X[:10])
+
+
+def test_columns_that_a_mixing_step_leaves_alone_keep_their_names(monthly):
+    X, y, X_new = monthly
+    step = pp.FunctionTransformer(lambda rows: rows.assign(real=rows["oil"] * rows["rates"]))
+    assert shap_of(make_pipeline(step, lm.Ridge()).fit(X, y), X, X_new).feature_names == [
+        *X,
+        "real",
+    ]

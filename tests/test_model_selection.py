@@ -6,7 +6,11 @@ import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
@@ -301,3 +305,32 @@ def test_forests_of_different_sizes_have_no_common_members(monthly):
     ]
     with pytest.raises(ValueError, match="same size"):
         d.AnalogyStability().transform(cross_explain(forests, X, y, cv=splits))
+
+
+def test_the_last_outcomes_of_a_backtest_on_logs(monthly):
+    X, y = monthly[0], np.exp(monthly[1])
+    y.iloc[-1] = np.nan
+    model = TransformedTargetRegressor(Ridge(), func=np.log, inverse_func=np.exp)
+    for wrapper in (model, make_pipeline(StandardScaler(), model)):
+        W = cross_explain(wrapper, X, y, cv=ROLLING)
+        np.testing.assert_allclose(W.target, np.log(y).fillna(0))
+
+
+def test_a_backend_that_cannot_stream(monthly):
+    X, y, _ = monthly
+    with quietly(), joblib.parallel_config("multiprocessing"):
+        W = cross_explain(Ridge(), X, y, cv=3, n_jobs=2)
+    np.testing.assert_allclose(W.prediction, cross_val_predict(Ridge(), X, y, cv=3))
+
+
+@pytest.mark.parametrize("n_used", [0, 5])
+def test_a_generator_as_seed_gives_the_users_own_models(monthly, n_used):
+    X, y, _ = monthly
+    state = np.random.RandomState(3)
+    state.rand(n_used)
+    models = [RandomForestRegressor(3, random_state=state)]
+    if not n_used:
+        models.append(GradientBoostingRegressor(n_estimators=5, subsample=0.6, random_state=state))
+    for model in models:
+        W = cross_explain(model, X, y, cv=3)
+        np.testing.assert_allclose(W.prediction, cross_val_predict(model, X, y, cv=3))

@@ -8,6 +8,7 @@ from support import explain
 
 from skdual import DualExplainer, LinearShapExplainer, plot
 from skdual.attribution import BootstrapImportance, GlobalImportance, RightWrongProfile
+from skdual.model_selection import cross_explain
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 EARLY = {"$early$ \\frac": np.arange(120) < 30}
@@ -109,3 +110,64 @@ def test_table_displays(panel):
     np.testing.assert_allclose(image.get_array().sum(), a.values[1].sum())
     with pytest.raises(ValueError, match="table of RightWrongProfile"):
         plot.RightWrongDisplay.from_table(intervals)
+
+
+@pytest.fixture
+def without_1974(monthly):
+    X, y, X_new = monthly
+    return explain(Ridge(), X[X.index.year != 1974], y[y.index.year != 1974], X_new)
+
+
+def test_a_gap_in_the_sample_is_a_gap_in_the_lines(without_1974):
+    episodes = {"before": ("1973", "1973"), "left out": ("1974", "1974")}
+    drawn = plot.WeightsDisplay.from_weights(without_1974, moving_average=5, groups=episodes)
+    weights = without_1974.to_numpy()[0]
+    np.testing.assert_allclose(drawn.line_.get_ydata(), np.insert(weights, 48, np.nan))
+    means = [np.convolve(run, np.ones(5) / 5, "valid") for run in np.split(weights, [48])]
+    np.testing.assert_allclose(drawn.ax_.lines[1].get_ydata(), np.r_[means[0], np.nan, means[1]])
+    shaded = drawn.ax_.collections[0].get_paths()[0].vertices[:, 0]
+    assert shaded.max() <= drawn.ax_.convert_xunits(np.datetime64("1974-01-01"))
+
+
+def test_weekends_are_no_gaps_and_held_out_rows_are(panel, monthly):
+    X, y = panel
+    assert np.isfinite(
+        plot.WeightsDisplay.from_weights(explain(Ridge(), X, y)).line_.get_ydata()
+    ).all()
+    middle = cross_explain(Ridge(), *monthly[:2], cv=3)[60]
+    assert np.isnan(plot.WeightsDisplay.from_weights(middle).line_.get_ydata()).sum() == 1
+
+
+def test_an_episode_need_only_be_in_one_of_the_samples(W, without_1974, monthly):
+    X, y, X_new = monthly
+    models = {
+        "all": W,
+        "gap": without_1974,
+        "late": explain(Ridge(), X["1976":], y["1976":], X_new),
+    }
+    spans = []
+    for order in (list(models), list(models)[::-1]):
+        drawn = plot.CumulativeContributionsDisplay.from_weights(
+            {name: models[name] for name in order}, groups={"oil": ("1974", "1974")}
+        )
+        spans.append(drawn.ax_.collections[0].get_paths()[0].vertices[:, 0])
+    np.testing.assert_array_equal(*spans)
+    assert np.ptp(spans[0]) == 365
+    with pytest.raises(TypeError, match="Expected a WeightMatrix; got dict"):
+        plot.WeightsDisplay.from_weights(models, "1980-01")
+
+
+def test_the_joint_display_adds_up(monthly):
+    X, y, X_new = monthly
+    years = pd.Series(X.index.year, X.index)
+    explainer = DualExplainer(Lasso(0.05)).fit(X, y)
+    table, W = explainer.explain_joint(X_new, years), explainer.explain(X_new)
+    drawn = plot.JointDisplay.from_table(table, "1980-03", max_features=2, max_groups=4)
+    cells = drawn.data
+    assert list(cells.index[2:]) == ["2 other features", "(intercept)", "total"]
+    assert list(cells.columns[4:]) == ["6 other episodes", "base", "total"]
+    np.testing.assert_allclose(cells.iloc[:-1].sum(), cells.iloc[-1])
+    worth = W.attribute(years).to_frame().iloc[2].rename(str)
+    np.testing.assert_allclose(cells.iloc[-1, :4], worth[cells.columns[:4]])
+    assert cells.iloc[-1, -1] == pytest.approx(W.prediction[2] - W.error[2])
+    assert float(drawn.ax_.texts[-1].get_text()) == pytest.approx(W.prediction[2], abs=0.05)

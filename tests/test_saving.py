@@ -1,13 +1,23 @@
 import csv
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil import tz
 from sklearn.linear_model import Ridge
 
 import skdual
-from skdual import DualInterpretationResult, WeightMatrix, dual_interpretation, load_tables
+from skdual import (
+    Attribution,
+    DualInterpretationResult,
+    WeightMatrix,
+    dual_interpretation,
+    load_tables,
+)
 from skdual.report import _storage
 
 TEXT = [
@@ -82,7 +92,8 @@ def test_no_label_is_a_formula(tmp_path):
 def test_the_manifest_and_the_size_limit(monthly, tmp_path):
     result = dual_interpretation(Ridge(), *monthly)
     skdual.set_config(max_bytes=20_000)
-    result.save(tmp_path)
+    with pytest.warns(UserWarning, match="dual_observation_weights.*max_bytes"):
+        result.save(tmp_path)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     assert manifest["omitted"] == ["dual_observation_weights", "dual_observation_contributions"]
     assert (manifest["format_version"], manifest["route"], manifest["shape"]) == (
@@ -92,7 +103,9 @@ def test_the_manifest_and_the_size_limit(monthly, tmp_path):
     )
     assert manifest["reconstruction_error"] == abs(result.matrix.error).max()
     assert manifest["versions"]["pandas"] == pd.__version__
-    assert list(load_tables(tmp_path)) == [
+    with pytest.warns(UserWarning, match="dual_observation_weights.*not saved"):
+        loaded = load_tables(tmp_path)
+    assert list(loaded) == [
         "dual_forecast_diagnostics",
         "dual_top_observations",
         "dual_metadata",
@@ -164,3 +177,70 @@ def test_a_new_form_loads_and_a_new_value_does_not(tmp_path):
     path.write_bytes(saved.replace(b"2021-03-22", b"2021-03-23", 1))
     with pytest.raises(ValueError, match="changed since it was saved"):
         load_tables(tmp_path)
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    "zone",
+    [tz.tzoffset(None, 3600), tz.tzoffset("IST", 19800), tz.tzutc()],
+    ids=["offset", "named_offset", "utc"],
+)
+def test_dateutil_zones(zone, format, tmp_path):
+    if format == "parquet":
+        pytest.importorskip("pyarrow")
+    dates = DAYS.tz_localize(zone)
+    result = result_on(dates)
+    result.save(tmp_path, format=format)
+    result.matrix.attribute({"a": [dates[0]]}).save(tmp_path / "a.npz")
+    loaded = load_tables(tmp_path)["dual_observation_weights"]["train_index"][:12]
+    for found in (loaded, Attribution.load(tmp_path / "a.npz").index):
+        assert [day.isoformat() for day in found] == [
+            day.isoformat() for day in dates[: len(found)]
+        ]
+
+
+KILLED = """
+import os, sys, pathlib
+sys.path.insert(0, {tests!r})
+from test_saving import DAYS, result_on
+owner, name, calls = pathlib.Path, {name!r}, []
+original = getattr(owner, name)
+def dying(*args, **options):
+    calls.append(1)
+    if len(calls) == {n_calls}:
+        os._exit(9)
+    return original(*args, **options)
+result = result_on(DAYS, 2)
+setattr(owner, name, dying)
+{call}
+"""
+
+
+def kill(name, n_calls, call):
+    script = KILLED.format(tests=str(Path(__file__).parent), name=name, n_calls=n_calls, call=call)
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+
+
+@pytest.mark.parametrize(
+    ("name", "n_calls", "committed"),
+    [("open", 6, False), ("rename", 3, False), ("unlink", 4, True)],
+    ids=["writing", "moving", "tidying"],
+)
+def test_the_next_save_removes_what_a_killed_one_left(name, n_calls, committed, tmp_path):
+    result_on(DAYS).save(tmp_path)
+    (tmp_path / "notes.csv").write_text("mine")
+    n_files = len(list(tmp_path.rglob("*")))
+    kill(name, n_calls, f"result.save({str(tmp_path)!r})")
+    assert len(list(tmp_path.rglob("*"))) > n_files
+    assert_holds(tmp_path, result_on(DAYS, 1 + committed))
+    result_on(DAYS, 3).save(tmp_path)
+    assert_holds(tmp_path, result_on(DAYS, 3))
+    assert len(list(tmp_path.rglob("*"))) == n_files
+
+
+def test_the_next_save_of_one_file_removes_a_killed_draft(tmp_path):
+    path = tmp_path / "a.npz"
+    kill("replace", 1, f"result.matrix.attribute({{'a': '2021'}}).save({str(path)!r})")
+    assert len(list(tmp_path.iterdir())) == 1
+    result_on(DAYS).matrix.attribute({"a": "2021"}).save(path)
+    assert list(tmp_path.iterdir()) == [path]

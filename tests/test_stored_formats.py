@@ -41,3 +41,10 @@ def test_attribution():
         [a.base_values, a.prediction, a.error, a.fold], [[1, 1], [4, 8], [0, 0], [0, 1]]
     )
     np.testing.assert_array_equal(a.coefficients, [[np.nan, 2], [np.nan, 3]])
+
+
+def test_an_offset_under_dateutils_name():
+    days = ["2001-01-31T00:00:00+01:00", "2001-02-28T00:00:00+01:00"]
+    weights = load_tables(SAVED / "offset")["dual_observation_weights"]
+    for found in (weights["train_index"], Attribution.load(SAVED / "offset.npz").index):
+        assert [day.isoformat() for day in found] == days[: len(found)]

@@ -16,7 +16,16 @@ from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
-from support import SKLEARN, assert_reconstructs, classification, explain, fit, quietly, regression
+from support import (
+    SKLEARN,
+    assert_not_followed,
+    assert_reconstructs,
+    classification,
+    explain,
+    fit,
+    quietly,
+    regression,
+)
 
 from skdual import DualExplainer
 from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
@@ -79,8 +88,7 @@ def test_missing_features():
     if SKLEARN >= (1, 8):
         assert_reconstructs(explain(model, X, y, X_new), model.predict(X_new))
     else:
-        with pytest.raises(ReconstructionError, match="NaN"):
-            DualExplainer(model).fit(X, y)
+        assert_not_followed(model, X, y, "NaN")
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # from its predict

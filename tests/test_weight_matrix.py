@@ -68,7 +68,7 @@ def test_products_follow_labels(W, monthly):
 
 def test_the_index_of_y_counts_as_positions(monthly):
     X, y, X_new = monthly
-    y = y.set_axis(X.index[::-1])
+    y = y.shift(freq="MS")  # labelled by the month that is forecast
     W = explain(Ridge(), X, y, X_new)
     np.testing.assert_allclose(W @ y, W.prediction)
 

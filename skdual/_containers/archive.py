@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
+from skdual._containers.axis import Origin
 from skdual._containers.codec import decode_column, decode_value, encode_column, encode_value
 from skdual._files import replacing
 
@@ -34,6 +35,9 @@ def write_archive(path: str | PathLike[str], fields: dict[str, Any]) -> None:
         "index_freq": index.freqstr if isinstance(index, pd.DatetimeIndex) else None,
         "columns": {},
     }
+    if (origin := fields["_origin"]) is not None:
+        header["origin"] = {name: getattr(origin, name) for name in ("size", "labelled", "by_fold")}
+        arrays |= {} if origin.rows is None else {"origin_rows": origin.rows}
     for name, column in columns.items():
         spec, arrays[name], texts = encode_column(column)
         header["columns"][name] = {"spec": spec, "texts": texts}
@@ -70,7 +74,9 @@ def read_archive(path: str | PathLike[str]) -> dict[str, Any]:
         index = pd.Index(levels[0], dtype=levels[0].dtype, name=names[0])
     if header["index_freq"]:
         index = pd.DatetimeIndex(index, freq="infer")
+    origin = header.get("origin")
     return {name: arrays.get(name) for name in _NUMERIC} | {
+        "_origin": origin and Origin(**origin, rows=arrays.get("origin_rows")),
         "data": pd.DataFrame(columns).to_numpy(dtype=object) if columns else arrays["data"],
         "index": index,
         "scale": header["scale"],

@@ -1,13 +1,15 @@
 """Predictions split among features or episodes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from skdual._containers.archive import read_archive, write_archive
-from skdual._containers.labels import as_index, describe
+from skdual._containers.axis import Axis, Origin
 from skdual._containers.record import Record
 from skdual._optional import import_extra
 from skdual._typing import Array
@@ -45,20 +47,32 @@ class Attribution(Record):
     scale: str
     positive_class: Any = None
     coefficients: Array | None = None
+    _origin: Origin | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray) and value.flags.writeable:  # it is the caller's
+                object.__setattr__(self, name, value.copy())
+        super().__post_init__()
+
+    @cached_property
+    def _rows(self) -> Axis:
+        return Axis(self.index, self._origin)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def with_index(self, index: Any) -> "Attribution":
         """Return the same attribution with these row labels."""
-        return replace(self, index=as_index(index, len(self), "index"))
+        rows = self._rows.relabel(index, "index")
+        return replace(self, index=rows.index, _origin=rows.origin)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the values, labelled by row and by feature."""
         return pd.DataFrame(self.values, self.index, self.feature_names, copy=True)
 
     def to_shap(self) -> Any:
-        """Return a ``shap.Explanation``, for shap's own plots."""
+        """Return a ``shap.Explanation``, with the row labels as its ``instance_names``."""
         shap = import_extra("shap", "shap")
         data, display = self.data.copy(), None
         if data.dtype == object:  # shap colours by number, and prints the original
@@ -71,6 +85,7 @@ class Attribution(Record):
             base_values=self.base_values.copy(),
             data=data,
             display_data=display,
+            instance_names=self.index.tolist() if self._rows.origin.labelled else None,
             feature_names=[str(name) for name in self.feature_names],
         )
 
@@ -86,7 +101,7 @@ class Attribution(Record):
     def _facts(self) -> dict[str, str]:
         leading = self.to_frame().abs().mean().nlargest(3).index
         return {
-            "rows": f"{len(self):,}, {describe(self.index)}",
+            "rows": f"{len(self):,}, {self._rows.timeline}",
             "features": f"{len(self.feature_names):,}, led by {', '.join(map(str, leading))}",
             "scale": self.scale,
             "largest error": f"{pd.Series(self.error).abs().max():.1e}",

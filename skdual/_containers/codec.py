@@ -53,7 +53,7 @@ def decode_value(data: Any) -> Any:
         case {"interval": [left, right, closed]}:
             return pd.Interval(decode_value(left), decode_value(right), closed)
         case {"timestamp": [text, zone]}:
-            return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
+            return _in_zone([text], zone)[0]
         case {"date": text}:
             return datetime.date.fromisoformat(text)
         case {"timedelta": text}:
@@ -68,7 +68,19 @@ def _zone_name(zone: Any) -> str | None:
         return None
     # dateutil's zones print as the path of their file.
     _, from_file, name = str(zone).rstrip("')").partition("zoneinfo/")
-    return name if from_file else str(zone).replace("tzutc()", "UTC")
+    if from_file or hasattr(zone, "key") or (offset := zone.utcoffset(None)) is None:
+        return name or str(zone)
+    return str(datetime.timezone(offset))  # whatever it calls itself, as in "UTC+01:00"
+
+
+def _in_zone(texts: list[str], zone: str | None) -> pd.DatetimeIndex:
+    """Read timestamps. Each has its offset, which serves if the zone's name is unknown here."""
+    dates = pd.to_datetime(texts, format="ISO8601", utc=zone is not None)
+    try:
+        return dates if zone is None else dates.tz_convert(zone)
+    except (KeyError, ValueError):
+        offsets = {pd.Timestamp(text).utcoffset() for text in texts}
+        return dates.tz_convert(datetime.timezone(offsets.pop())) if len(offsets) == 1 else dates
 
 
 def encode_column(values: Any) -> tuple[Spec, Array, list[str]]:
@@ -104,9 +116,7 @@ def decode_column(spec: Spec, codes: Array, texts: list[str]) -> pd.Series:
         places = np.r_[pd.Index(known, dtype=object).get_indexer(texts), -1]
         return pd.Series(pd.Categorical.from_codes(places[codes], categories, spec["ordered"]))
     if dtype == "datetime":
-        zone = spec["zone"]
-        dates = pd.to_datetime(texts, format="ISO8601", utc=zone is not None)
-        distinct = (dates.tz_convert(zone) if zone else dates).as_unit(spec["unit"])
+        distinct = _in_zone(texts, spec["zone"]).as_unit(spec["unit"])
     elif spec.get("json"):
         values = [decode_value(json.loads(text)) for text in texts]
         distinct = pd.Series(values, dtype=object).astype(dtype)

@@ -1,6 +1,6 @@
 """Episodes: named groups of training rows, from every form that users give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -9,14 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._containers.labels import (
-    dates_of,
-    describe,
-    label_text,
-    level_values,
-    look_up,
-)
+from skdual._containers.axis import Axis
+from skdual._containers.labels import label_text, level_values, sorted_codes
 from skdual._containers.selection import Selector
+from skdual._containers.timeline import Timeline
+from skdual._inputs import row_labels
 from skdual._typing import Array, Matrix
 
 _RESERVED = ("other", "base")
@@ -42,28 +39,29 @@ class Groups:
         return self
 
 
-def resolve_groups(groups: Any, index: pd.Index, positional: Sequence[pd.Index] = ()) -> Groups:
+def resolve_groups(groups: Any, axis: Axis) -> Groups:
     """Match ``groups`` to the training rows. Rows in no group form "other"."""
     if isinstance(groups, Groups):
         return groups
     if isinstance(groups, Mapping):
         names = list(groups)
-        selector = Selector(index, positional)
-        chosen = [selector.rows(name, members) for name, members in groups.items()]
+        selector = Selector(axis)
+        chosen = [selector.episode(name, members) for name, members in groups.items()]
         rows = np.concatenate([np.empty(0, dtype=int), *chosen])
         codes = np.repeat(np.arange(len(names)), [len(part) for part in chosen])
     else:
-        codes, labels = partition(groups, index, positional)
+        codes, labels = partition(label_each(groups, axis))
         names = labels.tolist()
         rows = np.flatnonzero(codes >= 0)
         codes = codes[rows]
     if reserved := [name for name in names if isinstance(name, str) and name in _RESERVED]:
         raise ValueError(f"The group name {reserved[0]!r} is reserved. Choose another.")
-    rest = np.flatnonzero(np.bincount(rows, minlength=len(index)) == 0)
+    n_rows = len(axis.index)
+    rest = np.flatnonzero(np.bincount(rows, minlength=n_rows) == 0)
     if len(rest):
         rows, codes = np.r_[rows, rest], np.r_[codes, np.full(len(rest), len(names))]
         names.append("other")
-    members = sparse.csr_array((np.ones(len(rows)), (rows, codes)), (len(index), len(names)))
+    members = sparse.csr_array((np.ones(len(rows)), (rows, codes)), (n_rows, len(names)))
     return Groups(name_index(names), members)
 
 
@@ -73,42 +71,45 @@ def name_index(names: list[Any]) -> pd.Index:
     return pd.Index(map(label_text, names)) if index.dtype == object else index
 
 
-def partition(
-    by: Any, index: pd.Index, positional: Sequence[pd.Index] = ()
-) -> tuple[Array, pd.Index]:
-    """Return each row's group number (-1 for none) and the sorted group labels."""
+def partition(labels: pd.Index) -> tuple[Array, pd.Index]:
+    """Return each row's group number (-1 for none) and the groups: in time order, or sorted."""
+    timeline = Timeline(labels)
+    if timeline.timed and timeline.has_order:
+        return timeline.codes, timeline.labels
+    return sorted_codes(labels)
+
+
+def label_each(by: Any, axis: Axis) -> pd.Index:
+    """Return the label that an index level, a ``pd.Grouper`` or the user's values give each row."""
     if isinstance(by, pd.Grouper):
-        return _partition_by_grouper(by, index)
-    if isinstance(by, pd.Series):
-        labels = look_up(by, index, positional)
-    elif isinstance(by, str | Integral):
-        labels = level_values(index, by)
-    elif np.shape(by) == (len(index),):
-        labels = pd.Index(by)
-    else:
+        return _label_by_grouper(by, axis)
+    if isinstance(by, str | Integral):
+        return level_values(axis.index, by)
+    if not (isinstance(by, list | tuple | range) or len(getattr(by, "shape", ())) == 1):
         raise ValueError(
             "Expected a dict of groups, a Series of labels, an index level's name, a "
-            f"pd.Grouper or one label for each of the {len(index)} rows; got "
-            f"{type(by).__name__} of shape {np.shape(by)}."
+            f"pd.Grouper or one label for each of the {len(axis.index)} rows; got "
+            f"{type(by).__name__}."
         )
-    codes, names = pd.factorize(labels, sort=True)
-    return codes, pd.Index(names)
+    if row_labels(by) is None and not isinstance(by, pd.Index):
+        by = pd.Index(by if isinstance(by, np.ndarray) else list(by), tupleize_cols=False)
+    levels = (axis.index.get_level_values(k) for k in range(axis.index.nlevels))
+    if isinstance(by, pd.Index) and any(by.dtype == own.dtype and by.equals(own) for own in levels):
+        return by  # taken from the rows themselves, so in their order
+    return pd.Index(axis.match(by, "The grouping", shared=True), tupleize_cols=False)
 
 
-def _partition_by_grouper(grouper: pd.Grouper, index: pd.Index) -> tuple[Array, pd.Index]:
+def _label_by_grouper(grouper: pd.Grouper, axis: Axis) -> pd.Index:
     level = grouper.level if grouper.key is None else grouper.key
     if grouper.freq is None:
-        return partition(level or 0, index)
-    dates = dates_of(index if level is None else level_values(index, level))
-    if dates is None:
+        return level_values(axis.index, level or 0)
+    timeline = axis.timeline if level is None else Timeline(level_values(axis.index, level))
+    if (calendar := timeline.calendar) is None:
         raise ValueError(
-            f"Grouping by frequency needs dates, but the rows have {describe(index)}. "
+            f"Grouping by frequency needs dates, but the rows have {timeline}. "
             "Attach dates with W.with_index(train=...)."
         )
-    codes, distinct = pd.factorize(dates, sort=True)
-    stamps = distinct.to_timestamp() if isinstance(distinct, pd.PeriodIndex) else distinct
+    stamps = calendar.to_timestamp() if isinstance(calendar, pd.PeriodIndex) else calendar
     options = {name: getattr(grouper, name) for name in ("closed", "label", "origin", "offset")}
-    sizes = pd.Series(0, stamps).resample(grouper.freq, **options).size()
-    sizes = sizes[sizes > 0]
-    bins = np.repeat(np.arange(len(sizes)), sizes)
-    return np.where(codes < 0, -1, bins[codes]), sizes.index
+    sizes = pd.Series(0, stamps.rename(None)).resample(grouper.freq, **options).size()
+    return sizes.index.repeat(sizes).take(timeline.codes, fill_value=pd.NaT)

@@ -11,10 +11,12 @@ from scipy import sparse
 
 from skdual._config import require_room
 from skdual._containers.attribution import Attribution
+from skdual._containers.axis import Axis, Origin
 from skdual._containers.groups import Groups, resolve_groups
-from skdual._containers.labels import align, as_index, describe
+from skdual._containers.labels import as_index
 from skdual._containers.record import Record
-from skdual._inputs import as_dense, as_matrix, column_labels, read_outcomes, row_labels
+from skdual._containers.selection import Selector
+from skdual._inputs import as_dense, as_matrix, column_labels, read_only, read_outcomes, row_labels
 from skdual._parallel import thread_map
 from skdual._typing import Array, Matrix
 from skdual.operators import Terms
@@ -65,8 +67,8 @@ class WeightMatrix(Record):
     _terms: Terms
     #: The training rows of each fold; None for one model trained on all.
     _windows: tuple[Array, ...] | None = None
-    #: Other indexes that line up with the training rows by position, such as y's.
-    _positional: tuple[pd.Index, ...] = ()
+    _test_origin: Origin | None = None
+    _train_origin: Origin | None = None
     #: The class explained, and the number of classes; None and 0 in regression.
     _positive_class: Any = None
     _n_classes: int = 0
@@ -100,11 +102,15 @@ class WeightMatrix(Record):
         if isinstance(columns, pd.RangeIndex):  # unnamed columns
             columns = None
         if columns is not None and not isinstance(labels, pd.RangeIndex | None):
-            target = align(target, columns)
+            target = Axis(columns).match(target, "target")
         outcomes = read_outcomes(target, n_rows).astype(float)
         if train_index is None:
             train_index = labels if columns is None else columns
         test_index = row_labels(weights) if test_index is None else test_index
+        test_origin = Origin(n_queries, labelled=False) if test_index is None else None
+        train_origin = Origin(n_rows, labelled=False) if train_index is None else None
+        if labels is not None:
+            train_origin = Origin.of(target)
         return cls(
             prediction=terms.weights.dot(outcomes),
             error=np.zeros(n_queries),
@@ -116,7 +122,8 @@ class WeightMatrix(Record):
             exact=True,
             fold=np.zeros(n_queries, dtype=int),
             _terms=terms,
-            _positional=() if labels is None else (row_labels(target),),
+            _test_origin=test_origin,
+            _train_origin=train_origin,
         )
 
     @property
@@ -154,7 +161,7 @@ class WeightMatrix(Record):
 
     @property
     def loc(self) -> "_ByLabel":
-        """Select queries by label, as in pandas."""
+        """Select queries by label, as in pandas. A range of times works in any row order."""
         return _ByLabel(self)
 
     def window(self, i: int) -> Array:
@@ -166,10 +173,11 @@ class WeightMatrix(Record):
         """Return the same weights with these labels for the queries or training rows."""
         W = self
         if test is not None:
-            W = replace(W, test_index=as_index(test, len(self), "test"))
+            axis = self._test.relabel(test, "test")
+            W = replace(W, test_index=axis.index, _test_origin=axis.origin)
         if train is not None:
-            index = as_index(train, self.shape[1], "train")
-            W = replace(W, train_index=index, _positional=(*W._positional, W.train_index))
+            axis = self._train.relabel(train, "train")
+            W = replace(W, train_index=axis.index, _train_origin=axis.origin)
         return W
 
     def attribute(self, groups: Any) -> Attribution:
@@ -186,7 +194,7 @@ class WeightMatrix(Record):
         columns = [scale_rows(episodes.members, self.target - common), episodes.members]
         values, weights = np.hsplit(self @ sparse.hstack(columns, format="csr"), 2)
         return Attribution(
-            values=values - (centre - common) * weights,
+            values=read_only(values - (centre - common) * weights),
             base_values=centre[:, 0] * weights.sum(axis=1) + self.offset,
             prediction=self.prediction,
             error=self.error,
@@ -196,6 +204,7 @@ class WeightMatrix(Record):
             fold=self.fold,
             scale=self.scale,
             positive_class=self._positive_class,
+            _origin=self._test.origin,
         )
 
     def __len__(self) -> int:
@@ -203,7 +212,7 @@ class WeightMatrix(Record):
 
     def __getitem__(self, key: Any) -> "WeightMatrix":
         if isinstance(key, pd.Series) and key.dtype.kind == "b":
-            key = align(key, self.test_index).to_numpy(dtype=bool)
+            key = self._test.match(key, "The mask").to_numpy(dtype=bool)
         if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
             key = key[0]
         if isinstance(key, tuple | str):
@@ -219,11 +228,12 @@ class WeightMatrix(Record):
             test_index=self.test_index[rows],
             fold=self.fold[rows],
             _terms=self._terms.take(rows),
+            _test_origin=self._test.origin.take(rows),
         )
 
     def __matmul__(self, Z: Any) -> Any:
         labelled = isinstance(Z, pd.Series | pd.DataFrame)
-        matrix = as_matrix(align(Z, self.train_index, self._positional) if labelled else Z)
+        matrix = as_matrix(self._train.match(Z, "Z") if labelled else Z)
         if matrix.ndim not in (1, 2) or matrix.shape[0] != self.shape[1]:
             raise ValueError(
                 f"Z has shape {matrix.shape}, but W has {self.shape[1]} training rows. "
@@ -281,7 +291,15 @@ class WeightMatrix(Record):
         return zip(batches, blocks, strict=True)
 
     def _groups(self, groups: Any) -> Groups:
-        return resolve_groups(groups, self.train_index, self._positional)
+        return resolve_groups(groups, self._train)
+
+    @cached_property
+    def _test(self) -> Axis:
+        return Axis(self.test_index, self._test_origin)
+
+    @cached_property
+    def _train(self) -> Axis:
+        return Axis(self.train_index, self._train_origin)
 
     @cached_property
     def _window_sizes(self) -> Array:
@@ -302,8 +320,8 @@ class WeightMatrix(Record):
         facts = {
             "route": f"{self.route} ({'exact' if self.exact else 'inexact'})",
             "scale": self.scale,
-            "queries": f"{len(self):,}, {describe(self.test_index)}",
-            "training rows": f"{self.shape[1]:,}, {describe(self.train_index)}",
+            "queries": f"{len(self):,}, {self._test.timeline}",
+            "training rows": f"{self.shape[1]:,}, {self._train.timeline}",
             "largest error": f"{largest(self.error):.1e}",
         }
         return facts if self._windows is None else facts | {"folds": str(len(self._windows))}
@@ -319,7 +337,4 @@ class _ByLabel:
     matrix: WeightMatrix
 
     def __getitem__(self, labels: Any) -> WeightMatrix:
-        positions = pd.Series(np.arange(len(self.matrix)), self.matrix.test_index)
-        if isinstance(labels, slice) and isinstance(positions.index, pd.DatetimeIndex):
-            return self.matrix[np.sort(positions.sort_index().loc[labels])]
-        return self.matrix[np.atleast_1d(positions.loc[labels])]
+        return self.matrix[Selector(self.matrix._test).loc(labels)]

@@ -26,6 +26,11 @@ class Explainer(BaseEstimator):
 
     def _chosen_output(self, y: Any) -> Any:
         """Return ``output``, with a target's name replaced by its position."""
+        if pd.api.types.is_list_like(self.output) and not isinstance(self.output, tuple):
+            raise ValueError(
+                f"output= takes one target or one class; got {self.output!r}. Make an explainer "
+                "for each."
+            )
         names = column_labels(y)
         if names is None or len(names) == 1:
             name = getattr(y, "name", None) if names is None else names[0]

@@ -2,15 +2,16 @@
 
 import warnings
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from joblib import parallel_config
 
 from skdual._containers.weights import largest
+from skdual._errors import NeedsApproximation
 from skdual._inputs import count_rows, private_copy, take_rows
 from skdual._typing import Array, Rows
-from skdual.adapters._route import Route
+from skdual.adapters._route import Route, TrainingData
 from skdual.adapters._verify import DOUBLE, NOTICEABLE
 from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
 from skdual.operators import Terms
@@ -20,6 +21,10 @@ _N_CHECKED = 512
 _N_WITNESSES = 8
 _MIN_ROWS_FOR_THREADS = 2000
 CHANGED = "The model has changed since this explainer was fitted. Call fit again."
+_ALTERED = (
+    "Its predict may alter the result, as by clipping, or its settings may have changed after "
+    "training: explain the plain model, as it was fitted."
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,9 @@ class Measured:
 class CheckedRoute:
     """A route that has reproduced its model on the training rows."""
 
-    def __init__(self, route: Route, X: Rows, n_jobs: int | None) -> None:
-        self.route, self._n_jobs = route, n_jobs
+    def __init__(self, route: Route, data: TrainingData) -> None:
+        X, self.route, self._n_jobs = data.X, route, data.n_jobs
+        self._approximate = data.approximate
         self._level = DOUBLE * 8 * np.abs(route.target).max()
         n_rows = count_rows(X)
         rows = np.unique(np.linspace(0, n_rows - 1, min(n_rows, _N_CHECKED)).astype(int))
@@ -55,25 +61,41 @@ class CheckedRoute:
         )
         self.exact = route.exact
         self.warning: Warning | None = None
-        self._judge(measured, known)
-        # Inexact routes cannot tell a changed model by their error, so they ask again.
-        self._witnesses = take_rows(sample, np.arange(0, len(rows), -(-len(rows) // _N_WITNESSES)))
-        self._testimony = self._predict(self._witnesses) if not self.exact else None
+        #: The root mean square of the error on the sample.
+        self.gap = float(np.sqrt(np.mean(measured.error[known] ** 2))) if known.any() else 0.0
+        self._judge(measured, data)
+        # An error cannot tell a changed model from a fault of the route, so some rows are kept.
+        kept = np.arange(0, len(rows), -(-len(rows) // _N_WITNESSES))
+        self._witnesses = take_rows(sample, kept)
+        self._testimony = (
+            measured.prediction[kept] if self.exact else self._predict(self._witnesses)
+        )
+        self._slack = measured.tolerance[kept] if self.exact else self._level
 
-    def _judge(self, measured: Measured, known: Array) -> None:
-        route = self.route
-        gap = float(np.sqrt(np.mean(measured.error[known] ** 2))) if known.any() else 0.0
+    def _judge(self, measured: Measured, data: TrainingData) -> None:
+        gap = self.gap
         if not np.isfinite(gap):
-            raise ReconstructionError("its weights on these data are not finite")
-        if not route.exact:
-            if gap > NOTICEABLE * self.spread + largest(measured.tolerance):
-                self.warning = self._gap_warning(gap, "typically")
-            return
-        if measured.misses.any():
-            raise ReconstructionError(
+            raise UnsupportedEstimatorError(
+                "The weights are not finite. Scale the features or raise the penalty, and refit."
+            )
+        if self.route.exact and measured.misses.any():
+            miss = (
                 f"the weights miss its fitted values by up to {largest(measured.error):.3g}, "
                 f"where their spread is {self.spread:.3g}"
             )
+            if not self.route.verified:
+                raise ReconstructionError(miss)
+            data.require_approximate(
+                f"What it stores follows from these data, yet {miss}", _ALTERED
+            )
+            self.route, self.exact = replace(self.route, exact=False, advice=_ALTERED), False
+        if not self.route.exact:
+            beyond_rounding = gap - largest(measured.tolerance)
+            if beyond_rounding > self.route.max_gap * self._yardstick:
+                raise NeedsApproximation("Its solver is not at the optimum", self.route.advice)
+            if beyond_rounding > NOTICEABLE * self.spread:
+                self.warning = self._gap_warning(gap, "typically")
+            return
         spread = self._wider_spread
         if np.median(measured.tolerance) > NOTICEABLE * spread:
             if gap > spread / 4:
@@ -89,6 +111,11 @@ class CheckedRoute:
                 "the spread of y, so the weights cannot be proved exact. Centre y, scale the "
                 "features or use float64, and refit."
             )
+
+    @property
+    def _yardstick(self) -> float:
+        """The spread that ``max_gap`` is a share of. A converged fit may well be flat."""
+        return self.spread if self.route.max_gap <= NOTICEABLE else self._wider_spread
 
     def _gap_warning(self, gap: float, how: str) -> Warning:
         share = (
@@ -125,7 +152,8 @@ class CheckedRoute:
 
     def explain(self, X: Rows) -> Measured:
         """Explain some rows; raise if the route misses, and warn if it is far off."""
-        self._require_unchanged()
+        if not self.exact:
+            self._require_unchanged()
         return self._accept(self.measure(X))
 
     def explain_out_of_bag(self) -> Measured:
@@ -135,19 +163,25 @@ class CheckedRoute:
         return self._accept(self._compare(*self.route.out_of_bag()))
 
     def _require_unchanged(self) -> None:
-        if self._testimony is not None:
-            now = self._predict(self._witnesses)
-            if not np.allclose(now, self._testimony, 1e-9, self._level, equal_nan=True):
-                raise ReconstructionError(CHANGED)
+        now = self._predict(self._witnesses)
+        if (np.abs(now - self._testimony) > 1e-9 * np.abs(now) + self._slack).any():
+            raise ReconstructionError(CHANGED)
 
     def _accept(self, measured: Measured) -> Measured:
         gap = largest(measured.error)
         if self.route.exact and measured.misses.any():
-            raise ReconstructionError(
-                f"The weights miss {measured.misses.sum()} of the model's predictions, by up to "
-                f"{gap:.3g}. Most likely the model was refitted or changed after this explainer's "
-                "fit: call fit again. Otherwise fit was given only part of the training rows."
-            )
+            self._require_unchanged()
+            count = measured.misses.sum()
+            miss = f"The weights miss {count} of the model's predictions, by up to {gap:.3g}."
+            if not self.route.verified:
+                raise ReconstructionError(
+                    f"{miss} Either the model has changed since fit (call fit again), or fit was "
+                    "given only part of the training rows."
+                )
+            if not self._approximate:
+                raise UnsupportedEstimatorError(
+                    f"{miss} {_ALTERED} With approximate=True the gap is reported in W.error."
+                )
         spread = self._wider_spread if self.exact else self.spread
         if gap > NOTICEABLE * spread + self._level:
             warnings.warn(self._gap_warning(gap, "at worst"), stacklevel=4)

@@ -2,23 +2,25 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import MetaEstimatorMixin, TransformerMixin
-from sklearn.utils import TransformerTags, get_tags
+from sklearn.utils import TransformerTags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skdual._containers.labels import as_index
+from skdual._containers.axis import Origin, require_same_order
 from skdual._containers.weights import WeightMatrix
 from skdual._explainers.base import Explainer
 from skdual._explainers.check import CheckedRoute, Measured
-from skdual._explainers.fitting import fit_clone, is_fitted, require_supported
+from skdual._explainers.fitting import fit_clone, is_fitted, require_supported, tags_of
 from skdual._explainers.joint import joint_table
+from skdual._explainers.refusals import checked_route
 from skdual._inputs import (
     as_rows,
     column_labels,
@@ -26,11 +28,9 @@ from skdual._inputs import (
     private_copy,
     read_outcomes,
     read_sample_weight,
-    row_labels,
     take_rows,
 )
-from skdual._typing import Rows
-from skdual.adapters._registry import build_route
+from skdual._typing import Array, Rows
 from skdual.adapters._route import LinearForm, TrainingData
 from skdual.adapters._sklearn_private import has_own_request
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
@@ -52,8 +52,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         The target column or the class to explain. By default the only target, or the
         second of two classes.
     approximate : bool
-        Accept models that have no exact weights: neural networks, bags that cannot be
-        replayed, and solvers stopped by ``max_iter``.
+        Accept models that have no exact weights: neural networks, fits that cannot be
+        replayed, and solvers that stopped far from their optimum.
     n_jobs : int, optional
         The number of threads for trees, and for passes over the weights.
     verbose : bool
@@ -105,18 +105,22 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         outcomes = read_outcomes(y, n_rows)
         weights = read_sample_weight(sample_weight, n_rows)
         output = self._chosen_output(y)
+        require_supported(model)
         if not is_fitted(model):
-            require_supported(model)
+            require_same_order(X, y=y, sample_weight=sample_weight)
             model = fit_clone(model, X, y, weights)
         data = TrainingData(
             private_copy(X), outcomes, weights, output, self.approximate, self.n_jobs
         )
-        labels = [index for index in (row_labels(X), row_labels(y)) if index is not None]
-        checked = _check(model, data, labels)
+        try:
+            checked = checked_route(model, data)
+        except ReconstructionError:
+            require_same_order(X, y=y, sample_weight=sample_weight)  # the likelier cause
+            raise
         if checked.warning is not None:
             warnings.warn(checked.warning, stacklevel=2)
         # Nothing is stored until all has passed, so a failed fit loses no earlier one.
-        self.estimator_, self._data, self._labels = model, data, labels
+        self.estimator_, self._data, self._origin = model, data, Origin.of(X, y)
         self._columns = column_labels(X)
         self._checked: CheckedRoute | None = checked
         return self
@@ -125,9 +129,9 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         """Return the weights of these rows' predictions; by default the training rows'."""
         checked = self._route()
         if X is None:
-            return self._matrix(checked.explain(self._data.X), self._train_index())
+            return self._matrix(checked.explain(self._data.X), self._origin)
         X = self._read_queries(X)
-        return self._matrix(checked.explain(X), row_labels(X))
+        return self._matrix(checked.explain(X), Origin.of(X))
 
     def explain_oob(self) -> WeightMatrix:
         """Return each training row's weights under the members that did not draw it.
@@ -147,7 +151,7 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
                 "prediction is NaN; more members would cover them.",
                 stacklevel=2,
             )
-        return self._matrix(measured, self._train_index())
+        return self._matrix(measured, self._origin)
 
     def embed(self, X: Rows | None = None) -> pd.DataFrame:
         """Return the whitened embedding of a linear model, in which weights are dot products.
@@ -192,7 +196,7 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
     def _route(self) -> CheckedRoute:
         check_is_fitted(self)
         if self._checked is None:
-            self._checked = _check(self.estimator_, self._data, self._labels)
+            self._checked = checked_route(self.estimator_, self._data)
         return self._checked
 
     def _linear_form(self, method: str) -> LinearForm:
@@ -204,10 +208,26 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             )
         return route.linear
 
-    def _train_index(self) -> pd.Index:
-        return self._labels[0] if self._labels else pd.RangeIndex(len(self._data.y))
+    def _target_of(self, y: Array) -> Array:
+        """Return the target that further rows of y would have; 0 where an outcome is unknown."""
+        route, data = self._route().route, self._data
+        y = y.reshape(len(y), *data.y.shape[1:])
+        known = pd.notna(y if y.ndim == 1 else y[:, data.column])
+        target = np.zeros(len(y))
+        if route.classes is not None:
+            chosen = np.zeros(len(y), dtype=bool)
+            chosen[known] = y[known] == route.classes[data.class_position(route.classes)]
+            return np.where(chosen, 1.0, 0.0 if route.scale == "probability" else -1.0)
+        if known.any():
+            rows = np.where(pd.notna(y[known]), y[known], data.y[0]).astype(float)
+            if route.scale != "transformed":
+                target[known] = data.pick_column(rows)
+            elif route.transform_target is not None:
+                with np.errstate(all="ignore"), suppress(ValueError):  # outside its domain
+                    target[known] = route.transform_target(rows)
+        return np.nan_to_num(target, nan=0, posinf=0, neginf=0)
 
-    def _matrix(self, measured: Measured, index: pd.Index | None) -> WeightMatrix:
+    def _matrix(self, measured: Measured, queries: Origin) -> WeightMatrix:
         checked, n_queries = self._route(), len(measured.prediction)
         route = checked.route
         classes = [] if route.classes is None else np.asarray(route.classes).tolist()
@@ -215,14 +235,15 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             prediction=measured.prediction,
             error=measured.error,
             target=route.target,
-            test_index=as_index(index, n_queries, "X"),
-            train_index=self._train_index(),
+            test_index=queries.index,
+            train_index=self._origin.index,
             route=route.name,
             scale=route.scale,
             exact=checked.exact,
             fold=np.zeros(n_queries, dtype=int),
             _terms=measured.terms,
-            _positional=tuple(self._labels),
+            _test_origin=queries,
+            _train_origin=self._origin,
             _positive_class=classes[self._data.class_position(classes)] if classes else None,
             _n_classes=len(classes),
             _n_jobs=self.n_jobs,
@@ -294,8 +315,7 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         )
 
     def __sklearn_tags__(self) -> Any:
-        known = hasattr(self.estimator, "__sklearn_tags__")
-        tags = deepcopy(get_tags(self.estimator)) if known else super().__sklearn_tags__()
+        tags = deepcopy(tags_of(self.estimator)) or super().__sklearn_tags__()
         tags.transformer_tags = TransformerTags(preserves_dtype=[])
         tags.requires_fit, tags.array_api_support = True, False
         tags.target_tags.required = True
@@ -303,29 +323,3 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             tags.classifier_tags.multi_label = False
             tags.classifier_tags.multi_class &= self.output is not None
         return tags
-
-
-def _check(model: Any, data: TrainingData, labels: list[pd.Index]) -> CheckedRoute:
-    """Build and check the route. Adapters give the evidence; this adds cause and remedy."""
-    try:
-        return CheckedRoute(build_route(model, data), data.X, data.n_jobs)
-    except ReconstructionError as error:
-        name = type(model).__name__
-        if len(labels) == 2 and _reordered(*labels):
-            raise ReconstructionError(
-                "X and y carry the same labels in a different order, and y is taken by "
-                f"position. Pass y.loc[X.index] if that is how this {name} was fitted: {error}."
-            ) from None
-        weights = (
-            "any sample_weight it was given"
-            if data.sample_weight is None
-            else "the same sample_weight"
-        )
-        raise ReconstructionError(
-            f"These are not the data that this {name} was fitted on: {error}. Pass the rows "
-            f"used in training, all of them and in the same order, with {weights}."
-        ) from None
-
-
-def _reordered(first: pd.Index, second: pd.Index) -> bool:
-    return not first.equals(second) and set(first) == set(second)

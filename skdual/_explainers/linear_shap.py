@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdual._config import require_room
 from skdual._containers.attribution import Attribution
-from skdual._containers.labels import as_index
+from skdual._containers.axis import Origin, require_same_order
 from skdual._explainers.base import Explainer
 from skdual._explainers.fitting import fit_clone, is_fitted
 from skdual._explainers.tracing import Decomposition
@@ -19,7 +19,8 @@ from skdual._inputs import (
     column_labels,
     count_rows,
     private_copy,
-    row_labels,
+    read_only,
+    read_sample_weight,
     take_rows,
 )
 from skdual._typing import Array, Rows
@@ -61,9 +62,8 @@ class LinearShapExplainer(Explainer):
         if not is_fitted(model):
             if y is None:
                 raise NotFittedError("The model is not fitted. Fit it first, or pass y.")
-            model = fit_clone(
-                model, X, y, None if sample_weight is None else np.asarray(sample_weight)
-            )
+            require_same_order(X, y=y, sample_weight=sample_weight)
+            model = fit_clone(model, X, y, read_sample_weight(sample_weight, count_rows(X)))
         output = self._chosen_output(y)
         linear = read_linear_model(model, output)
         first = take_rows(X, np.arange(min(count_rows(X), 32)))
@@ -100,14 +100,16 @@ def _attribute(
             "Either the model was refitted after this explainer's fit (call fit again), or it "
             "is not linear on these rows, as when a custom step treats some rows specially."
         )
+    origin = Origin.of(X)
     return Attribution(
-        values=values[:, :, 0],
+        values=read_only(values[:, :, 0]),
         base_values=base,
         prediction=prediction,
         error=error,
-        data=_with_own_values(data, X, decomposition),
+        data=read_only(_with_own_values(data, X, decomposition)),
         feature_names=list(names),
-        index=as_index(row_labels(X), n_rows, "X"),
+        index=origin.index,
+        _origin=origin,
         fold=np.zeros(n_rows, dtype=int),
         scale=linear.scale,
         positive_class=linear.positive_class,

@@ -3,15 +3,25 @@
 import copy
 import re
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._inputs import as_dense, as_matrix, count_rows, is_single, private_copy, take_rows
+from skdual._inputs import (
+    as_dense,
+    as_matrix,
+    column_labels,
+    count_rows,
+    is_single,
+    private_copy,
+    take_rows,
+)
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._branches import width
 from skdual.adapters._unwrap import is_a
@@ -33,8 +43,8 @@ _NAMED = (
     "TargetEncoder",
 )
 _RISING = ("Binarizer", "MinMaxScaler", "PowerTransformer", "QuantileTransformer", "SimpleImputer")
-#: These mix columns only where values are missing, which probing may never see.
-_MIXING = ("IterativeImputer", "KNNImputer")
+#: These mix columns, yet each output stands for the input whose name it keeps.
+_MIXING = ("IterativeImputer", "KNNImputer", "Normalizer")
 
 
 @dataclass(frozen=True)
@@ -53,23 +63,72 @@ class PerColumn:
 
     source: Array
     slope: Array
+    #: If that was learned by probing, the test to make on all other rows.
+    claim: "Claim | None" = None
 
 
-def kind_of(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | None:
-    """Classify a step, given some rows and its output. None means it mixes non-linearly."""
+@dataclass(frozen=True)
+class Mixing:
+    """The step mixes columns non-linearly, so its outputs are features in their own right.
+
+    With ``renames``, an output bears the name of an input and depends on others too.
+    """
+
+    renames: bool = False
+    claim: "Claim | None" = None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That each output of a probed step depends on its ``source`` column alone, unless -1."""
+
+    step: Any
+    source: Array
+    donor: Rows
+
+    def holds(self, X: Rows) -> bool:
+        """Test every row: replacing other columns with the donor's must not move an output.
+
+        Any two columns differ in some bit of their positions, so two trials a bit suffice.
+        """
+        positions, traced = np.arange(width(X)), self.source >= 0
+        if len(positions) < 2 or not traced.any():
+            return True
+        donor = take_rows(self.donor, np.zeros(count_rows(X), dtype=int))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            before = self.step.transform(private_copy(X))
+            for bit, side in product(range(int(positions[-1]).bit_length()), (0, 1)):
+                replaced = (positions >> bit & 1) == side
+                try:
+                    after = self.step.transform(_with_columns(X, donor, positions[replaced]))
+                except Exception:  # it checks columns against each other
+                    return False
+                if _moved(before, after)[traced & ~replaced[self.source]].any():
+                    return False
+        return True
+
+
+def kind_of(
+    step: Any, sample: Rows, output: Rows, background: Callable[[], Rows]
+) -> Affine | PerColumn | Mixing:
+    """Classify a step, given some of its input rows, their output, and a way to get all rows."""
     if is_a(step, *_MIXING):
-        return None
+        return Mixing()
     if type(step).__module__.startswith("sklearn."):
         if (jacobian := _known_jacobian(step, width(sample))) is not None:
             return Affine(jacobian)
         if is_a(step, *_NAMED):
-            return _from_names(step, width(sample))
+            return _from_names(step, width(sample)) or Mixing()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return _probe(step, sample, output)
+            kind = _probe(step, sample, output)
         except Exception:  # altered rows are outside the step's domain; its outputs still serve
-            return None
+            return Mixing(renames=True)
+    if isinstance(kind, Affine) or kind.claim is None or kind.claim.holds(background()):
+        return kind
+    return Mixing(renames=True)
 
 
 def _known_jacobian(step: Any, n_inputs: int) -> Matrix | None:
@@ -111,30 +170,60 @@ def _from_names(step: Any, n_inputs: int) -> PerColumn | None:
     return PerColumn(source, np.where(ordinal & np.isin(names, marks), 1.0, np.nan))
 
 
-def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | None:
+def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | Mixing:
     """Learn what an unknown step does by shuffling one column at a time."""
     n_inputs, n_rows = width(sample), count_rows(sample)
     flat = len(getattr(sample, "shape", ())) < 2
     if flat or sparse.issparse(sample) or n_inputs > _MAX_PROBED_COLUMNS:
-        return None
-    before = pd.DataFrame(as_dense(output))
+        return Mixing()
     rolled = take_rows(sample, np.roll(np.arange(n_rows), 1))
-    depends = np.zeros((n_inputs, before.shape[1]), dtype=bool)
-    for k in range(n_inputs):
-        after = pd.DataFrame(as_dense(step.transform(_with_column(sample, rolled, k))))
-        depends[k] = (before.ne(after) & (before.notna() | after.notna())).any()
-    if depends.sum(axis=0).max(initial=0) > 1:
-        return _probe_affine(step, sample, output)
-    source = np.where(depends.any(axis=0), depends.argmax(axis=0), -1)
-    if (source < 0).any():  # an output that never moved is traced only by its place
-        in_place = np.arange(len(source))
-        if len(source) != n_inputs or ((source >= 0) & (source != in_place)).any():
-            return None
-        source = in_place
-    inputs = pd.DataFrame(np.asarray(sample))
-    return PerColumn(
-        source, np.array([_direction(inputs[k], before[j]) for j, k in enumerate(source)])
+    depends = np.array(
+        [
+            _moved(output, step.transform(_with_columns(sample, rolled, [k])))
+            for k in range(n_inputs)
+        ]
     )
+    donor = private_copy(take_rows(sample, np.arange(1)))
+    source = np.where(depends.any(axis=0), depends.argmax(axis=0), -1)
+    in_place = np.arange(len(source))
+    # An output that never moved is traced only by its place.
+    untraced = bool((source < 0).any())
+    if untraced and len(source) == n_inputs and ((source < 0) | (source == in_place)).all():
+        source, untraced = in_place, False
+    mixes = depends.sum(axis=0).max(initial=0) > 1
+    if mixes and (affine := _probe_affine(step, sample, output)) is not None:
+        return affine
+    if mixes or untraced:
+        namesakes = _namesakes(step, sample, output)
+        named = np.flatnonzero(namesakes >= 0)
+        depends[namesakes[named], named] = False
+        renames = bool(depends[:, named].any())
+        return Mixing(renames, None if renames else Claim(step, namesakes, donor))
+    inputs, before = pd.DataFrame(np.asarray(sample)), pd.DataFrame(as_dense(output))
+    slopes = np.array([_direction(inputs[k], before[j]) for j, k in enumerate(source)])
+    elementwise = isinstance(getattr(step, "func", None), np.ufunc)
+    return PerColumn(source, slopes, None if elementwise else Claim(step, source, donor))
+
+
+def _namesakes(step: Any, sample: Rows, output: Rows) -> Array:
+    """Return the input whose name each output bears; -1 for none."""
+    inputs, names = column_labels(sample), column_labels(output)
+    if names is None:
+        with suppress(AttributeError, TypeError, ValueError):
+            names = pd.Index(step.get_feature_names_out())
+    if inputs is None:
+        inputs = pd.Index([f"x{k}" for k in range(width(sample))])
+    return np.full(width(output), -1) if names is None else np.asarray(inputs.get_indexer(names))
+
+
+def _moved(before: Rows, after: Rows) -> Array:
+    """Return which columns differ in any row."""
+    first, second = as_dense(before), as_dense(after)
+    if first.dtype.kind == second.dtype.kind == "f":
+        return np.asarray(((first != second) & ~(np.isnan(first) & np.isnan(second))).any(axis=0))
+    known = pd.notna(first), pd.notna(second)
+    differs = np.where(known[0], first, 0) != np.where(known[1], second, 0)
+    return np.asarray((differs | (known[0] != known[1])).any(axis=0))
 
 
 def _direction(x: pd.Series, z: pd.Series) -> float:
@@ -147,14 +236,16 @@ def _direction(x: pd.Series, z: pd.Series) -> float:
     return float(slopes[0] if np.allclose(slopes, slopes[0], 1e-6, 0) else np.sign(slopes.sum()))
 
 
-def _with_column(X: Rows, donor: Rows, k: int) -> Rows:
+def _with_columns(X: Rows, donor: Rows, positions: Any) -> Rows:
     X = private_copy(X)
-    if isinstance(X, pd.DataFrame):
-        X.isetitem(k, donor.iloc[:, k].array)
-    elif isinstance(X, np.ndarray):
-        X[:, k] = donor[:, k]
+    if isinstance(X, np.ndarray):
+        X[:, positions] = np.asarray(donor)[:, positions]
+    elif isinstance(X, pd.DataFrame):
+        donor = pd.DataFrame(donor)
+        for k in positions:
+            X.isetitem(k, donor.iloc[:, k].array)
     else:  # polars
-        X = X.replace_column(k, donor[:, k])
+        X = X.with_columns(donor[:, int(k)] for k in positions)
     return X
 
 

@@ -8,7 +8,7 @@ it mixes several.
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,12 +16,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._explainers.step_kinds import Affine, kind_of
+from skdual._explainers.step_kinds import Affine, Claim, Mixing, kind_of
 from skdual._inputs import as_dense, as_matrix, column_labels, count_rows, private_copy, take_rows
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._branches import Branch, branches_of, width
 from skdual.adapters._training_output import protected
 from skdual.adapters._unwrap import is_a, is_passthrough, transform
+from skdual.exceptions import UnsupportedEstimatorError
 
 _N_SAMPLE_ROWS = 200
 Path = tuple[Callable[[Rows], Rows], ...]
@@ -50,9 +51,21 @@ class _Tap:
     slopes: Array
 
     def read(self, X: Rows) -> Matrix:
-        for function in self.path:
-            X = function(X)
-        return _numeric_columns(X, self.positions)
+        return _numeric_columns(_follow(self.path, X), self.positions)
+
+
+@dataclass(frozen=True)
+class _Trace:
+    """The background, and what was assumed of the step at the end of each path."""
+
+    background: Rows
+    claims: list[tuple[Path, Claim]] = field(default_factory=list)
+
+
+def _follow(path: Path, X: Rows) -> Rows:
+    for function in path:
+        X = function(X)
+    return X
 
 
 #: From slopes on a step's outputs to slopes on its inputs, noting any taps on the way.
@@ -76,7 +89,9 @@ class Decomposition:
         self.inputs = [f"x{k}" for k in range(n_inputs)] if labels is None else labels.tolist()
         columns = [_Column(name, name, frozenset([k])) for k, name in enumerate(self.inputs)]
         sample = _sample(background) if steps else None
-        pull = _trace_chain(steps, sample, columns, (), "")[2]
+        trace = _Trace(background)
+        pull = _trace_chain(steps, sample, columns, (), "", trace)[2]
+        self.claims = trace.claims
         self.n_functions = slopes.shape[1]
         self.taps: list[_Tap] = []
         direct, used = pull(slopes, np.ones(len(slopes), dtype=bool), self.taps)
@@ -124,6 +139,13 @@ class Decomposition:
 
     def split(self, X: Rows) -> tuple[Array, Array, Array]:
         """Return rows x features x functions of centred terms, the terms' size, and data."""
+        for path, claim in self.claims:
+            if not claim.holds(_follow(path, X)):
+                raise UnsupportedEstimatorError(
+                    f"The pipeline step {type(claim.step).__name__} mixes columns on some of these "
+                    "rows, and on none of the background, so their values would go to the wrong "
+                    "features. Include such rows in the background."
+                )
         values = np.zeros((count_rows(X), len(self.names), self.n_functions))
         size, data = np.zeros(len(values)), np.full(values.shape[:2], np.nan)
         n_terms = self._term_counts()
@@ -181,7 +203,12 @@ def _apply(step: Any, X: Rows) -> Rows:
 
 
 def _trace_chain(
-    steps: Sequence[Any], sample: Rows, columns: list[_Column], path: Path, prefix: str
+    steps: Sequence[Any],
+    sample: Rows,
+    columns: list[_Column],
+    path: Path,
+    prefix: str,
+    trace: _Trace,
 ) -> tuple[Rows, list[_Column], Pull]:
     pulls = []
     for step in steps:
@@ -189,7 +216,7 @@ def _trace_chain(
             continue
         output = step.transform(private_copy(sample))
         after: Path = (*path, partial(_apply, step))
-        columns, pull = _trace_step(step, sample, output, columns, path, after, prefix)
+        columns, pull = _trace_step(step, sample, output, columns, path, after, prefix, trace)
         sample, path = output, after
         pulls.append(pull)
 
@@ -209,23 +236,35 @@ def _trace_step(
     path: Path,
     after: Path,
     prefix: str,
+    trace: _Trace,
 ) -> tuple[list[_Column], Pull]:
     if is_a(step, "FrozenEstimator"):
         step = step.estimator
     if is_a(step, "Pipeline"):
-        return _trace_chain([inner for _, inner in step.steps], sample, columns, path, prefix)[1:]
+        return _trace_chain(
+            [inner for _, inner in step.steps], sample, columns, path, prefix, trace
+        )[1:]
     if (branches := branches_of(step, sample)) is not None:
-        return _trace_branches(branches, sample, columns, path, prefix)
-    kind = kind_of(step, sample, output)
+        return _trace_branches(branches, sample, columns, path, prefix, trace)
+    kind = kind_of(step, sample, output, partial(_follow, path, trace.background))
 
     def mixed() -> list[_Column]:
         """Return outputs that are features in their own right."""
         roots = frozenset().union(*{column.roots for column in columns})
-        return [_Column(name, f"{prefix}{name}", roots) for name in _names(step, columns, output)]
+        names = _names(step, columns, output)
+        if isinstance(kind, Mixing) and kind.renames:  # else a reader takes them for the inputs
+            taken, own = {str(column.name) for column in columns}, type(step).__name__.lower()
+            return [
+                _Column(n, f"{prefix}{own}__{n}" if n in taken else prefix + n, roots)
+                for n in names
+            ]
+        return [_Column(name, prefix + name, roots) for name in names]
 
     if isinstance(kind, Affine):
         return _trace_affine(kind.jacobian, columns, mixed)
-    if kind is None:
+    if kind.claim is not None:
+        trace.claims.append((path, kind.claim))
+    if isinstance(kind, Mixing):
         outputs = mixed()
     else:
         sources = [*columns, _Column(None, None, frozenset())]  # -1 is a constant
@@ -280,7 +319,12 @@ def _distinct(names: Iterable[Any]) -> list[str]:
 
 
 def _trace_branches(
-    branches: list[Branch], sample: Rows, columns: list[_Column], path: Path, prefix: str
+    branches: list[Branch],
+    sample: Rows,
+    columns: list[_Column],
+    path: Path,
+    prefix: str,
+    trace: _Trace,
 ) -> tuple[list[_Column], Pull]:
     outputs, pulls = [], []
     for branch in branches:
@@ -290,6 +334,7 @@ def _trace_branches(
             [columns[k] for k in branch.inputs],
             (*path, branch.select),
             f"{prefix}{branch.name}__",
+            trace,
         )
         outputs += [replace(column, slope=column.slope * branch.weight) for column in own]
         pulls.append(pull)

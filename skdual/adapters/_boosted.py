@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,8 @@ class Tree:
     rate : the learning rate
     l2 : the penalty, for the tree or for each leaf
     output : which score the tree adds to
-    rate_is_doubtful : whether ``rate`` is only the model's general setting
+    rate_is_doubtful : whether ``rate`` is only the last of what may have been a schedule
+    gain : the sum of its splits' gains, which does not depend on the rate; NaN if unknown
     """
 
     values: Array
@@ -30,11 +31,45 @@ class Tree:
     l2: Any = 0.0
     output: int = 0
     rate_is_doubtful: bool = False
+    gain: float = np.nan
+
+
+class Cause(NamedTuple):
+    """Why a fit cannot be followed, and what to do about it."""
+
+    reason: str
+    remedy: str
 
 
 #: Given a tree's number, a test of a bag, and what each row adds to the leaf totals
 #: (None for ones), returns the rows that the tree saw, or None for all.
 Bags = Callable[[int, Callable[[Array], bool], Array | None], Array | None]
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The settings that can make a replay fail on the right data. Each may be None.
+
+    Attributes
+    ----------
+    evident : one that the model itself shows signs of
+    midway : those that change how trees are grown part of the way through
+    throughout : those that change every tree and leave no record
+    sampler : what else may have drawn the bags
+    strays : what lets a few rows train in another leaf than they are predicted in
+    stray_share : the share of the rows that it can move in a tree
+    subsample : the share of the rows that a bag should hold
+    hint : added where the data are blamed
+    """
+
+    evident: Cause | None = None
+    midway: str | None = None
+    throughout: str | None = None
+    sampler: Cause | None = None
+    strays: Cause | None = None
+    stray_share: float = 0.0
+    subsample: float | None = None
+    hint: str = ""
 
 
 @dataclass
@@ -50,7 +85,7 @@ class Boosted:
     base_is_mean : whether that is the weighted mean outcome, and not a constant
     weights : the row weights; None for ones
     rows : the rows it was trained on, if some were held out
-    bags : replays row subsampling
+    bags : starts a replay of row subsampling
     totals : what :attr:`Tree.totals` counts
     unit : the relative rounding of its gradients
     score_unit : the relative rounding of its running scores
@@ -59,9 +94,10 @@ class Boosted:
     per_round : the number of consecutive trees that share their gradients
     hessian_factor : a constant on the log-loss hessian
     l1, max_step, min_hessian : how leaf values are shrunk, clipped and zeroed
-    rates_known : False if the stored learning rates may be rounded or out of date
+    rates_rounded : whether the learning rates were saved as short text
     settings_known : False if the penalties were lost when the model was saved
-    unreplayable : why the bags cannot be replayed, and how to fix that
+    unreplayable : why the bags cannot be replayed, if that is known beforehand
+    suspects : what else than wrong data can make the replay fail
     """
 
     name: str
@@ -73,7 +109,7 @@ class Boosted:
     classes: Any = None
     weights: Array | None = None
     rows: Array | None = None
-    bags: Bags | None = None
+    bags: Callable[[], Bags] | None = None
     totals: Literal["rows", "weight", "hessian"] = "weight"
     unit: float = 0.0
     score_unit: float = 0.0
@@ -84,11 +120,10 @@ class Boosted:
     l1: float = 0.0
     max_step: float = 0.0
     min_hessian: float = 0.0
-    rates_known: bool = True
+    rates_rounded: bool = False
     settings_known: bool = True
-    unreplayable: tuple[str, str] | None = None
-    #: Added to the message when the data do not match.
-    hint: str = ""
+    unreplayable: Cause | None = None
+    suspects: Suspects = field(default_factory=Suspects)
     fields: dict[str, Any] = field(default_factory=dict)
 
 

@@ -1,6 +1,7 @@
 """From the description of a boosted model to its route."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,36 +9,90 @@ import numpy as np
 from scipy import sparse
 
 from skdual._typing import Array, Matrix, Rows
-from skdual.adapters._boosted import Boosted
+from skdual.adapters._boosted import Boosted, Cause
+from skdual.adapters._diagnosis import likely_cause, require_related_scores
 from skdual.adapters._leaf_rules import Grown, LeafRule, leaf_rules
 from skdual.adapters._replay import replay
 from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import DOUBLE, require_close, require_related
+from skdual.adapters._verify import DOUBLE, require_close
+from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, ParameterMap, Terms
 from skdual.operators._base import indicator
 from skdual.operators._stages import Blend, Stage
 from skdual.operators._stagewise import StagewiseMap
 
 
-def boosting_route(model: Boosted, data: TrainingData) -> Route:
-    """Return the route of a boosted regressor or classifier."""
-    fields = dict(model.fields)
-    if model.unreplayable is not None:
-        reason, remedy = model.unreplayable
-        data.require_approximate(reason, f"{remedy}. ")
-        model = replace(model, bags=None)
-        fields |= {"exact": False, "advice": f"{remedy}."}
+def boosting_route(
+    model: Boosted, data: TrainingData, alternatives: Iterable[tuple[Boosted, Any]] = ()
+) -> Route:
+    """Return the route of a boosted regressor or classifier.
+
+    ``alternatives`` are other ways in which it may have been trained, to try in turn, each
+    with the leaves of the training rows.
+    """
+    leaves, output = model.leaves(data.X), _output(model, data)[0]
+    if (cause := model.unreplayable) is not None:
+        data.require_approximate(*cause)
+        _require_mean(model, output)
+        require_related_scores(model, leaves, output)
+        return _approximate_route(model, data, leaves, cause)
+    try:
+        return exact_route(model, data, leaves)
+    except ReconstructionError as error:
+        evidence = error
+    for other, its_leaves in alternatives:
+        with suppress(ReconstructionError):
+            return exact_route(other, data, its_leaves)
+    try:
+        if model.suspects.evident is None:
+            _require_mean(model, output)
+        if (cause := likely_cause(model, data, leaves, output)) is None:
+            raise evidence
+    except ReconstructionError as error:
+        raise ReconstructionError(f"{error}{model.suspects.hint}") from None
+    data.allow_failed_replay(*cause)
+    return _approximate_route(model, data, leaves, cause)
+
+
+def exact_route(model: Boosted, data: TrainingData, leaves: Any) -> Route:
+    """Return the route, having checked every leaf of every tree."""
+    _require_mean(model, _output(model, data)[0])
+    return _route(model, data, leaves)
+
+
+def _approximate_route(model: Boosted, data: TrainingData, leaves: Any, cause: Cause) -> Route:
+    """Return the route of the same trees, had each been grown on all rows at its settings."""
+    route = _route(replace(model, bags=None, unreplayable=cause), data, leaves)
+    return replace(route, exact=False, advice=cause.remedy)
+
+
+def _output(model: Boosted, data: TrainingData) -> tuple[int, int]:
+    """Return which score is explained, and its sign."""
     if model.classes is None:
-        output, sign = (data.column if model.outcomes.shape[1] > 1 else 0), 1
-    else:
-        position = data.class_position(model.classes)
-        output, sign = (position, 1) if len(model.classes) > 2 else (0, 2 * position - 1)
+        return (data.column if model.outcomes.shape[1] > 1 else 0), 1
+    position = data.class_position(model.classes)
+    return (position, 1) if len(model.classes) > 2 else (0, 2 * position - 1)
+
+
+def _mean_weights(model: Boosted) -> Array:
+    weights = np.ones(len(model.outcomes)) if model.weights is None else model.weights
+    return weights if model.rows is None else np.asarray(weights * model.rows)
+
+
+def _require_mean(model: Boosted, output: int) -> None:
+    if model.classes is None and model.base_is_mean:
+        y = model.outcomes[:, output]
+        tolerance = 4 * (model.unit + DOUBLE * np.sqrt(len(y))) * np.abs(y).max()
+        mean = np.average(y, weights=_mean_weights(model))
+        require_close(model.base[output], mean, tolerance, "mean outcomes")
+
+
+def _route(model: Boosted, data: TrainingData, all_leaves: Any) -> Route:
+    fields, (output, sign) = dict(model.fields), _output(model, data)
+    if model.classes is not None:
         fields |= {"scale": "log_odds", "classes": model.classes}
-    grown = list(replay(model, model.leaves(data.X), output))
+    grown = list(replay(model, all_leaves, output))
     rules = leaf_rules(model, grown)
-    if model.unreplayable is not None:
-        fitted = sum((each.tree.values[each.leaves] for each in grown), np.zeros(len(data.y)))
-        require_related(fitted, model.outcomes[:, output])
     leaf_map: ParameterMap
     if model.classes is None:
         leaf_map = StagewiseMap(stages_of(model, grown, rules, output), len(data.y), model.weights)
@@ -65,14 +120,10 @@ def stages_of(
     model: Boosted, grown: Sequence[Grown], rules: Sequence[LeafRule], output: int = 0
 ) -> list[Stage | Blend]:
     """Return the stages of a regressor. The first is its initial score, as one leaf."""
-    y, root = model.outcomes[:, output], np.zeros(len(model.outcomes), dtype=np.uint8)
+    root = np.zeros(len(model.outcomes), dtype=np.uint8)
     base = model.base[output : output + 1] if model.base.ndim == 1 else np.zeros(1)
     if model.base_is_mean:
-        weights = np.ones(len(y)) if model.weights is None else model.weights
-        weights = weights if model.rows is None else weights * model.rows
-        tolerance = 4 * (model.unit + DOUBLE * np.sqrt(len(y))) * np.abs(y).max()
-        require_close(base, np.average(y, weights=weights), tolerance, "mean outcomes")
-        first = Stage(root, np.array([1 / weights.sum()]), model.rows)
+        first = Stage(root, np.array([1 / _mean_weights(model).sum()]), model.rows)
     else:
         first = Stage(root, np.zeros(1), shift=base)
     trees = [
@@ -121,15 +172,3 @@ def _leaf_rounding(
         gaps = [rule.gap * (model.unreplayable is None) for rule in rules]
     sizes = [(running + model.unit) * np.abs(each.tree.values) for each in grown]
     return np.concatenate([[shared], *(gap + size for gap, size in zip(gaps, sizes, strict=True))])
-
-
-def sequential_bags(draw: Callable[[], Array], per_round: int) -> Any:
-    """Return a source of bags that draws anew for each round."""
-    current: list[Array] = []
-
-    def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
-        if number % per_round == 0:
-            current[:] = [draw()]
-        return current[0]
-
-    return bags

@@ -1,16 +1,19 @@
 """CatBoost."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from skdual._inputs import private_copy
 from skdual._typing import Array, Rows
-from skdual.adapters._boosted import Boosted, Tree, trees_by_rows
-from skdual.adapters._boosting import boosting_route
+from skdual.adapters._boosted import Boosted, Cause, Suspects, Tree, trees_by_rows
+from skdual.adapters._boosting import boosting_route, exact_route
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
 from skdual.adapters._verify import SINGLE
+from skdual.exceptions import ReconstructionError
 
 #: Settings that change how leaves are computed, and the value at which they do not.
 _REQUIRED = {
@@ -21,6 +24,14 @@ _REQUIRED = {
     "model_shrink_rate": 0,
     "eval_fraction": 0,
 }
+_RESCALED = Cause(
+    "set_scale_and_bias rescaled it after training", "Explain it as it was before that call."
+)
+_SHIFTED = Cause(
+    "Its trees follow from these data, but its bias is not their mean. Either set_scale_and_bias "
+    "moved it, or a constant has been added to y",
+    "Explain it as it was trained, on the same y.",
+)
 
 
 @register_adapter("catboost.CatBoostRegressor")
@@ -29,6 +40,11 @@ def catboost(model: Any, data: TrainingData) -> Route:
 
     The penalty is ``l2_leaf_reg`` times the mean sample weight.
     """
+    if "params" not in model.get_metadata():
+        why = "it keeps no settings to replay"
+        raise refuse_setting(
+            model, "trees from sum_models", why, "Explain the models that were summed"
+        )
     settings = model.get_all_params()
     why = "its leaves are not plain Newton steps"
     if settings.get("monotone_constraints"):
@@ -59,14 +75,27 @@ def catboost(model: Any, data: TrainingData) -> Route:
         found = source.calc_leaf_indexes(private_copy(X))  # it locks the arrays it gets
         return trees_by_rows(found, len(found), size)
 
+    outcomes = data.pick([data.outcomes])[:, None].astype(np.float32).astype(float)
+    mean = np.average(outcomes, 0, data.sample_weight)
+    at_mean = bool(abs(bias - mean[0]) <= 4 * SINGLE * np.abs(outcomes).max())
     boosted = Boosted(
         "catboost",
         trees,
         leaves,
-        data.pick([data.outcomes])[:, None].astype(np.float32).astype(float),
+        outcomes,
         np.array([bias]),
-        base_is_mean=settings["boost_from_average"],
+        # Training from an init_model switches the setting off, and keeps that model's mean.
+        base_is_mean=settings["boost_from_average"] or (at_mean and bias != 0),
         weights=data.sample_weight,
         unit=SINGLE,
     )
-    return boosting_route(boosted, data)
+    suspects = Suspects(
+        evident=_RESCALED if scale != 1 else None,
+        midway="training from an init_model with other settings or other data",
+        throughout=None if boosted.base_is_mean else "a baseline",
+    )
+    if scale == 1 and bias != 0 and not at_mean:
+        with suppress(ReconstructionError):
+            exact_route(replace(boosted, base=mean), data, leaves(data.X))
+            suspects = replace(suspects, evident=_SHIFTED)
+    return boosting_route(replace(boosted, suspects=suspects), data)

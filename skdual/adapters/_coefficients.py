@@ -8,6 +8,7 @@ import numpy as np
 
 from skdual._inputs import as_dense
 from skdual._typing import Array, Rows
+from skdual.adapters._registry import find_adapter
 from skdual.adapters._route import TrainingData, class_position, class_score
 from skdual.adapters._unwrap import is_a, transform, unwrap
 from skdual.adapters._verify import precision
@@ -80,11 +81,16 @@ def _targets(count: int, output: Any) -> TrainingData:
 def _read_final(model: Any, output: Any) -> LinearModel:
     name = type(model).__name__
     stored, classes = getattr(model, "coef_", None), getattr(model, "classes_", None)
-    if stored is None or not hasattr(model, "intercept_"):
+    if stored is None or callable(stored) or not hasattr(model, "intercept_"):
+        try:
+            find_adapter(model)
+            cause, other = "is not a linear model.", ", or DualExplainer for its training rows"
+        except UnsupportedEstimatorError:
+            other = ", or if it is linear, fit the same model with scikit-learn"
+            cause = "has no coef_ and intercept_, which is how skdual reads a linear model."
         raise UnsupportedEstimatorError(
-            f"{name} is not a linear model, so it has no linear SHAP values. Use the shap "
-            "package for its features (skdual.attribution takes a shap.Explanation), or "
-            "DualExplainer for its training rows."
+            f"{name} {cause} Use the shap package for its features (skdual.attribution takes a "
+            f"shap.Explanation){other}."
         )
     own = stacked_coefficients(model)
     if hasattr(model, "x_rotations_"):  # PLS stores its prediction at the mean row

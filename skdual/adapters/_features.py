@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skdual._errors import InputError
 from skdual._inputs import as_dense, as_matrix
 from skdual._typing import Array, Matrix, Rows
 
@@ -31,11 +32,11 @@ class Features:
         """Return the features of a model trained on X, and its design."""
         matrix = as_matrix(X)
         if matrix.ndim != 2:
-            raise ValueError(f"X must be 2-D, rows by features; got shape {matrix.shape}.")
+            raise InputError(f"X must be 2-D, rows by features; got shape {matrix.shape}.")
         chosen = _choose(matrix, columns, projection)
         means = np.full(chosen.shape[0], 1 / chosen.shape[0]) @ chosen
         if not np.isfinite(means).all():
-            raise ValueError(
+            raise InputError(
                 "Input X contains NaN or infinity, which this model cannot have been "
                 "fitted on. Pass the rows as it saw them, or the whole pipeline."
             )

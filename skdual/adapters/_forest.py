@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import __version__ as sklearn_version
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
 from skdual._inputs import as_matrix
 from skdual._parallel import thread_map
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._boosted import Cause
+from skdual.adapters._diagnosis import moved_by_rounding
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
 from skdual.adapters._sklearn_private import ensemble_row_count, tree_encoder, weights_steer_draws
-from skdual.adapters._verify import DOUBLE, require_close, require_row_count
+from skdual.adapters._verify import DOUBLE, require_close, require_related, require_row_count
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, Terms
 from skdual.operators._base import indicator
@@ -87,13 +90,22 @@ class _Forest:
             self.target = data.outcomes
         self.rounding = DOUBLE * (4 + np.sqrt(len(data.y))) * np.abs(self.target).max()
         self.bagged = getattr(model, "bootstrap", False)
+        self.warm = getattr(model, "warm_start", False)
         if self.bagged:  # further rows would simply never be drawn
             require_row_count(ensemble_row_count(model), len(data.y))
         draws = model.estimators_samples_ if self.bagged else None
         # Rows that are alike take the same branches, which processors route faster.
         self.order = np.argsort(self.trees[0].apply(self.X), kind="stable")
         tasks = self._tasks(len(data.y))
-        shares = list(thread_map(partial(self._shares, draws), tasks, data.n_jobs))
+        self.remedy: str | None = None  # set if the fit cannot be followed
+        try:
+            shares = list(thread_map(partial(self._shares, draws), tasks, data.n_jobs))
+        except ReconstructionError:
+            if (cause := self._likely_cause(draws)) is None:
+                raise
+            data.allow_failed_replay(*cause)
+            self.remedy = cause[1]
+            shares = list(thread_map(partial(self._shares, draws), tasks, data.n_jobs))
         self.map = MatrixMap(sparse.vstack(shares, format="csr"))
 
     def _tasks(self, n_rows: int) -> list[range]:
@@ -136,26 +148,56 @@ class _Forest:
         trees = self.trees[task.start : task.stop]
         is_leaf = np.concatenate([tree.children_left for tree in trees]) < 0
         stored = np.concatenate([tree.weighted_n_node_samples for tree in trees])
-        if (np.abs(totals - stored * is_leaf) > 1e-6 * stored + DOUBLE * stored.max()).any():
-            raise ReconstructionError(
-                "its leaves hold other counts of rows than these data give" + self._nan_hint()
-            )
+        other = np.abs(totals - stored * is_leaf) > 1e-6 * stored + DOUBLE * stored.max()
+        if other.any() and self.remedy is None:
+            raise ReconstructionError("its leaves hold other counts of rows than these data give")
+        if (other & (totals == 0)).any() and draws is not None:
+            return self._shares(None, task)  # the draws are not this tree's, so take all rows
         by_node = indicator(nodes, len(totals), weights / totals[nodes]).T.tocsr()
         columns = rows.astype(by_node.indices.dtype).take(by_node.indices)
         shares = sparse.csr_array(
             (by_node.data, columns, by_node.indptr), (len(totals), len(self.target))
         )
         values = np.concatenate([self._node_values(k) for k in task]) * is_leaf
-        self._require_leaf_means(values, shares @ self.target)
+        if self.remedy is None:
+            self._require_leaf_means(values, shares @ self.target)
         return shares
 
-    def _nan_hint(self) -> str:
-        if sparse.issparse(self.X) or not np.isnan(self.X).any():
-            return ""
-        return (
-            " (before scikit-learn 1.8, trees may also route rows with NaN differently "
-            "after fitting: upgrade and refit, or impute)"
-        )
+    def _likely_cause(self, draws: list[Array] | None) -> Cause | None:
+        """Return what explains a failed check, if wrong data need not."""
+        if self.warm and self._follows(len(self.trees) - 1, draws) and not self._follows(0, draws):
+            return Cause(
+                "Its earlier trees were grown on other rows or settings than its later ones, as "
+                "warm_start allows",
+                "Refit it in one call.",
+            )
+        has_nan = not sparse.issparse(self.X) and np.isnan(self.X).any()
+        old_routing = has_nan and sklearn_version.startswith(("1.6.", "1.7."))
+        if not (old_routing or self.data.rounding):
+            return None
+        moved, fitted = 0.0, np.zeros(len(self.target))
+        for k, member in enumerate(self.trees):
+            nodes, weights = member.apply(self.X), self._row_weights(k, draws)
+            stored = member.weighted_n_node_samples * (member.children_left < 0)
+            if not np.isclose(weights.sum(), stored.sum()):
+                return None
+            totals = np.bincount(nodes, weights, len(stored))
+            moved = max(moved, np.abs(totals - stored).sum() / 2 / stored.sum())
+            fitted += self._node_values(k)[nodes]
+        require_related(fitted, self.target)
+        if old_routing and moved:
+            return Cause(
+                "Before scikit-learn 1.8, trees route some rows with NaN differently after fitting",
+                "Upgrade and refit, or impute.",
+            )
+        return moved_by_rounding(self.data, moved)
+
+    def _follows(self, k: int, draws: list[Array] | None) -> bool:
+        try:
+            self._shares(draws, range(k, k + 1))
+        except ReconstructionError:
+            return False
+        return True
 
     def _require_leaf_means(self, stored: Array, rebuilt: Array) -> None:
         tolerance = self.rounding + 1e-6 * self.target.std() * (self.data.sample_weight is not None)
@@ -203,6 +245,8 @@ class _Forest:
             target=self.target,
             scale="probability" if self.classifies else "response",
             out_of_bag=self._out_of_bag if self.bagged else None,
+            exact=self.remedy is None,
+            advice=self.remedy or "",
         )
 
 

@@ -12,6 +12,7 @@ from skdual.adapters._features import Features
 from skdual.adapters._route import LinearForm, Route, TrainingData
 from skdual.operators import Factored, ParameterMap, Terms
 from skdual.operators._ridge import RidgeMap
+from skdual.operators._solvers import Spectral
 
 
 def linear_model_parts(model: Any, data: TrainingData) -> tuple[float, Array]:
@@ -32,7 +33,7 @@ def l1_constant(hat: RidgeMap, own: Array, l1: float) -> Array:
     column = own[:, None]
     signs = np.r_[0, np.sign(own[1:])][:, None]
     constant = -l1 * hat.solve(signs)
-    if not hat.penalty and not hat.is_full_rank:
+    if not hat.is_full_rank and (not hat.penalty or isinstance(hat.solver, Spectral)):
         # How duplicate columns split their coefficient is the solver's choice.
         constant += column - hat.solve(hat.product(column))
     return np.asarray(constant[:, 0])

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -16,6 +17,7 @@ from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._rounding import Probes, Rounding
 from skdual.adapters._route import Route, TrainingData, refuse_setting
+from skdual.adapters._solutions import refit_twin
 from skdual.adapters._verify import (
     DOUBLE,
     precision,
@@ -23,6 +25,7 @@ from skdual.adapters._verify import (
     require_row_count,
     require_same_rows,
 )
+from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, Terms
 from skdual.operators._base import scale_rows
 from skdual.operators._factored import InverseMap
@@ -65,11 +68,24 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
     unit = precision(rows)
     if metric == "rbf":  # its distances are differences of squared lengths
         unit += DOUBLE * (model.gamma or 1 / rows.shape[1]) * row_norms(as_matrix(rows)).max() ** 2
-    solved = own if root is None else np.divide(own, root, out=0 * own, where=root > 0)
     outcomes = scale_rows(data.outcomes, root)
+
+    def solves(dual: Array) -> tuple[bool, Array]:
+        """Say whether the model's equations hold, and return the rounding in each."""
+        solved = dual if root is None else np.divide(dual, root, out=0 * dual, where=root > 0)
+        slack = unit * (size * np.linalg.norm(size * solved) + np.abs(outcomes))
+        gap = np.abs(system @ solved - outcomes)
+        return bool((gap <= (8 + np.sqrt(len(dual))) * slack).all()), slack
+
     # The model's own equations test y and the weights, however ill-conditioned they are.
-    slack = unit * (size * np.linalg.norm(size * solved) + np.abs(outcomes))
-    require_close(system @ solved, outcomes, (8 + np.sqrt(len(own))) * slack, "outcomes")
+    holds, slack = solves(own)
+    if not holds:
+        twin = refit_twin(model, replace(data, X=rows))
+        if twin is None or solves(data.pick_column(twin.dual_coef_))[0]:
+            raise ReconstructionError("its coefficients do not give these outcomes")
+        why = f"in {rows.dtype} its kernel matrix is singular, so the fit itself is rounding noise"
+        remedy = "Refit on scaled features, in float64, or with a larger alpha"
+        raise refuse_setting(model, f"alpha={alpha:g}", why, remedy)
     weights = _kernel_weights(inverse, own, slack, unit)
 
     def evaluate(X: Rows) -> Terms:

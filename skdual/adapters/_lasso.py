@@ -17,9 +17,14 @@ from skdual.adapters._hat import (
 )
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
-from skdual.adapters._solutions import accept_solution, hit_max_iter
-from skdual.adapters._verify import SLACK, model_precision
+from skdual.adapters._solutions import accept_solution, hit_max_iter, relative_gap
+from skdual.adapters._verify import NOTICEABLE, SLACK, model_precision
 from skdual.operators._ridge import RidgeMap
+from skdual.operators._solvers import MAX_DIRECT_SIZE, Spectral
+
+#: Cut-offs to try on the eigenvalues of the columns' correlations. The last leaves out
+#: directions that move the fit by about 3% of what one column does.
+_OPEN_BELOW = 10.0 ** np.arange(-12, -2)
 
 
 @register_adapter(
@@ -49,6 +54,7 @@ def elastic_net(model: Any, data: TrainingData) -> Route:
     fields = accept_solution(
         model, data, optimal, exhausted=hit_max_iter(model), random=model.selection == "random"
     )
+    hat = _without_open_directions(hat, own, l1, data.outcomes)
     name = "lasso" if ratio == 1 else "elastic_net"
     return linear_route(name, features, hat, l1_constant(hat, own, l1), **fields)
 
@@ -102,6 +108,31 @@ def _active_set(
     features, design = Features.fit(data.X, model.fit_intercept, np.flatnonzero(coef))
     hat = RidgeMap(design, l2, data.sample_weight, data.sample_weight)
     return features, hat, features.parameters(intercept, coef)
+
+
+def _without_open_directions(hat: RidgeMap, own: Array, l1: float, y: Array) -> RidgeMap:
+    """Treat nearly collinear columns as collinear, if the solver left their split open.
+
+    Coordinate descent stops long before it settles a direction that hardly moves the fit,
+    whereas the closed form would go far along it.
+    """
+    fitted = hat.design @ own
+
+    def gap(candidate: RidgeMap) -> float:
+        rebuilt = candidate.parameters(y) + l1_constant(candidate, own, l1)
+        return relative_gap(hat.design @ rebuilt, fitted)
+
+    if gap(hat) <= NOTICEABLE / 10 or hat.centred.n_slopes > MAX_DIRECT_SIZE:
+        return hat
+    gram = hat.centred.gram() + hat.penalty * np.eye(hat.centred.n_slopes)
+    scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+    candidates = [hat]
+    for count in np.unique(np.searchsorted(values, _OPEN_BELOW)):
+        solver = Spectral(vectors[:, count:] / scale[:, None], values[count:])
+        candidates.append(RidgeMap(hat.design, hat.penalty, hat.gain, hat.gain, solver=solver))
+    gaps = np.array([gap(candidate) for candidate in candidates])
+    return candidates[int(np.argmax(gaps <= max(NOTICEABLE / 10, 2 * gaps.min())))]
 
 
 def _duality_gap(model: Any, data: TrainingData, fitted: Array, l1: float, l2: float) -> float:

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import cast
 
 import numpy as np
 
 from skdual._typing import Array
 from skdual.adapters._boosted import Boosted, Tree
 from skdual.exceptions import ReconstructionError
+
+_RATE_ROUNDING = 1e-5  # LightGBM's text keeps six digits
+_GAIN_ROUNDING = 1e-3  # gains are differences of float32 numbers, or have six digits each
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Grown:
     floor: float
     #: Under log loss, each row's weighted gradient.
     gradients: Array | None
+    #: What the leaves hold less what the tree stores; 0 where that is only rounding.
+    surplus: Array
 
 
 @dataclass(frozen=True)
@@ -34,8 +41,9 @@ class LeafRule:
 
     step: Array
     shift: Array
-    #: How far the stored values are from that; verified to be rounding.
+    #: How far the stored values are from that, and where that is more than rounding.
     gap: Array
+    misses: Array
 
 
 def leaf_rules(model: Boosted, grown: list[Grown]) -> list[LeafRule]:
@@ -44,18 +52,61 @@ def leaf_rules(model: Boosted, grown: list[Grown]) -> list[LeafRule]:
         guess = model if model.settings_known else next(_guesses(model, grown), model)
         return [leaf_rule(guess, each, _declared(model, guess, each))[0] for each in grown]
     for guess in _guesses(model, grown, declared=True):
-        rules = []
-        for each in grown:
-            tree = _declared(model, guess, each)
-            rule, matches = leaf_rule(guess, each, tree)
-            if not matches and not model.rates_known:
-                rule, matches = leaf_rule(guess, each, at_fitted_rate(guess, each, tree))
-            if not matches:
-                break
-            rules.append(rule)
-        else:
-            return rules
-    raise ReconstructionError(f"its leaf values are not those that these data give{model.hint}")
+        rules = list(takewhile(bool, (verified_rule(model, guess, each) for each in grown)))
+        if len(rules) == len(grown):
+            return cast(list[LeafRule], rules)
+    raise ReconstructionError("its leaf values are not those that these data give")
+
+
+def verified_rule(model: Boosted, guess: Boosted, grown: Grown) -> LeafRule | None:
+    """Return a tree's rule under these settings, if it gives the stored values."""
+    tree = _declared(model, guess, grown)
+    rule, matches = leaf_rule(guess, grown, tree)
+    if not matches and (tree.rate_is_doubtful or model.rates_rounded):
+        tree = at_fitted_rate(guess, grown, tree)
+        rule, matches = leaf_rule(guess, grown, tree)
+    # A rate that was solved for would absorb any scale of y. The gain does not.
+    solved = abs(tree.rate - grown.tree.rate) > _RATE_ROUNDING * grown.tree.rate
+    if solved and matches:
+        matches = grown.tree.rate_is_doubtful and not gain_differs(guess, grown, tree)
+    return rule if matches else None
+
+
+def follows_other_settings(model: Boosted, grown: Grown) -> bool:
+    """Say whether some rate and penalties give a tree's values, with leaves to spare."""
+    free = replace(model, settings_known=False)
+    enough = bool(np.count_nonzero(grown.tree.values) > 4)
+    return enough and any(verified_rule(free, guess, grown) for guess in _guesses(free, [grown]))
+
+
+def is_in_other_units(model: Boosted, grown: Grown) -> bool:
+    """Say whether the rows give a tree's values only at a rate that its gain rules out."""
+    for guess in _guesses(model, [grown], declared=True):
+        tree = at_fitted_rate(guess, grown, _declared(model, guess, grown))
+        if tree.rate and leaf_rule(guess, grown, tree)[1]:
+            return gain_differs(guess, grown, tree)
+    return False
+
+
+def gain_differs(model: Boosted, grown: Grown, tree: Tree) -> bool:
+    """Say whether the rows contradict the gain that a tree's splits recorded."""
+
+    def gains(sums: Array, hessians: Array, l1: float) -> float:
+        shrunk = np.maximum(np.abs(sums) - model.l1, 0)
+        step = np.divide(shrunk, hessians, out=0 * shrunk, where=hessians > 0)
+        step = np.minimum(step, model.max_step or np.inf)
+        return float(step @ (2 * (np.abs(sums) - l1) - hessians * step))
+
+    sums, hessians = grown.sums, grown.hessians + tree.l2
+    root = sums.sum(keepdims=True), grown.hessians.sum(keepdims=True) + np.min(tree.l2)
+    for l1 in {model.l1, 0.0 if model.max_step else model.l1}:  # XGBoost drops it if it clips
+        leaves = gains(sums, hessians, l1)
+        slack = gains(np.abs(sums) + grown.sum_slack, hessians, l1) - leaves
+        # scikit-learn does not take off the root's own gain.
+        gap = min(abs(tree.gain - leaves + gains(*root, l1)), abs(tree.gain - leaves))
+        if not gap > _GAIN_ROUNDING * leaves + 2 * slack:
+            return False
+    return True
 
 
 def _declared(model: Boosted, guess: Boosted, grown: Grown) -> Tree:
@@ -82,7 +133,8 @@ def leaf_rule(model: Boosted, grown: Grown, tree: Tree) -> tuple[LeafRule, bool]
         clipped = np.abs(step * sums + shift) > limit
         step, shift = step * ~clipped, np.where(clipped, limit * np.sign(sums), shift)
     gap = np.abs(step * sums + shift - values)
-    return LeafRule(step, shift, gap), bool((gap <= slack).all())
+    misses = ~(gap <= slack)
+    return LeafRule(step, shift, gap, misses), not misses.any()
 
 
 def at_fitted_rate(model: Boosted, grown: Grown, tree: Tree) -> Tree:

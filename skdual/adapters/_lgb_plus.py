@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
+from skdual._errors import InputError
 from skdual._inputs import as_matrix
 from skdual._typing import Array, Matrix, Rows
-from skdual.adapters._boosted import row_mask
+from skdual.adapters._boosted import Cause, row_mask
 from skdual.adapters._boosting import stages_of
 from skdual.adapters._leaf_rules import leaf_rules
 from skdual.adapters._lightgbm import ModelText
@@ -37,7 +38,7 @@ def lgb_plus(model: Any, data: TrainingData) -> Route:
     if not seeded:
         data.require_approximate(
             "The rows that each step drew cannot be replayed without a seed",
-            "Refit with an integer random_state. ",
+            "Refit with an integer random_state.",
         )
     members = []
     for number, stored in enumerate(model.ensemble_):
@@ -87,7 +88,7 @@ def _matrix(model: Any, X: Rows) -> Array:
     """Return the model's columns. Its own predict would fill absent ones with zeros."""
     if isinstance(X, pd.DataFrame):
         if missing := [name for name in model.feature_names_ if name not in X.columns]:
-            raise ValueError(
+            raise InputError(
                 f"X lacks the model's feature names {missing[:5]}. Names must be text."
             )
         X = X[list(model.feature_names_)]
@@ -140,7 +141,7 @@ class _Member:
         everywhere = leaves(self.X)
         boosted = text.describe(leaves, self.residual[rows, None], None)
         if not self.verified:
-            boosted = replace(boosted, bags=None, unreplayable=("", ""))
+            boosted = replace(boosted, bags=None, unreplayable=Cause("", ""))
         grown = list(replay(boosted, everywhere[1:, rows], 0))
         inner = flatten(stages_of(boosted, grown, leaf_rules(boosted, grown)))
         n_rows = len(self.y)

@@ -3,6 +3,8 @@
 import copy
 import re
 from collections.abc import Callable
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,15 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from skdual._inputs import column_labels, count_rows, require_same_columns
 from skdual._typing import Array, Rows
-from skdual.adapters._boosted import Bags, Boosted, Tree, class_indicators, trees_by_rows
+from skdual.adapters._boosted import (
+    Bags,
+    Boosted,
+    Cause,
+    Suspects,
+    Tree,
+    class_indicators,
+    trees_by_rows,
+)
 from skdual.adapters._boosting import boosting_route
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
@@ -29,14 +39,20 @@ _REQUIRED = {
     "sigmoid": ("1",),
     "bagging_by_query": ("0",),
 }
-_NUMBERS = (
-    "lambda_l1",
-    "lambda_l2",
-    "cat_l2",
-    "max_delta_step",
-    "scale_pos_weight",
-    "bagging_fraction",
-)
+#: The numbers that a replay needs, and the other names under which users may give them.
+_NUMBERS = {
+    "lambda_l1": ("reg_alpha", "l1_regularization"),
+    "lambda_l2": ("reg_lambda", "lambda", "l2_regularization"),
+    "cat_l2": (),
+    "max_delta_step": ("max_tree_output", "max_leaf_output"),
+    "scale_pos_weight": (),
+    "bagging_fraction": ("sub_row", "subsample", "bagging"),
+    "pos_bagging_fraction": ("pos_sub_row", "pos_subsample", "pos_bagging"),
+    "neg_bagging_fraction": ("neg_sub_row", "neg_subsample", "neg_bagging"),
+    "learning_rate": ("shrinkage_rate", "eta"),
+}
+#: Of the rows, the share in which two features of one bundle may both be set.
+_BUNDLE_CONFLICTS = 1e-4
 _TEXT_ROUNDING = 5e-6
 _ROWS_PER_GENERATOR = 1024
 
@@ -79,7 +95,56 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
 
     boosted = text.describe(leaves, outcomes, weights, classes)
     boosted.fields = {} if classes is None else {"predict": predict}
+    boosted.suspects = _suspects(model, booster, text, boosted, weights is None)
     return boosting_route(boosted, data)
+
+
+def _suspects(
+    model: Any, booster: Any, text: "ModelText", boosted: Boosted, unweighted: bool
+) -> Suspects:
+    first, settings, evident = text.records[0], text.settings, None
+    hessians, counts = (
+        np.array(first.get(f"leaf_{n}", "").split(), float) for n in ("weight", "count")
+    )
+    # In a first tree all rows have one hessian, unless they have weights or scores of their own.
+    uneven = len(counts) > 1 and np.ptp(hessians / counts) > 1e-3 * hessians.sum() / counts.sum()
+    by_label = settings["is_unbalance"] == "1" or float(settings["scale_pos_weight"]) != 1
+    reloaded = booster.params.keys() >= _NUMBERS.keys()  # it then lists every setting
+    if "refit_decay_rate" in booster.params and not reloaded:
+        evident = Cause(
+            "Booster.refit blended its leaves with those of other data",
+            "Explain the booster as it was before refit.",
+        )
+    elif (
+        uneven and unweighted and not by_label and boosted.classes is not None and model is booster
+    ):
+        evident = Cause(
+            "It was trained with class_weight, sample weights or an init_score, which a Booster "
+            "does not keep",
+            "Pass the LGBMClassifier itself, or the weights as sample_weight.",
+        )
+    elif (
+        first["shrinkage"] != "1" and abs(boosted.base[0]) > SINGLE * np.abs(boosted.outcomes).max()
+    ):
+        # The mean would have been folded into the first tree, which then reports a rate of 1.
+        evident = Cause(
+            "It was trained with an init_score, which it does not keep", "Refit without."
+        )
+    strays = Cause(
+        "A few rows were trained in other leaves than they are predicted in, as enable_bundle "
+        "allows where two sparse features are both set",
+        "Refit with enable_bundle=False.",
+    )
+    return Suspects(
+        evident=evident,
+        midway="a reset_parameter schedule such as of lambda_l2, an init_model, or refit"
+        + ", or with goss" * ("data_sample_strategy" not in settings),
+        throughout=None if boosted.base_is_mean else "an init_score",
+        hint=" (or else refit blended its leaves with those of other data)" * reloaded,
+        strays=strays if settings["enable_bundle"] == "1" else None,
+        # Each of several bundles may have its conflicts, and a bag holds only part of the rows.
+        stray_share=10 * _BUNDLE_CONFLICTS * (len(boosted.outcomes) * _BUNDLE_CONFLICTS >= 1),
+    )
 
 
 def _require_feature_names(booster: Any, columns: Any) -> None:
@@ -103,15 +168,18 @@ class ModelText:
         )
         self.n_scores = int(self.header["num_tree_per_iteration"])
         self.n_rounds = len(self.records) // self.n_scores
+        if "goss" in [value for value in booster.params.values() if isinstance(value, str)]:
+            self.settings["data_sample_strategy"] = "goss"  # the text of 4.0 leaves it out
         self._refuse_unsupported(model)
         # The text keeps six digits. A booster that was not reloaded still has them all.
-        given = [value for value in booster.params.values() if isinstance(value, float)]
-        unrounded = {
-            f"{value:g}": repr(float(value)) for value in given if value != float(f"{value:g}")
-        }
-        self.settings = {name: unrounded.get(text, text) for name, text in self.settings.items()}
+        for name, aliases in _NUMBERS.items():
+            for value in map(booster.params.get, (*aliases, name)):
+                if isinstance(value, Real) and f"{value:g}" == f"{float(self.settings[name]):g}":
+                    self.settings[name] = repr(float(value))
         self.rounded = [
-            n for n in _NUMBERS if re.fullmatch(r"[1-9]\d{3,5}", _digits(self.settings[n]))
+            name
+            for name in _NUMBERS.keys() - {"learning_rate"}  # rates are solved for
+            if re.fullmatch(r"[1-9]\d{3,5}", _digits(self.settings[name]))
         ]
 
     def _refuse_unsupported(self, model: Any) -> None:
@@ -164,7 +232,7 @@ class ModelText:
             base_is_mean=averaged,
             classes=classes,
             weights=weights,
-            bags=self._bags(labels[:, 0]),
+            bags=self._sampler(labels[:, 0]),
             totals="rows",
             unit=SINGLE,
             setting_unit=_TEXT_ROUNDING * bool(self.rounded),
@@ -172,8 +240,7 @@ class ModelText:
             hessian_factor=self.n_scores / (self.n_scores - 1) if self.n_scores > 1 else 1,
             l1=number["lambda_l1"],
             max_step=max(number["max_delta_step"], 0),
-            rates_known=False,  # the text keeps six digits, and none for the first round
-            hint=" (init_score, and bagging continued from an init_model, are not supported)",
+            rates_rounded=True,
         )
 
     def _label_weights(self, labels: Array) -> Array:
@@ -204,9 +271,11 @@ class ModelText:
             l2[~children[children < 0].astype(int)] += float(self.settings["cat_l2"])
         unrecorded = bool(first and base[output])
         rate = self.settings["learning_rate"] if unrecorded else record["shrinkage"]
-        return Tree(values, field("leaf_count"), float(rate), l2, output, unrecorded)
+        doubtful = unrecorded and self.n_rounds > 1
+        gain = field("split_gain").sum() if record["num_cat"] == "0" else np.nan
+        return Tree(values, field("leaf_count"), float(rate), l2, output, doubtful, gain)
 
-    def _bags(self, labels: Array) -> Bags | None:
+    def _sampler(self, labels: Array) -> Callable[[], Bags] | None:
         settings = self.settings
         shares: Any = float(settings["bagging_fraction"])
         by_class = [float(settings[f"{side}_bagging_fraction"]) for side in ("neg", "pos")]
@@ -215,7 +284,11 @@ class ModelText:
         period = int(settings["bagging_freq"]) * self.n_scores
         if period <= 0 or np.min(shares) >= 1:
             return None
-        draw = _uniform_draws(int(settings["bagging_seed"]), len(labels))
+        return partial(self._bags, shares, period, len(labels))
+
+    def _bags(self, shares: Any, period: int, n_rows: int) -> Bags:
+        settings = self.settings
+        draw = _uniform_draws(int(settings["bagging_seed"]), n_rows)
         # A round that finds no split uses up a bag, and leaves no tree.
         spare = iter(range(min(int(settings["num_iterations"]) - self.n_rounds, 1000)))
         split = [record["num_leaves"] != "1" for record in self.records]

@@ -34,7 +34,9 @@ def member_route(ensemble: Any, member: Any, data: TrainingData, scale: str) -> 
 
 def merged_fields(routes: Iterable[Route]) -> dict[str, Any]:
     """Return the route fields of an ensemble that is only as exact as its members."""
-    for route in routes:
-        if not route.exact:
-            return {"exact": False, "advice": route.advice, "warning": route.warning}
-    return {}
+    routes = list(routes)
+    fields: dict[str, Any] = {"verified": all(route.verified for route in routes)}
+    if inexact := [route for route in routes if not route.exact]:
+        worst = min(inexact, key=lambda route: route.max_gap)
+        fields |= {name: getattr(worst, name) for name in ("exact", "advice", "warning", "max_gap")}
+    return fields

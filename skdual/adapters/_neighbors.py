@@ -76,6 +76,8 @@ def dummy_mean(model: DummyRegressor, data: TrainingData) -> Route:
         raise refuse_setting(model, setting, "it is not an average", "Use strategy='mean'")
     shares = MatrixMap(data.weights[None, :] / data.weights.sum())
     rounding = 8 * precision(model.constant_) * np.abs(data.outcomes).max()
+    mean = np.average(data.outcomes, weights=data.sample_weight)
+    require_close(data.pick(np.ravel(model.constant_)), mean, 8 * rounding, "mean outcomes")
     return Route(
         "mean", lambda X: Terms.of(Factored(np.ones((count_rows(X), 1)), shares), 0.0, rounding)
     )

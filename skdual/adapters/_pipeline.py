@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from skdual._errors import ReplayError
 from skdual._inputs import as_dense, as_matrix, count_rows
 from skdual._typing import Array, Rows
 from skdual.adapters._members import routed
 from skdual.adapters._registry import build_route, register_adapter
-from skdual.adapters._route import LinearForm, Route, TrainingData
-from skdual.adapters._training_output import TrainingOutput, protected
-from skdual.adapters._unwrap import transform, unwrap
+from skdual.adapters._route import LinearForm, Route, TrainingData, refuse_setting
+from skdual.adapters._training_output import MODES, RandomStepError, TrainingOutput, protected
+from skdual.adapters._unwrap import is_a, is_sampler, transform, unwrap, unwrap_once
 from skdual.exceptions import ReconstructionError
 
 
@@ -33,23 +34,8 @@ from skdual.exceptions import ReconstructionError
 def wrapped(model: Any, data: TrainingData) -> Route:
     """The weights of the model inside, on the transformed rows."""
     steps, final = unwrap(model)
-    training = TrainingOutput(data, thorough=False)
-    try:
-        inner = _final_route(steps, final, data, training)
-    except ReconstructionError as error:
-        if training.miscount:
-            raise ReconstructionError(f"{training.miscount}, and {error}") from None
-        # A step may have given the model other values than its transform does.
-        training = TrainingOutput(data, thorough=True)
-        try:
-            inner = _final_route(steps, final, data, training)
-        except ReconstructionError as again:
-            if not training.unseeded:
-                raise
-            raise ReconstructionError(
-                f"{again} (or the model depends on the last digits of its unseeded "
-                f"{training.unseeded}: give that a random_state, and refit)"
-            ) from None
+    _refuse_samplers(model)
+    inner, training = _final_route(steps, final, data)
 
     def prepare(X: Rows) -> Rows:
         return transform(steps, protected(steps, X))
@@ -70,9 +56,39 @@ def wrapped(model: Any, data: TrainingData) -> Route:
     )
 
 
-def _final_route(
-    steps: list[Any], final: Any, data: TrainingData, training: TrainingOutput
-) -> Route:
+def _refuse_samplers(model: Any) -> None:
+    while (parts := unwrap_once(model)) is not None:
+        for _, step in model.steps if is_a(model, "Pipeline") else ():
+            if is_sampler(step):
+                why = "the model was fitted on rows that it drew or made up"
+                remedy = "Call its fit_resample yourself and explain the last step on the result"
+                raise refuse_setting(model, f"the sampler {type(step).__name__}", why, remedy)
+        model = parts[1]
+
+
+def _final_route(steps: list[Any], final: Any, data: TrainingData) -> tuple[Route, TrainingOutput]:
+    """Return the final model's route, on the first version of its training rows that it accepts."""
+    failures: list[tuple[TrainingOutput, Exception]] = []
+    for mode in MODES if steps else ("usual",):
+        if mode == "plain" and not failures[0][0].differs:
+            continue
+        if mode == "thorough" and failures[0][0].miscount:
+            break
+        training = TrainingOutput(data, mode)
+        try:
+            return _route_on(training, steps, final, replace(data, tentative=True)), training
+        except (ReconstructionError, ReplayError, RandomStepError) as error:
+            failures.append((training, error))
+    # A reason that leaves the data possibly right outranks evidence from rows wrongly rebuilt.
+    training, failure = min(failures, key=lambda pair: isinstance(pair[1], ReconstructionError))
+    if isinstance(failure, ReplayError) and data.approximate and not data.tentative:
+        return _route_on(training, steps, final, data), training
+    if isinstance(failure, ReconstructionError) and training.miscount:
+        raise ReconstructionError(f"{training.miscount}, and {failure}")
+    raise failure
+
+
+def _route_on(training: TrainingOutput, steps: list[Any], final: Any, data: TrainingData) -> Route:
     design = training.through(steps, data.X)
     rounding = data.rounding + training.rounding
     doubtful = data.doubtful or training.miscount is not None

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from skdual._containers.weights import SIGNED_SCALES
+from skdual._errors import ContractError, InputError, ReplayError
 from skdual._inputs import column_labels, read_only, require_same_columns
 from skdual._typing import Array, Rows
 from skdual.adapters._route import Route, TrainingData, class_score
+from skdual.adapters._versions import require_recent
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
 Adapter = TypeVar("Adapter", bound=Callable[[Any, TrainingData], Route])
@@ -46,6 +48,10 @@ _MODULES = {
     "skdual": ["_neural", "_pipeline"],
     "xgboost": ["_xgboost"],
 }
+_ADVICE = {
+    "lightgbm.CVBooster": "Explain each of its boosters, with the rows that it was trained on. ",
+    "catboost.CatBoost": "If it comes from sum_models, explain the models that were summed. ",
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,10 @@ class _Entry:
     adapter: Callable[[Any, TrainingData], Route]
     route: str
     closed_form: bool
+
+    @property
+    def is_ours(self) -> bool:
+        return self.adapter.__module__.startswith("skdual.adapters")
 
 
 _entries: dict[type | str, _Entry] = {}
@@ -81,7 +91,7 @@ def register_adapter(
         entry = _Entry(adapter, route or adapter.__name__, closed_form)
         for cls in classes:
             # Ours load late, and must not displace what a user registered earlier.
-            if cls not in _entries or not adapter.__module__.startswith("skdual.adapters"):
+            if cls not in _entries or not entry.is_ours:
                 _entries[cls] = entry
         return adapter
 
@@ -116,13 +126,15 @@ def _load(package: str) -> None:
 
 def find_adapter(model: Any) -> tuple[type, _Entry]:
     """Return the nearest registered class of a model, and its registration."""
+    require_recent(model)
     for cls in type(model).__mro__:
         parts = cls.__module__.split(".")
         _load(".".join(parts[: 2 if parts[0] == "sklearn" else 1]))
         if entry := _entries.get(cls) or _entries.get(qualified_name(cls)):
             return cls, entry
+    advice = _ADVICE.get(qualified_name(type(model)), "")
     raise UnsupportedEstimatorError(
-        f"{type(model).__name__} has no route to weights. skdual.supported_estimators() "
+        f"{type(model).__name__} has no route to weights. {advice}skdual.supported_estimators() "
         "lists the classes that do, and skdual.register_adapter adds your own."
     )
 
@@ -138,12 +150,22 @@ def build_route(model: Any, data: TrainingData) -> Route:
     if own_fit and not entry.closed_form:
         raise unproven
     _require_model_columns(model, data.X)
-    route = entry.adapter(model, data)
+    try:
+        route = entry.adapter(model, data)
+    except (ReconstructionError, ReplayError) as error:
+        if not own_fit or entry.route == "wrapper":
+            raise
+        raise UnsupportedEstimatorError(
+            f"{type(model).__name__} overrides the fit of {cls.__name__}, whose formula does not "
+            f"follow it: {str(error).rstrip('.')}. If these are its training data, then its fit "
+            "changes them, as by resampling. Give it an adapter with skdual.register_adapter."
+        ) from None
     if not isinstance(route, Route):
-        raise TypeError(f"The adapter of {cls.__name__} must return a Route; got {route!r}.")
+        raise ContractError(f"The adapter of {cls.__name__} must return a Route; got {route!r}.")
     if own_fit and not route.exact and entry.route != "wrapper":
         raise unproven
-    return _complete(route, model, data)
+    verified = entry.is_ours and route.verified is not False
+    return _complete(replace(route, verified=verified), model, data)
 
 
 def _require_model_columns(model: Any, X: Rows) -> None:
@@ -160,12 +182,12 @@ def _require_model_columns(model: Any, X: Rows) -> None:
 def _complete(route: Route, model: Any, data: TrainingData) -> Route:
     """Fill in the target and the prediction that the route's scale implies."""
     if route.scale not in SCALES:
-        raise ValueError(f"A route's scale must be one of {SCALES}; got {route.scale!r}.")
+        raise InputError(f"A route's scale must be one of {SCALES}; got {route.scale!r}.")
     signed, classes = route.scale in SIGNED_SCALES, route.classes
     if classes is None and (signed or route.scale == "probability"):
         classes = model.classes_
     elif classes is None and route.predict is None and hasattr(model, "predict_proba"):
-        raise ValueError("A classifier's route needs scale='probability', 'log_odds' or 'margin'.")
+        raise InputError("A classifier's route needs scale='probability', 'log_odds' or 'margin'.")
     target = route.target
     if target is None:
         target = data.outcomes if classes is None else data.class_target(classes, signed=signed)

@@ -1,7 +1,6 @@
 """Replaying a boosted model's training, to find and verify what each leaf saw."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,25 @@ from scipy.special import expit, softmax
 
 from skdual._typing import Array
 from skdual.adapters._boosted import Boosted, Tree
-from skdual.adapters._leaf_rules import Grown, at_fitted_rate, leaf_rule
+from skdual.adapters._leaf_rules import Grown, verified_rule
 from skdual.adapters._verify import DOUBLE
 from skdual.exceptions import ReconstructionError
 
 
-class BagError(ReconstructionError):
-    """A tree's leaves hold other totals than its replayed bag gives."""
-
-
 def replay(model: Boosted, all_leaves: Any, keep: int) -> Iterator[Grown]:
-    """Yield the trees of output ``keep``, with gradients from the model's own scores."""
+    """Yield the trees of output ``keep``, having checked what the leaves of every tree hold."""
+    for number, grown in enumerate(replay_unchecked(model, all_leaves)):
+        if model.unreplayable is None and grown.surplus.any():
+            raise ReconstructionError(
+                f"the leaves of its tree {number} hold other rows than these data give"
+            )
+        if grown.tree.output == keep:
+            yield grown
+
+
+def replay_unchecked(model: Boosted, all_leaves: Any) -> Iterator[Grown]:
+    """Yield all trees, with gradients from the model's own scores."""
+    bags = model.bags and model.bags()
     scores = np.array(np.broadcast_to(model.base, model.outcomes.shape).T, order="C")
     logistic = model.classes is not None
     if model.score_unit:  # so that they round as the model's did
@@ -33,14 +40,7 @@ def replay(model: Boosted, all_leaves: Any, keep: int) -> Iterator[Grown]:
         drift = 2 * (model.score_unit + DOUBLE) * level * np.sqrt(1 + number / model.per_round)
         hessian = None if hessians is None else hessians[tree.output]
         growth = _Growth(model, tree, leaves, gradients[tree.output], hessian, spread, drift)
-        bag = model.bags(number, growth.could_be_bag, growth.mass) if model.bags else model.rows
-        grown, holds = growth.on(bag)
-        if not holds and model.unreplayable is None:
-            raise BagError(
-                f"the leaves of its tree {number} hold other rows than these data give{model.hint}"
-            )
-        if tree.output == keep:
-            yield grown
+        yield growth.on(bags(number, growth.could_be_bag, growth.mass) if bags else model.rows)
         scores[tree.output] += tree.values.take(growth.places)
 
 
@@ -65,16 +65,16 @@ class _Growth:
         self.mass = None if model.totals == "rows" else model.weights
         if model.totals == "hessian" and hessian is not None:
             self.mass = hessian
-        self._latest: tuple[Grown, bool] | None = None
+        self._latest: Grown | None = None
 
     def _sums(self, values: Array | None, bag: Array | None) -> Array:
         if bag is not None:
             values = bag if values is None else values * bag
         return np.bincount(self.places, values, len(self.tree.values))
 
-    def on(self, bag: Array | None) -> tuple[Grown, bool]:
-        """Return the tree on this bag, and whether its leaves hold the stored totals."""
-        if self._latest is not None and self._latest[0].bag is bag:
+    def on(self, bag: Array | None) -> Grown:
+        """Return the tree on this bag."""
+        if self._latest is not None and self._latest.bag is bag:
             return self._latest
         model, logistic = self.model, self.hessian is not None
         weight = self._sums(model.weights, bag)
@@ -87,7 +87,8 @@ class _Growth:
             totals = self._sums(None, bag) if self.mass is None else hessians
         slack = 1e-6 * self.tree.totals + hessian_slack * (model.totals == "hessian")
         gradients = self.gradient if bag is None else self.gradient * bag
-        grown = Grown(
+        surplus = totals - self.tree.totals
+        self._latest = Grown(
             self.tree,
             self.leaves,
             bag,
@@ -97,20 +98,16 @@ class _Growth:
             hessian_slack,
             self.drift * DOUBLE / (model.score_unit + DOUBLE),
             gradients if logistic else None,
+            np.where(np.abs(surplus) > slack, surplus, 0),
         )
-        self._latest = (grown, not (np.abs(totals - self.tree.totals) > slack).any())
         return self._latest
 
     def could_be_bag(self, bag: Array) -> bool:
         """Test a candidate. Totals can match by chance, so the values must match too."""
-        grown, holds = self.on(bag)
-        model, tree = self.model, self.tree
-        if holds and model.settings_known:
-            rate = at_fitted_rate(model, grown, tree).rate
-            if tree.rate_is_doubtful or np.isclose(rate, tree.rate, rtol=1e-4):
-                tree = replace(tree, rate=rate)
-            return leaf_rule(model, grown, tree)[1]
-        return holds
+        grown, model = self.on(bag), self.model
+        if grown.surplus.any():
+            return False
+        return not model.settings_known or verified_rule(model, model, grown) is not None
 
 
 def _derivatives(model: Boosted, scores: Array) -> tuple[Array, Array | None]:

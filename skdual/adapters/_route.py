@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skdual._errors import ContractError, InputError, NeedsApproximation, ReplayError
 from skdual._inputs import is_single, read_only, take_rows
 from skdual._typing import Array, Matrix, Rows
 from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
@@ -40,6 +41,8 @@ class TrainingData:
     rounding: float = 0.0
     #: Whether a pipeline step recorded another number of rows, which calls for proof.
     doubtful: bool = False
+    #: Whether a pipeline has other rows to try, should the fit not be followed on these.
+    tentative: bool = False
 
     @property
     def weights(self) -> Array:
@@ -56,7 +59,7 @@ class TrainingData:
         """The position of the target to explain."""
         output = 0 if self.output is None and self.n_targets == 1 else self.output
         if not isinstance(output, Integral) or not 0 <= int(output) < self.n_targets:
-            raise ValueError(
+            raise InputError(
                 f"A WeightMatrix explains one target. Pass output= one of "
                 f"{list(range(self.n_targets))}; got {self.output!r}."
             )
@@ -115,10 +118,12 @@ class TrainingData:
     def require_approximate(self, reason: str, remedy: str) -> None:
         """Refuse, unless the user accepts an approximation."""
         if not self.approximate:
-            raise UnsupportedEstimatorError(
-                f"{reason}, so exact weights cannot be had. {remedy}Pass approximate=True "
-                "to accept approximate weights, with the gap reported in W.error."
-            )
+            raise NeedsApproximation(reason, remedy)
+
+    def allow_failed_replay(self, reason: str, remedy: str) -> None:
+        """Do the same for a fit that could not be followed, on rows that may be right."""
+        if self.tentative or not self.approximate:
+            raise ReplayError(reason, remedy)
 
 
 def class_position(classes: Any, output: Any) -> int:
@@ -127,7 +132,7 @@ def class_position(classes: Any, output: Any) -> int:
     if output is None and len(labels) <= 2:
         return len(labels) - 1
     if output not in labels:
-        raise ValueError(
+        raise InputError(
             "Only binary classification is supported without output=, as one class is "
             f"explained at a time. Pass output= one of {labels}."
             if output is None
@@ -204,10 +209,16 @@ class Route:
     #: Returns the training rows' out-of-bag terms, and the members' own predictions.
     out_of_bag: Callable[[], tuple[Terms, Array]] | None = None
     linear: LinearForm | None = None
+    #: From rows of y to their targets, on the "transformed" scale.
+    transform_target: Callable[[Array], Array] | None = None
+    #: Whether the data were compared with what the model stores, so that a miss is not theirs.
+    verified: bool | None = None
+    #: On an inexact route, the share of the spread past which a gap needs ``approximate``.
+    max_gap: float = np.inf
 
     def __post_init__(self) -> None:
         if not (callable(self.weights) and (self.offset is None or callable(self.offset))):
-            raise TypeError("A route's weights and offset must be functions of the query rows.")
+            raise ContractError("A route's weights and offset must be functions of the query rows.")
 
     def with_weights(self, weights: Callable[[Rows], Any], **fields: Any) -> "Route":
         """Return a wrapper's route: these weights, with this route's scale and exactness."""

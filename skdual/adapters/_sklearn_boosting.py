@@ -1,6 +1,8 @@
 """scikit-learn's two gradient boosting families."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,19 @@ from skdual._inputs import as_matrix, column_labels
 from skdual._parallel import thread_map
 from skdual._typing import Array, Rows
 from skdual.adapters import _sklearn_private as private
-from skdual.adapters._boosted import Boosted, Tree, class_indicators, row_mask
-from skdual.adapters._boosting import boosting_route, sequential_bags
+from skdual.adapters._boosted import (
+    Bags,
+    Boosted,
+    Cause,
+    Suspects,
+    Tree,
+    class_indicators,
+    row_mask,
+)
+from skdual.adapters._boosting import boosting_route
 from skdual.adapters._forest import tree_input
 from skdual.adapters._members import member_route, merged_fields
 from skdual.adapters._registry import register_adapter
-from skdual.adapters._replay import BagError
 from skdual.adapters._route import Route, TrainingData, refuse_setting
 from skdual.adapters._verify import DOUBLE, SINGLE
 from skdual.operators import Terms
@@ -62,36 +71,48 @@ def gradient_boosting(model: Any, data: TrainingData) -> Route:
         weights=data.sample_weight,
         per_round=n_scores,
         hessian_from_gradient=True,
+        suspects=_suspects(model),
     )
     rows = np.arange(n_rows)
     if not isinstance(model.random_state, int | np.integer):
         if model.subsample < 1 or model.n_iter_no_change is not None:
             setting = "subsample" if model.subsample < 1 else "n_iter_no_change"
-            boosted.unreplayable = (
-                f"The rows that {setting} chose cannot be replayed without a seed",
-                "Refit with an integer random_state, or hand DualExplainer the unfitted estimator",
+            unfitted = ", or hand DualExplainer the unfitted estimator" * (
+                model.random_state is None
+            )
+            boosted.unreplayable = Cause(
+                f"The rows that {setting} chose cannot be replayed without an integer seed",
+                f"Refit with an integer random_state{unfitted}.",
             )
     else:
         if model.n_iter_no_change is not None:
             rows = _training_split(model, data, int(model.random_state))
             boosted.rows = row_mask(rows, n_rows)
         if model.subsample < 1:
-            boosted.bags = _bags(model, rows, n_rows)
+            boosted.bags = partial(_bags, model, rows, n_rows)
     return _with_init(model, boosted, data, rows)
 
 
-def _bags(model: Any, rows: Array, n_rows: int) -> Any:
+def _suspects(model: Any) -> Suspects:
+    if not model.warm_start:
+        return Suspects()
+    return Suspects(midway="a warm_start with other settings or other data")
+
+
+def _bags(model: Any, rows: Array, n_rows: int) -> Bags:
     generator = np.random.RandomState(model.random_state)
     size, n_scores = max(1, int(model.subsample * len(rows))), model.estimators_.shape[1]
+    bag = np.empty(0)
 
-    def draw() -> Array:
-        bag = np.zeros(n_rows, dtype=bool)
-        bag[rows] = private.boosting_bag(len(rows), size, generator)
-        for _ in range(n_scores):
-            generator.randint(0, 2**31 - 1)  # each tree draws the seed of its splitter
+    def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
+        nonlocal bag
+        if number % n_scores == 0:
+            bag = np.zeros(n_rows, dtype=bool)
+            bag[rows] = private.boosting_bag(len(rows), size, generator)
+        generator.randint(0, 2**31 - 1)  # each tree draws the seed of its splitter
         return bag
 
-    return sequential_bags(draw, n_scores)
+    return bags
 
 
 def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) -> Route:
@@ -149,6 +170,8 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
             model.learning_rate * (len(nodes) > 1),  # an unsplit tree adds nothing
             model.l2_regularization + 1e-15,
             number % n_scores,
+            rate_is_doubtful=model.warm_start,
+            gain=nodes["gain"][nodes["is_leaf"] == 0].sum(),
         )
         for number, nodes in enumerate(private.hist_nodes(model))
     ]
@@ -171,20 +194,24 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
         totals="rows",
         unit=SINGLE,
         per_round=n_scores,
-        rates_known=not model.warm_start,
+        suspects=_suspects(model),
     )
-    try:
-        return boosting_route(boosted, data)
-    except BagError:
-        if model.is_categorical_ is not None:
-            raise
-    # Its thresholds are training values, so a pipeline step's last digit can move a row
-    # that sat on one. Such rows went left.
-    X = as_matrix(data.X)
-    lowered = X - (1e3 * DOUBLE + data.rounding) * np.nanmax(np.abs(X), axis=0, initial=0)
-    if (columns := column_labels(data.X)) is not None:
-        lowered = pd.DataFrame(lowered, columns=columns)
-    return boosting_route(boosted, replace(data, X=lowered))
+    return boosting_route(boosted, data, _with_lowered_rows(model, boosted, data))
+
+
+def _with_lowered_rows(
+    model: Any, boosted: Boosted, data: TrainingData
+) -> Iterator[tuple[Boosted, Any]]:
+    """Yield the model with the training rows that sat on a threshold sent left, as they were.
+
+    Its thresholds are training values, so a pipeline step's last digit can move such a row.
+    """
+    if model.is_categorical_ is None:
+        X = as_matrix(data.X)
+        lowered = X - (1e3 * DOUBLE + data.rounding) * np.nanmax(np.abs(X), axis=0, initial=0)
+        if (columns := column_labels(data.X)) is not None:
+            lowered = pd.DataFrame(lowered, columns=columns)
+        yield boosted, boosted.leaves(lowered)
 
 
 def _outcomes(model: Any, data: TrainingData) -> tuple[Array, Any]:

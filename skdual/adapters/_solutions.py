@@ -17,6 +17,9 @@ from skdual.adapters._verify import NOTICEABLE, precision, require_related
 from skdual.exceptions import ReconstructionError
 from skdual.operators._base import scale_rows
 
+#: Weights that miss a converged solver by this share of the spread explain another model.
+_MEANINGLESS = 0.5
+
 
 def accept_solution(
     model: Any,
@@ -43,17 +46,35 @@ def accept_solution(
     doubtful = (data.doubtful or gap > NOTICEABLE / 10) and not hasattr(model, "cv")
     if repeatable and (doubtful or not optimal) and not is_reproduced(model, data):
         raise ReconstructionError(unsolved)
-    if not optimal and exhausted:
-        advice = f"Refit {name} with a larger max_iter, or on scaled features."
-        data.require_approximate(f"{name} stopped at max_iter before it converged", f"{advice} ")
     if not (optimal or repeatable):
-        if not data.approximate:
-            raise ReconstructionError(
-                f"{unsolved} (or its solver stopped early, in a way that cannot be repeated: refit "
-                "with a smaller tol or an integer random_state, or pass approximate=True)"
-            )
         _require_related_scores(model, data)
-    return {"exact": False, "advice": advice, "warning": ConvergenceWarning}
+    if not optimal and exhausted:
+        return stopped_early(model, data, "a larger max_iter, or on scaled features")
+    if not (optimal or repeatable):
+        data.allow_failed_replay(
+            f"The coefficients of {name} do not solve its problem on these data. If they are its "
+            "training data, its solver stopped early, in a way that cannot be repeated",
+            "Refit with a smaller tol, an integer random_state and no warm_start.",
+        )
+    return inexact_fields(data, advice)
+
+
+def stopped_early(model: Any, data: TrainingData, remedy: str) -> dict[str, Any]:
+    """Return the route fields of a solver that ran out of iterations. Its gap decides."""
+    advice = f"{type(model).__name__} stopped at max_iter before it converged: refit with {remedy}."
+    return inexact_fields(data, advice, NOTICEABLE)
+
+
+def inexact_fields(
+    data: TrainingData, advice: str, max_gap: float = _MEANINGLESS
+) -> dict[str, Any]:
+    """Return the route fields of an iterative solver."""
+    return {
+        "exact": False,
+        "advice": advice,
+        "warning": ConvergenceWarning,
+        "max_gap": np.inf if data.approximate else max_gap,
+    }
 
 
 def relative_gap(rebuilt: Array, fitted: Array) -> float:
@@ -84,7 +105,7 @@ def is_reproduced(model: Any, data: TrainingData) -> bool:
     Some fits amplify rounding, which differs between machines and memory layouts. So
     the twin need only be about as close as twins whose rows differ in the last digit.
     """
-    twin = _refit(model, data)
+    twin = refit_twin(model, data)
     if twin is None or np.shape(twin.coef_) != np.shape(model.coef_):
         return False
     gap, close = _distance(model, twin, model), max(1e-6, 100 * precision(model.coef_))
@@ -95,7 +116,7 @@ def is_reproduced(model: Any, data: TrainingData) -> bool:
     for size in range(4):
         nudges = np.random.default_rng(size).integers(-size, size + 1, X.shape[0])
         nudged = scale_rows(X, 1 + nudges * (np.finfo(X.dtype).eps + data.rounding)).astype(X.dtype)
-        other = _refit(model, replace(data, X=nudged))
+        other = refit_twin(model, replace(data, X=nudged))
         if other is not None and gap <= 10 * _distance(other, twin, model):
             return True
     return False
@@ -111,7 +132,7 @@ def _distance(first: Any, second: Any, unit: Any) -> float:
     return float(max(norm((a - b)[part]) / (norm(size[part]) or 1e-100) for part in parts))
 
 
-def _refit(model: Any, data: TrainingData) -> Any:
+def refit_twin(model: Any, data: TrainingData) -> Any:
     """Return scikit-learn's own class fitted with the model's settings; None if it refuses."""
     cls = next(cls for cls in type(model).__mro__ if cls.__module__.startswith("sklearn."))
     twin = clone(cls(**{name: getattr(model, name) for name in signature(cls).parameters}))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC, SVR
 
@@ -15,7 +14,15 @@ from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, refuse_setting
 from skdual.adapters._sklearn_private import svm_gamma
-from skdual.adapters._verify import DOUBLE, SINGLE, SLACK, require_row_count, require_same_rows
+from skdual.adapters._solutions import inexact_fields, stopped_early
+from skdual.adapters._verify import (
+    DOUBLE,
+    SINGLE,
+    SLACK,
+    require_related,
+    require_row_count,
+    require_same_rows,
+)
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Entries, Factored, MatrixMap, Terms
 from skdual.operators._solvers import cholesky, eigen
@@ -61,10 +68,12 @@ def svr(model: SVR, data: TrainingData) -> Route:
     y, limit = data.outcomes, model.C * data.weights[rows]
     _require_within(dual, limit)
     free = np.abs(dual) < limit * (1 - 1e-12)
+    scores, slack = _fitted(model, data, dual, kernel)
     if model.fit_status_:
-        data.require_approximate("SVR stopped at max_iter", "Refit with max_iter=-1. ")
+        require_related(scores, y)
+        fields = stopped_early(model, data, "max_iter=-1")
     else:
-        scores, slack = _fitted(model, data, dual, kernel)
+        fields = inexact_fields(data, "Refit SVR with a smaller tol.")
         # Beyond the tube: nothing for plain rows, zero on the edge, anything at the limit.
         beyond = np.where(data.weights > 0, np.abs(y - scores) - model.epsilon, 0)
         signed = np.sign(dual) * (y - scores)[rows] - model.epsilon
@@ -86,8 +95,7 @@ def svr(model: SVR, data: TrainingData) -> Route:
         terms = Terms.of(Factored(features, solve), features @ constant + block @ bound)
         return terms.placed(rows[free], len(y))
 
-    advice = "Refit SVR with a smaller tol."
-    return Route("svr", weights, exact=False, advice=advice, warning=ConvergenceWarning)
+    return Route("svr", weights, **fields)
 
 
 def _require_within(dual: Array, limit: Array) -> None:

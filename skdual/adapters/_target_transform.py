@@ -35,7 +35,12 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
             model.predict(X)  # validates the rows; inverting its result could lose digits
             return data.pick_column(model.regressor_.predict(X))
 
-        return replace(inner, predict=predict, scale="transformed")
+        return replace(
+            inner,
+            predict=predict,
+            scale="transformed",
+            transform_target=lambda y: data.pick_column(transform_target(model, y)),
+        )
     slope, intercept = affine  # y = slope * transformed + intercept
     transformer, y = model.transformer_, data.outcomes
     centred = isinstance(transformer, StandardScaler) and transformer.with_mean

@@ -39,23 +39,30 @@ def protected(steps: Sequence[Any], X: Rows) -> Rows:
     return X
 
 
+#: The ways to pass the training rows through fitted steps, in the order to try them. "usual"
+#: treats the steps known to differ. "plain" only transforms, as for steps that were fitted one
+#: by one. "thorough" fits a clone of every step, to learn whether its two outputs differ.
+MODES = ("usual", "plain", "thorough")
+
+
+class RandomStepError(UnsupportedEstimatorError):
+    """A step's training output was random."""
+
+
 class TrainingOutput:
-    """Passes the training rows through fitted steps as they were passed in ``fit``.
+    """Passes the training rows through fitted steps as they were passed in ``fit``."""
 
-    With ``thorough``, a clone of every step is fitted to learn whether its two outputs
-    differ. Otherwise only the steps known to differ are treated.
-    """
-
-    def __init__(self, data: TrainingData, *, thorough: bool) -> None:
-        self.y, self.total_weight, self.thorough = data.y, data.weights.sum(), thorough
+    def __init__(self, data: TrainingData, mode: str) -> None:
+        self.y, self.total_weight = data.y, data.weights.sum()
+        self.plain, self.thorough = mode == "plain", mode == "thorough"
+        #: Whether any step's two outputs may differ.
+        self.differs = False
         #: Whether any output is not that of ``transform``.
         self.rebuilt = False
         #: The relative error that rebuilding may have added.
         self.rounding = 0.0
         #: A step that recorded another number of rows.
         self.miscount: str | None = None
-        #: A step whose training output is known only up to rounding.
-        self.unseeded: str | None = None
 
     def through(self, steps: Sequence[Any], X: Rows) -> Rows:
         """Return the last step's training output."""
@@ -74,6 +81,9 @@ class TrainingOutput:
         if is_a(step, "ColumnTransformer", "FeatureUnion"):
             return self._side_by_side(step, X) if self._needs_care(step) else None
         self._count(step, X)
+        if self.plain:
+            return None
+        self.differs = self.differs or self._needs_care(step)
         if pca_is_randomized(step):
             refitted = self._refitted(step, X) if self.thorough else None
             return self._randomized_scores(step, X) if refitted is None else refitted
@@ -82,14 +92,12 @@ class TrainingOutput:
     def _needs_care(self, step: Any) -> bool:
         if self.thorough or is_a(step, "TargetEncoder") or pca_is_randomized(step):
             return True
+        if not is_a(step, "Pipeline", "ColumnTransformer", "FeatureUnion"):
+            return False
         parts = (
             vars(step).get(name, ()) for name in ("steps", "transformers_", "transformer_list")
         )
-        return any(
-            not isinstance(part[1], str | None) and self._needs_care(part[1])
-            for listed in parts
-            for part in listed
-        )
+        return any(self._needs_care(part[1]) for listed in parts for part in listed)
 
     def _count(self, step: Any, X: Rows) -> None:
         seen = getattr(step, "n_samples_seen_", None)
@@ -152,11 +160,10 @@ class TrainingOutput:
             self.rebuilt = True
             return output
         if _alike(output, later, 1e3 * precision(later)) or pca_is_randomized(step):
-            self.unseeded = self.unseeded if repeatable else name
             return None
         if repeatable:
             raise ReconstructionError(f"its {name} learned something else than these data give")
-        raise UnsupportedEstimatorError(
+        raise RandomStepError(
             f"The pipeline step {name} gave its model other values in training than its "
             "transform gives now, and they were random, so they cannot be rebuilt. Seed "
             "that step (random_state, or a seeded cv splitter) and refit, or hand "

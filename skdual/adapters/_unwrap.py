@@ -25,11 +25,16 @@ def is_passthrough(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
+def is_sampler(step: Any) -> bool:
+    """Say whether a pipeline step changes the rows in training, and is skipped afterwards."""
+    return hasattr(type(step), "fit_resample")
+
+
 def unwrap_once(model: Any) -> tuple[list[Any], Any] | None:
     """Return a wrapper's fitted transformers and the model inside; None if no wrapper."""
     if is_a(model, "Pipeline"):
         *steps, final = (step for _, step in model.steps)
-        return [step for step in steps if not is_passthrough(step)], final
+        return [step for step in steps if not (is_passthrough(step) or is_sampler(step))], final
     holder = next((name for name in _HOLDERS if is_a(model, name)), None)
     if holder is None:
         return None

@@ -80,7 +80,9 @@ def one_of_several(model: MultiOutputRegressor, data: TrainingData) -> Route:
     """The weights of the chosen target's model."""
     column = data.y.reshape(len(data.y), -1)[:, data.column]
     member = data.pick(model.estimators_)
-    return build_route(member, replace(data, y=column, output=None))
+    route = build_route(member, replace(data, y=column, output=None))
+    inner = route.transform_target
+    return replace(route, transform_target=inner and (lambda y: inner(data.pick_column(y))))
 
 
 def _member_routes(

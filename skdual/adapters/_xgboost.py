@@ -2,28 +2,52 @@
 
 import copy
 import json
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit, logit, softmax
 
-from skdual._inputs import column_labels, count_rows
+from skdual._errors import InputError
+from skdual._inputs import as_matrix, column_labels, count_rows
 from skdual._typing import Array, Rows
-from skdual.adapters._boosted import Boosted, Tree, class_indicators, trees_by_rows
+from skdual.adapters._boosted import Boosted, Cause, Suspects, Tree, class_indicators, trees_by_rows
 from skdual.adapters._boosting import boosting_route
 from skdual.adapters._registry import register_adapter
-from skdual.adapters._replay import BagError
 from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
 from skdual.adapters._verify import SINGLE
-from skdual.adapters._xgboost_bags import replay_bags
+from skdual.adapters._xgboost_bags import BagSearch, Sampling
 
 _OBJECTIVES = ("reg:squarederror", "binary:logistic", "multi:softprob", "multi:softmax")
 #: What the configuration shows after ``load_model``, whatever the model was trained with.
 _DEFAULTS = {"eta": 0.3, "lambda": 1, "alpha": 0, "max_delta_step": 0}
-_RESTORE = (
-    "save_model drops subsample and the seed: restore them with set_params or set_param, "
-    "or save with pickle"
+#: The wrapper's names for settings, which it holds even if its booster has lost them.
+_WRAPPER_NAMES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "seed": "random_state",
+}
+_LOST_BAGS = Cause(
+    "It was subsampled, and save_model or a pickle from another version dropped the seed",
+    "Restore subsample and the seed with set_params or set_param.",
+)
+_OTHER_BAGS = Cause(
+    "Its bags could not be replayed. Either the rows are in another order than in training, or "
+    "it was trained on a GPU, with a base_margin, or by an XGBoost with another sampler",
+    "Check the order of the rows, or refit with subsample=1.",
+)
+_UNKNOWN_BAGS = Cause(
+    "Bags drawn on a GPU or with seed_per_iteration cannot be replayed",
+    "Refit on the CPU without that setting, or with subsample=1.",
+)
+_CUSTOM = Cause(
+    "It was trained with a custom objective, which a Booster does not keep",
+    "Refit with a built-in objective.",
 )
 
 
@@ -38,53 +62,41 @@ def xgboost(model: Any, data: TrainingData) -> Route:
     """As LightGBM. A ``base_score`` set by the user is offset."""
     wrapped = hasattr(model, "get_booster")
     booster = model.get_booster() if wrapped else model
-    config = json.loads(booster.save_config())
-    learner = config["learner"]
+    learner = json.loads(booster.save_config())["learner"]
     _refuse_unsupported(model, learner)
-    settings = learner["gradient_booster"]["tree_train_param"]
+    settings = _settings(model, learner)
     number = {name: float(settings[name]) for name in (*_DEFAULTS, "min_child_weight", "subsample")}
     stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
     n_rounds = booster.num_boosted_rounds()
     if wrapped and hasattr(model, "best_iteration"):  # a bare Booster uses every tree
         n_rounds = model.best_iteration + 1
     n_trees = stored["iteration_indptr"][n_rounds]
-    rate = number["eta"] / int(stored["gbtree_model_param"]["num_parallel_tree"])
+    n_parallel = int(stored["gbtree_model_param"]["num_parallel_tree"])
     trees = [
-        _tree(record, rate, number["lambda"], output)
+        _tree(record, number["eta"] / n_parallel, number["lambda"], output)
         for record, output in zip(stored["trees"][:n_trees], stored["tree_info"], strict=False)
     ]
     outcomes, classes, base = _outcomes(model, data, learner)
     weights = data.sample_weight
-    positive = float(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
-    averaged = learner["learner_model_param"]["boost_from_average"] == "1"
-    if positive != 1:
+    if (positive := float(settings.get("scale_pos_weight", 1))) != 1:
         if classes is None:
             raise refuse_setting(model, "scale_pos_weight", "it is for classes", "Refit without it")
         weights = data.weights * np.where(outcomes[:, 0] == 1, positive, 1)
-    wrapper, source = copy.copy(model) if wrapped else None, booster[:n_rounds]
-    size = max(len(tree.values) for tree in trees)
-
-    def leaves(X: Rows) -> Array:
-        if wrapper is not None and column_labels(X) is not None:
-            found = wrapper.apply(X)
-        else:
-            found = source.predict(_dmatrix(X, model, booster), pred_leaf=True)
-        return trees_by_rows(found, count_rows(X), size)
-
-    def predict(X: Rows) -> Array:
-        scores = model.predict(X if wrapped else _dmatrix(X, model, booster), output_margin=True)
-        if classes is None:
-            return data.pick_column(scores)
-        return class_score(scores, data.class_position(classes), len(classes))
-
+    averaged = learner["learner_model_param"]["boost_from_average"] == "1"
+    if classes is None and outcomes.shape[1] > 1 and np.ptp(base) == 0:
+        averaged = False  # before 3.1, all targets start from one number
+    at_mean = averaged and _is_estimated(base, outcomes, data.sample_weight, weights, classes)
+    # A custom objective skips the estimate, and leaves the default.
+    custom = averaged and not at_mean and classes is None and bool((base == 0.5).all())
     lost = np.allclose([number[name] for name in _DEFAULTS], list(_DEFAULTS.values()))
+    calls = _Calls(model, booster, n_rounds, max(len(tree.values) for tree in trees))
     boosted = Boosted(
         "xgboost",
         trees,
-        leaves,
+        calls.leaves,
         outcomes,
         base,
-        base_is_mean=averaged,
+        base_is_mean=averaged and not custom,
         classes=classes,
         weights=weights,
         totals="hessian",
@@ -95,53 +107,144 @@ def xgboost(model: Any, data: TrainingData) -> Route:
         l1=number["alpha"],
         max_step=number["max_delta_step"],
         min_hessian=number["min_child_weight"] * (not lost),
-        rates_known=False,  # a schedule leaves only its last rate behind
         settings_known=not lost,
-        hint=" (base_margin is not supported)",
-        fields={"predict": predict if classes is not None or not wrapped else None},
+        suspects=Suspects(
+            evident=_CUSTOM if custom else None,
+            midway="training on from an xgb_model, or a callback that changes settings",
+            throughout=_unrecorded(wrapped) if at_mean or classes is None else None,
+            hint=f" (or else it was trained with {_unrecorded(wrapped)}, which leaves no record)",
+        ),
+        fields=calls.fields(data, classes),
     )
-    if number["subsample"] < 1:
-        return _subsampled_route(boosted, data, config, number["subsample"])
-    try:
-        return boosting_route(boosted, data)
-    except BagError as error:
-        roots = [tree.totals.sum() for tree in trees]
-        if not lost or (classes is None and np.ptp(roots) <= 1e-5 * roots[0]):
-            raise
-        # Trees that saw different totals were subsampled, with settings now lost.
-        try:
-            return _subsampled_route(boosted, data, config, None)
-        except BagError:
-            reloaded = not learner["metrics"]  # training sets one, and loading drops it
-            if classes is not None and not (data.approximate and reloaded):
-                raise BagError(f"{error} (if it was subsampled: {_RESTORE})") from None
-            reason = "The model was subsampled, and its bags cannot be replayed"
-            return boosting_route(replace(boosted, unreplayable=(reason, _RESTORE)), data)
-
-
-def _subsampled_route(
-    boosted: Boosted, data: TrainingData, config: dict[str, Any], share: float | None
-) -> Route:
-    learner = config["learner"]
-    if (
-        learner["generic_param"]["device"] != "cpu"
-        or learner["generic_param"]["seed_per_iteration"] != "0"
+    sampling = Sampling(
+        seed=int(settings["seed"]),
+        share=number["subsample"] if number["subsample"] < 1 else None,
+        method=settings["tree_method"],
+        n_parallel=n_parallel,
+        n_features=int(learner["learner_model_param"]["num_feature"]),
+        n_threads=int(settings["nthread"]),
+    )
+    bags = partial(BagSearch, sampling, trees, len(data.y))
+    if sampling.share is not None and (
+        settings["device"] != "cpu" or settings["seed_per_iteration"] != "0"
     ):
-        reason = "Bags drawn on a GPU or with seed_per_iteration cannot be replayed"
-        remedy = "Refit on the CPU without that setting, or with subsample=1"
-        return boosting_route(replace(boosted, unreplayable=(reason, remedy)), data)
-    bags = replay_bags(config, share, boosted.trees, len(data.y))
-    hint = " (base_margin, and subsampling continued from an earlier model, are not supported)"
-    return boosting_route(replace(boosted, bags=bags, hint=hint), data)
+        boosted.unreplayable = _UNKNOWN_BAGS
+    elif sampling.share is not None:
+        boosted.bags = bags
+        boosted.suspects = replace(boosted.suspects, sampler=_OTHER_BAGS, subsample=sampling.share)
+    elif lost and _saw_part_of_the_rows(boosted, reloaded=not learner["metrics"]):
+        boosted.bags = bags
+        boosted.suspects = replace(boosted.suspects, sampler=_LOST_BAGS)
+    others = () if wrapped else _with_missing_values(boosted, calls, data)
+    return boosting_route(boosted, data, others)
 
 
-def _dmatrix(X: Rows, model: Any, booster: Any) -> Any:
-    from xgboost import DMatrix
+def _settings(model: Any, learner: dict[str, Any]) -> dict[str, Any]:
+    """Return the training settings, from the wrapper if the booster has dropped them."""
+    growth = learner["gradient_booster"]
+    settings = learner["generic_param"] | growth["gbtree_train_param"] | growth["tree_train_param"]
+    settings |= learner["objective"].get("reg_loss_param", {})
+    if hasattr(model, "get_booster") and not learner["metrics"]:  # loading drops those too
+        held = vars(model) | (getattr(model, "kwargs", None) or {})
+        for name in (*_DEFAULTS, "min_child_weight", "subsample", "seed", "tree_method"):
+            value = held.get(name, held.get(_WRAPPER_NAMES.get(name)))
+            if isinstance(value, int | float | str | np.number):
+                settings[name] = value
+    return dict(settings)
 
-    # Rows without names go by position, as they do in the wrapper's predict.
-    described = {"feature_names": booster.feature_names, "feature_types": booster.feature_types}
-    described = described if column_labels(X) is None else {}
-    return DMatrix(X, missing=getattr(model, "missing", None), enable_categorical=True, **described)
+
+def _is_estimated(
+    base: Array, outcomes: Array, given: Array | None, weights: Array | None, classes: Any
+) -> bool:
+    """Say whether the initial scores are what XGBoost estimates from these outcomes."""
+    for each in (given, weights):
+        mean = np.average(outcomes, axis=0, weights=each)
+        if classes is None:
+            return bool(np.allclose(base, mean, 0, 4 * SINGLE * np.abs(outcomes).max()))
+        if len(classes) > 2:
+            logs = np.log(np.maximum(mean, 1e-16))
+            return bool(np.ptp(base - logs) < 1e-4)
+        if np.isclose(
+            expit(base), [mean, expit(4 * mean - 2)], 0, 1e-6
+        ).any():  # 2.1 takes one step
+            return True
+    return False
+
+
+def _unrecorded(wrapped: bool) -> str:
+    return "a base_margin" if wrapped else "a base_margin or a custom objective"
+
+
+def _saw_part_of_the_rows(boosted: Boosted, reloaded: bool) -> bool:
+    """Say whether a model that has lost its settings was subsampled."""
+    roots = np.array([tree.totals.sum() for tree in boosted.trees])
+    if boosted.classes is None and len(roots) > 1:
+        return bool(np.ptp(roots) > 1e-5 * roots[0])
+    hessian = 1.0
+    if boosted.classes is not None:
+        p = expit(boosted.base[0]) if len(boosted.base) == 1 else softmax(boosted.base)[0]
+        hessian = boosted.hessian_factor * p * (1 - p)
+    total = len(boosted.outcomes) if boosted.weights is None else boosted.weights.sum()
+    return reloaded and bool(roots[0] < (1 - 1e-4) * hessian * total)
+
+
+def _with_missing_values(
+    boosted: Boosted, calls: "_Calls", data: TrainingData
+) -> Iterator[tuple[Boosted, Any]]:
+    """Yield the model under each code that X may use for missing values. A Booster keeps none."""
+    X = data.X.select_dtypes("number") if isinstance(data.X, pd.DataFrame) else data.X
+    values = np.empty(0) if sparse.issparse(X) or not len(boosted.trees) else as_matrix(X)
+    values = values[np.isfinite(values)]
+    for code in dict.fromkeys([values.min(initial=0), values.max(initial=0), 0.0, -1.0]):
+        if np.count_nonzero(values == code) > 1:
+            own = copy.copy(calls)
+            own.missing = code
+            other = replace(boosted, leaves=own.leaves, fields=own.fields(data, boosted.classes))
+            yield other, own.leaves(data.X)
+
+
+class _Calls:
+    """Asks a wrapper or a Booster for leaves and for scores."""
+
+    def __init__(self, model: Any, booster: Any, n_rounds: int, size: int) -> None:
+        self.model, self.wrapped = model, model is not booster
+        # A Booster trains on in place. A slice would lose the categories that it has seen.
+        self.booster = booster if self.wrapped else booster.copy()
+        self.n_rounds, self.size = n_rounds, size
+        self.missing = getattr(model, "missing", None)
+
+    def leaves(self, X: Rows) -> Array:
+        found = self._predict(self.booster, X, pred_leaf=True, iteration_range=(0, self.n_rounds))
+        return trees_by_rows(found, count_rows(X), self.size)
+
+    def fields(self, data: TrainingData, classes: Any) -> dict[str, Any]:
+        """Return the route's ``predict``, where the model's own does not serve."""
+
+        def predict(X: Rows) -> Array:
+            ask = self.model.predict if self.wrapped else partial(self._predict, self.model)
+            scores = ask(X, output_margin=True)
+            if classes is None:
+                return data.pick_column(scores)
+            return class_score(scores, data.class_position(classes), len(classes))
+
+        return {} if classes is None and self.wrapped else {"predict": predict}
+
+    def _predict(self, booster: Any, X: Rows, **options: Any) -> Any:
+        from xgboost import DMatrix
+
+        # Rows without names go by position, as they do in the wrapper's predict.
+        described = {"feature_names": booster.feature_names, "feature_types": booster.feature_types}
+        if column_labels(X) is not None:
+            described = {
+                "feature_types": getattr(self.model, "feature_types", None)
+                if self.wrapped
+                else None
+            }
+        try:
+            rows = DMatrix(X, missing=self.missing, enable_categorical=True, **described)
+            return booster.predict(rows, **options)
+        except ValueError as error:
+            raise InputError(f"XGBoost does not accept X: {error}") from error
 
 
 def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
@@ -157,6 +260,7 @@ def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
     settings = learner["gradient_booster"].get("tree_train_param", {})
     allowed |= {"sampling_method": ("uniform",), "rate_drop": ("0",), "one_drop": ("0",)}
     chosen = train | settings | learner["gradient_booster"].get("dart_train_param", {})
+    chosen["objective"] = learner["objective"]["name"]  # with aliases such as reg:linear resolved
     for name, values in allowed.items():
         if chosen.get(name, values[0]) not in values:
             raise refuse_setting(
@@ -175,7 +279,8 @@ def _tree(record: dict[str, Any], rate: float, l2: float, output: int) -> Tree:
         np.where(is_leaf, np.array(record[name], dtype=np.float32), 0).astype(float)
         for name in ("split_conditions", "sum_hessian")
     )
-    return Tree(values, totals, rate, l2, output)
+    gain = np.array(record["loss_changes"])[reachable & (left >= 0)].sum()
+    return Tree(values, totals, rate, l2, output, rate_is_doubtful=True, gain=gain)
 
 
 def _outcomes(model: Any, data: TrainingData, learner: dict[str, Any]) -> tuple[Array, Any, Array]:

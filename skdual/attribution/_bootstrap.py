@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import special
 from sklearn.utils import check_random_state
 
-from skdual._containers.groups import name_index
+from skdual._containers.attribution import Attribution
+from skdual._containers.groups import name_index, partition
 from skdual._inputs import require_count
 from skdual._optional import import_extra
 from skdual._transformer import TableTransformer
@@ -17,6 +18,7 @@ from skdual.attribution._inputs import periods, read_attribution, require_share
 
 _N_LEADING = 20  # block lengths are estimated on the features that matter most
 _MIN_PERIODS_FOR_AUTO = 12
+_MIN_UNITS = 3  # with fewer, a t interval is all but endless
 
 
 class _Bootstrap(TableTransformer):
@@ -34,15 +36,16 @@ class _Bootstrap(TableTransformer):
         self.confidence = confidence
         self.random_state = random_state
 
-    def _draws(self, attribution: Any) -> tuple[pd.Index, Array, Array]:
-        """Return the features by falling importance, their importance, and its draws."""
+    def _draws(self, attribution: Any, *, as_gaps: bool = False) -> tuple[pd.Index, Array, Array]:
+        """Return the features by falling importance, their importance, and its draws.
+
+        With ``as_gaps``, the draws are of the leader's importance less each other's.
+        """
         arch = import_extra("arch.bootstrap", "stats")
         a, n_boot = read_attribution(attribution), require_count("n_boot", self.n_boot, 2)
         by_rows = isinstance(self.by, str) and self.by == "rows"
-        try:
-            codes = np.arange(len(a)) if by_rows else periods(self.by, a.index)[0]
-        except ValueError as error:
-            raise ValueError(f"{error} If the rows are independent, pass by='rows'.") from None
+        independent = self.block_size == 1 or (by_rows and self.block_size == "auto")
+        codes = self._periods(a, by_rows, independent)
         n_periods = codes.max() + 1
         if n_periods < 2:
             raise ValueError("All rows are of one date or period, so there is nothing to resample.")
@@ -51,25 +54,62 @@ class _Bootstrap(TableTransformer):
         importance = totals.sum(axis=0) / len(a)
         order = np.argsort(-importance, kind="stable")
         totals, importance = totals[:, order], importance[order]
-        deviations = (totals - counts[:, None] * importance)[:, :_N_LEADING]
-        size = 1 if by_rows and self.block_size == "auto" else self._block_size(arch, deviations)
+        deviations = totals - counts[:, None] * importance
+        size = 1 if independent else self._block_size(arch, deviations[:, :_N_LEADING])
+        estimate = importance
+        if as_gaps:
+            estimate, deviations = (v[..., :1] - v[..., 1:] for v in (importance, deviations))
         seed = self.random_state
         if not isinstance(seed, np.random.Generator | None):
             seed = int(check_random_state(seed).randint(2**31 - 1))
         sampler = arch.CircularBlockBootstrap(size, np.arange(n_periods), seed=seed)
-        draws = np.empty((n_boot, len(order)))
-        for draw in draws:
+        errors = np.empty((n_boot, len(estimate)))
+        for error in errors:
             times = np.bincount(sampler.update_indices(), minlength=n_periods).astype(float)
-            draw[:] = times @ totals / (times @ counts)
+            error[:] = times @ deviations / (times @ counts)
         if self.block_size == "auto":
-            draws = importance + (draws - importance) * self._widening(n_periods / size)
-        return name_index(a.feature_names).take(order), importance, draws
+            widening = self._student(n_periods / size)
+            if not independent:
+                widening = np.maximum(
+                    widening, self._persistent(deviations / counts.mean(), errors)
+                )
+            errors *= widening
+        return name_index(a.feature_names).take(order), importance, estimate + errors
 
-    def _widening(self, n_blocks: float) -> float:
-        """Return Student's correction: few blocks make percentile intervals too narrow."""
+    def _periods(self, a: Attribution, by_rows: bool, independent: bool) -> Array:
+        """Return each row's period, in time order. Independent ones need no order."""
+        if by_rows:
+            timeline = a._rows.timeline
+            return np.arange(len(a)) if independent and not timeline.has_order else timeline.ranks
+        try:
+            timeline = periods(self.by, a._rows, a.fold)
+        except ValueError as error:
+            raise ValueError(f"{error} If the rows are independent, pass by='rows'.") from None
+        if independent and not timeline.timed and not timeline.index.hasnans:
+            return partition(timeline.index)[0]  # clusters, such as firms
+        return timeline.complete().codes
+
+    def _student(self, n_units: Any) -> Any:
+        """Return Student's correction: few units make percentile intervals too narrow."""
         level = (1 + np.clip(require_share("confidence", self.confidence), 0.01, 0.9999)) / 2
-        quantiles = special.stdtrit(n_blocks - 1, level) / special.ndtri(level)
-        return float(np.sqrt(n_blocks / (n_blocks - 1)) * quantiles)
+        quantiles = special.stdtrit(n_units - 1, level) / special.ndtri(level)
+        return np.sqrt(n_units / (n_units - 1)) * quantiles
+
+    def _persistent(self, deviations: Array, errors: Array) -> Array:
+        """Return the widening to the t interval of as many periods as are in effect independent.
+
+        Blocks cannot see persistence that lasts about as long as the sample. So this takes the
+        first autocorrelation at the upper end of its range: plus its bias, and up to two
+        standard errors.
+        """
+        n, squares = len(deviations), np.einsum("ij,ij->j", deviations, deviations)
+        products = np.einsum("ij,ij->j", deviations[1:], deviations[:-1])
+        r = np.clip(products / np.where(squares, squares, 1), 0, 1)
+        upper = r + (1 + 4 * r) / n + 2 * r * np.sqrt((1 - r**2) / n)
+        n_units = np.maximum(n * (1 - upper) / (1 + upper), _MIN_UNITS)
+        spread = errors.std(axis=0)
+        standard_error = np.sqrt(squares / n / n_units)
+        return np.asarray(self._student(n_units) * standard_error / np.where(spread, spread, 1))
 
     def _block_size(self, arch: Any, deviations: Array) -> int:
         n_periods = len(deviations)
@@ -109,7 +149,7 @@ class BootstrapImportance(_Bootstrap):
     block_size : int or "auto"
         The number of consecutive periods drawn together. "auto" takes the longest of
         ``arch``'s estimates for the leading features, and widens the interval where
-        that leaves few blocks. 1 treats periods as independent.
+        that leaves few blocks or the series is persistent. 1 treats periods as independent.
     confidence : float
     random_state : int, RandomState or Generator, optional
     """
@@ -140,10 +180,10 @@ class RankingTest(_Bootstrap):
 
     def transform(self, attribution: Any) -> pd.DataFrame:
         """Return the table of this attribution."""
-        features, importance, draws = self._draws(attribution)
+        features, importance, gaps = self._draws(attribution, as_gaps=True)
         if len(features) < 2:
             raise ValueError("A ranking needs at least two features.")
-        low, _, high = self._interval(draws[:, :1] - draws[:, 1:])
+        low, _, high = self._interval(gaps)
         return pd.DataFrame(
             {
                 "feature": features[:1].repeat(len(low)),

@@ -12,7 +12,7 @@ from skdual._containers.labels import label_columns
 from skdual._inputs import require_count
 from skdual._transformer import TableTransformer
 from skdual._typing import Array
-from skdual.attribution._inputs import read_attribution, require_share
+from skdual.attribution._inputs import read_attribution, read_by, require_share
 from skdual.operators._base import indicator
 
 _SIGNS = {"+": 1, "positive": 1, "-": -1, "negative": -1}
@@ -39,8 +39,10 @@ class GlobalImportance(TableTransformer):
     def transform(self, attribution: Any) -> pd.DataFrame:
         """Return the table of this attribution."""
         a = read_attribution(attribution)
-        by = np.zeros(len(a), dtype=int) if self.by is None else self.by
-        codes, groups = partition(by, a.index)
+        if self.by is None:
+            codes, groups = np.zeros(len(a), dtype=int), pd.RangeIndex(1)
+        else:
+            codes, groups = partition(read_by(self.by, a._rows, a.fold))
         if codes.min() < 0:
             raise ValueError("by is missing for some rows. Give every row a label.")
         totals, counts = absolute_totals(a.values, codes, len(groups))

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import fft, special
 
 from skdual._containers.attribution import Attribution
+from skdual._containers.axis import Axis, Origin
 from skdual._containers.record import Summarised
 from skdual._containers.weights import WeightMatrix
-from skdual._inputs import as_matrix, count_rows, require_count, row_labels
+from skdual._inputs import as_matrix, as_rows, require_count, row_labels
 from skdual._optional import import_extra
 from skdual._typing import Array
-from skdual.attribution._inputs import aligned_outcomes, periods
+from skdual.attribution._inputs import aligned_outcomes, periods, read_attribution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,9 +24,11 @@ class InformationCoefficient(Summarised):
     #: The Spearman correlation on each date; NaN where either side is constant.
     by_date: pd.Series
     mean: float
+    #: Two-sided, of a mean of zero. It allows for persistence and for overlapping labels.
+    p_value: float
     #: The t-statistic of the mean if dates were independent.
     t_naive: float
-    #: The Newey-West t-statistic, which allows for overlapping labels.
+    #: The Newey-West t-statistic. On persistent forecasts it overstates the evidence.
     t_hac: float
     lags: int
     n_dates: int
@@ -32,8 +36,9 @@ class InformationCoefficient(Summarised):
     def _facts(self) -> dict[str, str]:
         return {
             "mean": f"{self.mean:.4f} over {self.n_dates:,} dates",
-            "t_naive": f"{self.t_naive:.2f}",
+            "p_value": f"{self.p_value:.2g}, the one to quote",
             "t_hac": f"{self.t_hac:.2f} with {self.lags} lags",
+            "t_naive": f"{self.t_naive:.2f}",
         }
 
 
@@ -44,7 +49,7 @@ def information_coefficient(
 
     Parameters
     ----------
-    prediction : Series, array, Attribution or WeightMatrix
+    prediction : Series, array, Attribution, WeightMatrix or shap.Explanation
     y : Series or array
     by : optional
         An index level, or a date for each row; by default the index's dates.
@@ -55,23 +60,25 @@ def information_coefficient(
     Returns
     -------
     result
-        With the attributes ``by_date``, ``mean``, ``t_naive``, ``t_hac``, ``lags`` and
-        ``n_dates``.
+        With the attributes ``by_date``, ``mean``, ``p_value``, ``t_naive``, ``t_hac``,
+        ``lags`` and ``n_dates``.
+
+    Notes
+    -----
+    ``p_value`` divides the mean's cosine coefficient by the root mean square of the next
+    ``k = min(0.4 n^(2/3), n / (2 horizon))``, and refers that to Student's t on k degrees of
+    freedom. It is NaN if k is under 1.
     """
     statsmodels = import_extra("statsmodels.regression.linear_model", "stats")
     horizon = require_count("horizon", horizon)
-    if isinstance(prediction, Attribution | WeightMatrix):
-        own = prediction.index if isinstance(prediction, Attribution) else prediction.test_index
-        prediction = pd.Series(prediction.prediction, own)
-    index = row_labels(prediction)
-    if index is None or isinstance(index, pd.RangeIndex):
-        labels = row_labels(y)
-        index = labels if labels is not None else pd.RangeIndex(count_rows(prediction))
-    forecast = np.ravel(as_matrix(prediction))
-    if len(forecast) != len(index) or not np.isfinite(forecast).all():
+    forecast, rows, fold = _read_prediction(prediction)
+    if len(forecast) != len(rows.index) or not np.isfinite(forecast).all():
         raise ValueError("prediction must hold one finite number for each row of y.")
-    codes, dates = periods(by, index)
-    correlations = _rank_correlations(forecast, aligned_outcomes(y, index).astype(float), codes)
+    outcomes = aligned_outcomes(y, rows).astype(float)
+    if not rows.has_labels and row_labels(y) is not None:
+        rows = rows.relabel(rows.match(y, "y").index, "y")  # the dates may be there
+    timeline = periods(by, rows, fold).complete()
+    correlations = _rank_correlations(forecast, outcomes, timeline.codes)
     known = correlations[~np.isnan(correlations)]
     if len(known) < 2:
         raise ValueError(
@@ -79,16 +86,38 @@ def information_coefficient(
             f"across rows; got {len(known)}. The coefficient is for panels of many dates."
         )
     lags = max(horizon - 1, int(4 * (len(known) / 100) ** (2 / 9)))
-    t_naive = t_hac = np.nan
+    t_naive = t_hac = p_value = np.nan
     if np.ptp(known) > 1e-12:
         regression = statsmodels.OLS(known, np.ones(len(known)))
+        p_value = _cosine_test(known, horizon)
         t_naive = regression.fit().tvalues[0]
         if lags < len(known):  # else no two labels are free of overlap
             t_hac = regression.fit(cov_type="HAC", cov_kwds={"maxlags": lags}).tvalues[0]
-    by_date = pd.Series(correlations, dates, name="ic")
+    by_date = pd.Series(correlations, timeline.labels, name="ic")
     return InformationCoefficient(
-        by_date, float(known.mean()), float(t_naive), float(t_hac), lags, len(known)
+        by_date, float(known.mean()), p_value, float(t_naive), float(t_hac), lags, len(known)
     )
+
+
+def _read_prediction(prediction: Any) -> tuple[Array, Axis, Array | None]:
+    """Return the predictions, their rows, and their folds if they have any."""
+    if isinstance(prediction, WeightMatrix):
+        return prediction.prediction, prediction._test, prediction.fold
+    if isinstance(prediction, Attribution) or hasattr(prediction, "base_values"):
+        a = read_attribution(prediction)
+        return a.prediction, a._rows, a.fold
+    origin = Origin.of(as_rows(prediction))
+    return np.ravel(as_matrix(prediction)), Axis(origin.index, origin), None
+
+
+def _cosine_test(series: Array, horizon: int) -> float:
+    """Return the p-value of a zero mean, from the series' slowest cosine waves."""
+    n_waves = int(min(0.4 * len(series) ** (2 / 3), len(series) / (2 * horizon)))
+    if not n_waves:
+        return np.nan
+    waves = fft.dct(series, norm="ortho")
+    t = waves[0] / np.sqrt(np.mean(waves[1 : n_waves + 1] ** 2))
+    return float(2 * special.stdtr(n_waves, -abs(t)))
 
 
 def _rank_correlations(first: Array, second: Array, codes: Array) -> Array:

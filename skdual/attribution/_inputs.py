@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from skdual._containers.attribution import Attribution
-from skdual._containers.groups import partition
-from skdual._containers.labels import align, as_dates, dates_of, describe
+from skdual._containers.axis import Axis, Origin
+from skdual._containers.groups import label_each
+from skdual._containers.labels import as_index
+from skdual._containers.timeline import Timeline
 from skdual._inputs import read_outcomes
 from skdual._typing import Array
 
@@ -35,7 +37,7 @@ def _from_shap(explanation: Any) -> Attribution:
         )
     given = np.nan if explanation.base_values is None else explanation.base_values
     base = np.zeros(len(values)) + np.ravel(given)
-    names = explanation.feature_names
+    names, labels = explanation.feature_names, getattr(explanation, "instance_names", None)
     return Attribution(
         values=values,
         base_values=base,
@@ -43,39 +45,36 @@ def _from_shap(explanation: Any) -> Attribution:
         error=np.zeros(len(values)),
         data=np.full(values.shape, np.nan),
         feature_names=[f"x{k}" for k in range(values.shape[1])] if names is None else list(names),
-        index=pd.RangeIndex(len(values)),
+        index=as_index(None if labels is None else list(labels), len(values), "instance_names"),
         fold=np.zeros(len(values), dtype=int),
         scale="unknown",
+        _origin=Origin(len(values), labelled=False) if labels is None else None,
     )
 
 
-def aligned_outcomes(y: Any, index: pd.Index) -> Array:
-    """Return one outcome for each row: by label, unless the rows have only positions."""
-    unlabelled = isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
-    if isinstance(y, pd.Series | pd.DataFrame) and not unlabelled:
-        y = align(y, index, subset=True)
-    outcomes = read_outcomes(y, len(index))
+def aligned_outcomes(y: Any, rows: Axis) -> Array:
+    """Return one outcome for each row."""
+    outcomes = read_outcomes(None if y is None else rows.match(y, "y"), len(rows.index))
     if outcomes.ndim > 1:
         raise ValueError(f"y has {outcomes.shape[1]} columns. Pass the one that was explained.")
     return outcomes
 
 
-def periods(by: Any, index: pd.Index) -> tuple[Array, pd.Index]:
-    """Return each row's period, numbered in time order, and the periods' labels."""
-    if by is None:
-        by = dates_of(index)
-        if by is None:
-            raise ValueError(
-                f"The rows have no dates: their index is {describe(index)}. Pass by= an index "
-                "level or a period for each row, or attach dates with with_index."
-            )
-    codes, labels = partition(by, index)
-    if codes.min() < 0:
-        raise ValueError("Some rows have a missing period. Drop them, or fill in their dates.")
-    if (dates := as_dates(labels)) is not None:  # dates held as objects or as categories
-        order = np.argsort(dates.asi8)
-        codes, labels = np.argsort(order)[codes], labels[order]
-    return codes, labels
+def read_by(by: Any, rows: Axis, fold: Array | None) -> pd.Index:
+    """Return the label that ``by`` gives each row. A result's ``fold`` is in its own order."""
+    if isinstance(by, np.ndarray) and fold is not None and np.array_equal(by, fold):
+        return pd.Index(by)
+    return label_each(by, rows)
+
+
+def periods(by: Any, rows: Axis, fold: Array | None) -> Timeline:
+    """Return the rows' periods: those that ``by`` gives, or else their own times."""
+    if by is None and not rows.timeline.timed:
+        raise ValueError(
+            f"The rows have no dates: their index is {rows.timeline}. Pass by= an index "
+            "level or a period for each row, or attach dates with with_index."
+        )
+    return rows.timeline if by is None else Timeline(read_by(by, rows, fold), is_time=True)
 
 
 def require_share(name: str, value: Any) -> float:

@@ -1,6 +1,5 @@
 """One pass over the weights, feeding any number of tables."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,7 +9,6 @@ import pandas as pd
 from scipy import sparse
 
 from skdual._config import require_room
-from skdual._containers.labels import level_values, time_levels
 from skdual._containers.weights import STREAMING, WeightMatrix
 from skdual._transformer import TableTransformer
 from skdual._typing import Array, Matrix
@@ -80,30 +78,6 @@ def stored_rows(block: Matrix) -> Iterator[tuple[Array | None, Array]]:
         return
     for start, stop in zip(block.indptr[:-1], block.indptr[1:], strict=True):
         yield block.indices[start:stop], block.data[start:stop]
-
-
-def sequences(W: WeightMatrix, by: Any) -> tuple[Array, Array]:
-    """Return an order in which each query follows its predecessor, and who has one."""
-    index = W.test_index
-    if by is not None:
-        levels = by if isinstance(by, list | tuple) else [by]
-    elif index.nlevels > 1:
-        times = time_levels(index)
-        levels = [level for level in range(index.nlevels) if level not in times]
-        if not times and len(W) > 1:
-            warnings.warn(
-                "No level of the queries' index holds dates, so no query has a known predecessor "
-                "and changes are missing. Name the entity's level with by=, or use dates.",
-                stacklevel=5,
-            )
-    else:
-        levels = []
-    entities = [pd.factorize(level_values(index, level))[0] for level in levels]
-    codes = np.array(entities or [np.zeros(len(W), dtype=int)])
-    order = np.lexsort(codes)
-    follows = np.zeros(len(W), dtype=bool)
-    follows[order[1:]] = ~np.diff(codes[:, order]).any(axis=0)
-    return order, follows
 
 
 def in_window(W: WeightMatrix, fold: int) -> Array:

@@ -11,7 +11,7 @@ from scipy import sparse
 from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, sequences, stored_rows
+from skdual.diagnostics._base import Diagnostic, Reducer, require_weights, stored_rows
 
 METRICS = (
     "concentration",
@@ -38,8 +38,8 @@ class ForecastDiagnostics(Diagnostic):
     top_q : float
         The share of training rows whose absolute weights make up ``concentration``.
     by : index level or list of levels, optional
-        Turnover compares each query with the previous one of the same ``by``. On a
-        panel it defaults to the levels that are not dates.
+        Turnover compares each query with the one of the same ``by`` that comes before it
+        in time. On a panel it defaults to the levels that are not the time.
     """
 
     def __init__(self, top_q: float = 0.05, by: Any = None) -> None:
@@ -56,10 +56,18 @@ class ForecastDiagnostics(Diagnostic):
         return _Portfolio(W, min(float(self.top_q), 1.0), self.by)
 
 
+def read_metrics(diagnostics: ForecastDiagnostics, W: WeightMatrix, names: list[str]) -> Any:
+    """Return some columns of the table. Only turnover asks anything of the queries' labels."""
+    if "turnover" not in names:
+        diagnostics = ForecastDiagnostics(diagnostics.top_q)
+        W = require_weights(W).with_index(test=range(len(W)))
+    return diagnostics.transform(W)[names]
+
+
 class _Portfolio(Reducer):
     def __init__(self, W: WeightMatrix, top_q: float, by: Any) -> None:
         self.W, self.top_q = W, top_q
-        self.order, self.follows = sequences(W, by)
+        self.order, self.follows = W._test.timeline.sequences(by)
         # Rounding first keeps 0.07 * 100 at 7.
         self.top_k = np.maximum(np.ceil(np.round(top_q * W._window_sizes, 9)), 1).astype(int)
         self.net, self.gross, self.squares, self.top, self.turnover = np.zeros((5, len(W)))

@@ -1,31 +1,11 @@
 """Weights summed by date, for displays."""
 
 import numpy as np
-import pandas as pd
 
-from skdual._containers.labels import dates_of
+from skdual._containers.timeline import Timeline
 from skdual._containers.weights import WeightMatrix
 from skdual._typing import Array
 from skdual.diagnostics._pairs import path_steps
-
-
-class Timeline:
-    """The distinct dates of some rows, in order; without dates, their positions."""
-
-    def __init__(self, index: pd.Index) -> None:
-        dates = dates_of(index)
-        self.dated = dates is not None and not dates.hasnans
-        #: Each row's place among the labels.
-        self.codes, self.labels = pd.factorize(
-            dates if self.dated else pd.RangeIndex(len(index)), sort=True
-        )
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def total(self, values: Array) -> Array:
-        """Sum values over the rows of each date."""
-        return np.bincount(self.codes, values, len(self))
 
 
 def dated_path(W: WeightMatrix, timeline: Timeline) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from skdual._containers.labels import label_columns, time_order
+from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
@@ -119,8 +119,9 @@ class CumulativeContributions(Diagnostic):
     """
 
     def _reducer(self, W: WeightMatrix) -> Reducer:
+        order = W._train.timeline.order
+
         def build(weights: Array) -> tuple[Array, dict[str, Any]]:
-            order = time_order(W.train_index)
             start, steps = path_steps(W, weights)
             path = start[:, None] + np.cumsum(steps[:, order], axis=1)
             columns = {"cumulative": path, "error": np.repeat(W.error, len(order))}

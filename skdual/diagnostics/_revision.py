@@ -11,7 +11,7 @@ from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, in_window, require_table_room, sequences
+from skdual.diagnostics._base import Diagnostic, Reducer, in_window, require_table_room
 
 _COMPONENTS = pd.Index(["shift", "entering", "leaving", "offset"])
 
@@ -22,7 +22,7 @@ class ForecastRevision(Diagnostic):
     The columns are ``component, contribution, revision, error``. The components are
     "shift" (weights changing on rows in both windows), "entering" and "leaving" (rows
     in one window only), and "offset". A query's contributions sum to ``revision -
-    error``: the change in ``prediction`` less the change in ``W.error``. The first
+    error``: the change in ``prediction`` less the change in ``W.error``. The earliest
     query has no rows. On a panel, each entity is followed separately.
 
     Parameters
@@ -45,7 +45,7 @@ class ForecastRevision(Diagnostic):
 class _Changes(Reducer):
     def __init__(self, W: WeightMatrix, groups: Any, by: Any) -> None:
         self.W = W
-        self.order, self.follows = sequences(W, by)
+        self.order, self.follows = W._test.timeline.sequences(by)
         self.before = np.zeros(len(W), dtype=int)
         self.before[self.order[1:]] = self.order[:-1]
         self.groups = None if groups is None else W._groups(groups).require_disjoint()

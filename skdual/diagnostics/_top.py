@@ -1,5 +1,6 @@
 """The training rows that matter most to each forecast."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class TopObservations(Diagnostic):
     ----------
     n : int
     sort_by : {"abs_weight", "weight", "contribution", "abs_contribution"}
-        Descending, with ties going to the earlier training row.
+        Descending, with ties going to the training row that is earlier in time.
     """
 
     def __init__(self, n: int = 10, sort_by: str = "abs_weight") -> None:
@@ -62,14 +63,24 @@ class Leaders(Reducer):
             scores = self._scores(columns, weights)
             best = _candidates(scores, self.n)
             places = best if columns is None else columns[best]
-            ranked = np.lexsort((places, -scores[best]))[: self.n]
+            ranked = np.argsort(-scores[best])
+            if not np.diff(scores[best[ranked]]).all():
+                ranked = np.lexsort((self._time_ranks[places], -scores[best]))
+            ranked = ranked[: self.n]
             self.columns[row, : len(ranked)] = places[ranked]
             self.weights[row, : len(ranked)] = weights[best[ranked]]
+
+    @cached_property
+    def _time_ranks(self) -> Array:
+        """What breaks ties. Any choice is right, so unreadable dates need not stop the table."""
+        timeline = self.W._train.timeline
+        return timeline.ranks if timeline.has_order else np.arange(self.W.shape[1])
 
     def _window_of(self, row: int) -> Array:
         fold = self.W.fold[row]
         if self._window[0] != fold:
-            self._window = (fold, np.flatnonzero(in_window(self.W, fold)))
+            rows = np.flatnonzero(in_window(self.W, fold))
+            self._window = (fold, rows[np.argsort(self._time_ranks[rows], kind="stable")])
         return self._window[1]
 
     def _scores(self, columns: Array | None, weights: Array) -> Array:

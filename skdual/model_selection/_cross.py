@@ -1,6 +1,6 @@
 """One explanation for all the out-of-sample forecasts of a backtest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,9 +11,11 @@ import pandas as pd
 from skdual._containers.attribution import Attribution
 from skdual._containers.weights import WeightMatrix, largest
 from skdual._explainers.dual import DualExplainer
+from skdual._explainers.fitting import require_supported
 from skdual._explainers.linear_shap import LinearShapExplainer
 from skdual._inputs import read_only
 from skdual._typing import Array, Rows
+from skdual.model_selection._finished import require_training_rows
 from skdual.model_selection._folds import Backtest
 from skdual.operators import Terms
 
@@ -56,17 +58,27 @@ def cross_explain(
         Its rows are the forecasts, fold by fold. Its columns are all rows of X, with
         exact zeros outside each forecast's training window.
     """
+    if y is None:
+        raise ValueError("cross_explain requires y to be passed, but the target y is None.")
+    if not isinstance(estimator, Mapping | list | tuple):
+        require_supported(estimator)
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
-    parts = backtest.run(partial(_explain, explainer_params), n_jobs, verbose)
+    unseen = np.setdiff1d(
+        np.arange(len(backtest.index)), np.concatenate([fold.train for fold in backtest.folds])
+    )
+    outcomes = np.asarray(y)[unseen]
+    results = backtest.run(partial(_explain, explainer_params, outcomes), n_jobs, verbose)
+    parts = [W for W, _ in results]
     _require_alike([(part.scale, part._positive_class) for part in parts])
     windows, n_rows = [read_only(fold.train) for fold in backtest.folds], len(backtest.index)
-    first = parts[0]
+    target = np.zeros(n_rows)
+    target[unseen] = results[-1][1]
     return replace(
-        first,
+        parts[0],
         prediction=np.concatenate([part.prediction for part in parts]),
         error=np.concatenate([part.error for part in parts]),
-        target=_joint_target(parts, windows, _own_target(first, y, explainer_params, n_rows)),
-        test_index=backtest.index[backtest.test_rows],
+        target=_joint_target(parts, windows, target),
+        test_index=backtest.test_origin.index,
         train_index=backtest.index,
         route="+".join(dict.fromkeys(part.route for part in parts)),
         exact=all(part.exact for part in parts),
@@ -75,7 +87,8 @@ def cross_explain(
             [p._terms.placed(w, n_rows) for p, w in zip(parts, windows, strict=True)]
         ),
         _windows=tuple(windows),
-        _positional=tuple(backtest.labels),
+        _test_origin=backtest.test_origin,
+        _train_origin=backtest.origin,
         _n_classes=max(part._n_classes for part in parts),
         _n_jobs=n_jobs,
         _verbose=verbose,
@@ -98,10 +111,10 @@ def cross_attribute(
 
     The parameters are those of :func:`cross_explain`, with ``explainer_params`` going to
     :class:`~skdual.LinearShapExplainer`. A feature that a fold's model lacks has zero
-    values there.
+    values there. For a finished backtest, pass y: it proves that X is what the models saw.
     """
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
-    parts = backtest.run(partial(_attribute, explainer_params), n_jobs, verbose)
+    parts = backtest.run(partial(_attribute, explainer_params, backtest.finished), n_jobs, verbose)
     _require_alike([(part.scale, part.positive_class) for part in parts])
     names = list(dict.fromkeys(name for part in parts for name in part.feature_names))
 
@@ -111,28 +124,34 @@ def cross_attribute(
 
     return replace(
         parts[0],
-        values=joined("values", 0.0),
+        values=read_only(joined("values", 0.0)),
         base_values=np.concatenate([part.base_values for part in parts]),
         prediction=np.concatenate([part.prediction for part in parts]),
         error=np.concatenate([part.error for part in parts]),
-        data=joined("data", np.nan),
+        data=read_only(joined("data", np.nan)),
         feature_names=names,
-        index=backtest.index[backtest.test_rows],
+        index=backtest.test_origin.index,
+        _origin=backtest.test_origin,
         fold=backtest.fold_of_query,
         coefficients=joined("coefficients", 0.0),
     )
 
 
 def _explain(
-    params: dict[str, Any], model: Any, X: Rows, y: Any, weights: Any, queries: Rows
-) -> WeightMatrix:
-    return DualExplainer(model, **params).fit(X, y, weights).explain(queries)
+    params: dict[str, Any], unseen: Array, model: Any, X: Rows, y: Any, weights: Any, queries: Rows
+) -> tuple[WeightMatrix, Array]:
+    """Return a fold's weights, and the target of the outcomes that no fold is trained on."""
+    explainer = DualExplainer(model, **params).fit(X, y, weights)
+    return explainer.explain(queries), explainer._target_of(unseen)
 
 
 def _attribute(
-    params: dict[str, Any], model: Any, X: Rows, y: Any, weights: Any, queries: Rows
+    params: dict[str, Any], finished: bool, model: Any, X: Rows, y: Any, weights: Any, queries: Rows
 ) -> Attribution:
-    return LinearShapExplainer(model, **params).fit(X, y).explain(queries)
+    explainer = LinearShapExplainer(model, **params).fit(X, y)
+    if finished:
+        require_training_rows(model, X, y, weights, explainer.output)
+    return explainer.explain(queries)
 
 
 def _require_alike(kinds: list[tuple[str, Any]]) -> None:
@@ -143,19 +162,6 @@ def _require_alike(kinds: list[tuple[str, Any]]) -> None:
                 f"one and {kind} in the other. Fix the class with output=, and search only "
                 "among models of one scale."
             )
-
-
-def _own_target(first: WeightMatrix, y: Any, params: dict[str, Any], n_rows: int) -> Array:
-    """Return the target of rows that no fold was trained on. They all weigh zero."""
-    outcomes = np.asarray(y).reshape(n_rows, -1)
-    if first._positive_class is not None:
-        chosen = pd.Series(outcomes[:, 0]).eq(first._positive_class).fillna(False)
-        return np.where(chosen, 1.0, 0.0 if first.scale == "probability" else -1.0)
-    if first.scale == "transformed":
-        return np.zeros(n_rows)
-    column = DualExplainer(None, **params)._chosen_output(y) or 0
-    # The latest forecasts may have no outcome yet.
-    return np.asarray(pd.to_numeric(pd.Series(outcomes[:, column])).fillna(0), dtype=float).copy()
 
 
 def _joint_target(parts: Sequence[WeightMatrix], windows: Sequence[Array], target: Array) -> Array:

@@ -1,19 +1,20 @@
 """Running one explainer for each split."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from joblib.parallel import get_active_backend
 from sklearn.model_selection import check_cv
-from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from skdual._containers.labels import as_index, describe
-from skdual._explainers.fitting import fit_clone
-from skdual._inputs import as_rows, count_rows, read_sample_weight, row_labels, take_rows
+from skdual._containers.axis import Origin, require_same_order
+from skdual._containers.labels import label_text
+from skdual._containers.timeline import Timeline
+from skdual._explainers.fitting import fit_clone, tags_of
+from skdual._inputs import as_rows, count_rows, read_sample_weight, take_rows
 from skdual._typing import Array, Rows
 
 Result = TypeVar("Result")
@@ -43,35 +44,70 @@ class Backtest:
                 f"X has {n_rows} rows but y has {count_rows(y)}. Pass one outcome for each."
             )
         self.weights = read_sample_weight(sample_weight, n_rows)
-        self.labels = [index for index in (row_labels(X), row_labels(y)) if index is not None]
-        self.index: pd.Index = as_index(next(iter(self.labels), None), n_rows, "X")
-        fitted = isinstance(estimator, Mapping | list | tuple)
+        self.origin = Origin.of(self.X, y)
+        self.index = self.origin.index
+        self.finished = fitted = isinstance(estimator, Mapping | list | tuple)
+        require_same_order(X, y=y, sample_weight=sample_weight, groups=groups)
         models, splits = _finished(estimator, cv) if fitted else (None, None)
         if splits is None:
             if cv is None:
                 raise ValueError("Pass cv, such as TimeSeriesSplit() or PanelTimeSeriesSplit().")
-            first = models[0] if models else estimator
-            splitter = check_cv(cv, y, classifier=_has_tags(first) and is_classifier(first))
+            tags = tags_of(models[0] if models else estimator)
+            splitter = check_cv(
+                cv, y, classifier=bool(tags and tags.estimator_type == "classifier")
+            )
             splits = list(splitter.split(self.X, y, groups))
         models = models or [estimator] * len(splits)
         if not splits or len(models) != len(splits):
             raise ValueError(f"There are {len(models)} models for {len(splits)} splits.")
         positions = np.arange(n_rows)
-        self.folds = [
-            Fold(number, model, fitted, positions[train], positions[test])
-            for number, (model, (train, test)) in enumerate(zip(models, splits, strict=True))
-        ]
-        self.test_rows = np.concatenate([fold.test for fold in self.folds])
+        try:
+            self.folds = [
+                Fold(number, model, fitted, positions[train], positions[test])
+                for number, (model, (train, test)) in enumerate(zip(models, splits, strict=True))
+            ]
+        except IndexError:
+            raise ValueError(
+                f"The splits name rows beyond the {n_rows} of X. Pass the X that they were made on."
+            ) from None
+        self._require_forward_in_time()
+        test_rows = np.concatenate([fold.test for fold in self.folds])
+        self.test_origin = replace(self.origin.take(test_rows), by_fold=True)
         self.fold_of_query = np.repeat(
             np.arange(len(splits)), [len(fold.test) for fold in self.folds]
         )
+
+    def _require_forward_in_time(self) -> None:
+        """Refuse splits that walk forward through the rows, unless they do so in time too."""
+        folds = [fold for fold in self.folds if len(fold.train) and len(fold.test)]
+        if len(folds) < 2 or any(fold.train.max() >= fold.test.min() for fold in folds):
+            return
+        timeline = next((t for t in map(Timeline, self.origin.indexes) if t.timed), None)
+        if timeline is None:
+            return
+        for fold in folds:
+            tested = timeline.codes[fold.test]
+            last, first = timeline.codes[fold.train].max(), tested[tested >= 0].min(initial=2**62)
+            if last > first:
+                ends = [label_text(timeline.labels[k]) for k in (first, last)]
+                remedy = (
+                    "Pass X in the order that the backtest saw. If this is that order, the "
+                    "backtest looked ahead: sort by date and run it again."
+                    if self.finished
+                    else "Sort X and y by date, oldest first, or use PanelTimeSeriesSplit."
+                )
+                raise ValueError(
+                    f"The splits take the rows to be in time order, and they are not: fold "
+                    f"{fold.number} would forecast {ends[0]} from {ends[1]}. {remedy}"
+                )
 
     def run(
         self, explain: Callable[..., Result], n_jobs: int | None, verbose: bool
     ) -> list[Result]:
         """Return ``explain(model, X_train, y_train, weights, X_test)`` for each fold."""
         tasks = (delayed(_run_fold)(explain, fold, *self._parts(fold)) for fold in self.folds)
-        outcomes = Parallel(n_jobs=n_jobs, return_as="generator_unordered")(tasks)
+        streams = get_active_backend()[0].supports_return_generator
+        outcomes = Parallel(n_jobs, return_as="generator_unordered" if streams else "list")(tasks)
         if verbose:
             from tqdm.auto import tqdm
 
@@ -81,15 +117,11 @@ class Backtest:
 
     def _parts(self, fold: Fold) -> tuple[Any, ...]:
         train, test = take_rows(self.X, fold.train), take_rows(self.X, fold.test)
-        if _has_tags(fold.model) and get_tags(fold.model).input_tags.pairwise:
+        if (tags := tags_of(fold.model)) and tags.input_tags.pairwise:
             train, test = (np.asarray(part)[:, fold.train] for part in (train, test))
         y = None if self.y is None else take_rows(self.y, fold.train)
         weights = None if self.weights is None else self.weights[fold.train]
         return self.index[fold.train], self.index[fold.test], train, y, weights, test
-
-
-def _has_tags(model: Any) -> bool:
-    return hasattr(model, "__sklearn_tags__")
 
 
 def _finished(results: Any, cv: Any) -> tuple[list[Any], list[Any] | None]:
@@ -119,8 +151,8 @@ def _run_fold(
         return fold.number, explain(model, X, y, weights, queries)
     except Exception as error:
         where = (
-            f"Fold {fold.number} (trained on {describe(train_labels)}; "
-            f"tested on {describe(test_labels)})"
+            f"Fold {fold.number} (trained on {Timeline(train_labels)}; "
+            f"tested on {Timeline(test_labels)})"
         )
         if len(error.args) == 1 and isinstance(error.args[0], str):
             error.args = (f"{where} failed: {error.args[0]}",)

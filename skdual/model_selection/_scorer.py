@@ -8,7 +8,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from skdual._explainers.dual import DualExplainer
 from skdual._typing import Rows
 from skdual.adapters._unwrap import transform, unwrap_once
-from skdual.diagnostics._forecast import METRICS, ForecastDiagnostics
+from skdual.diagnostics._forecast import METRICS, ForecastDiagnostics, read_metrics
 
 
 def make_dual_scorer(
@@ -48,7 +48,9 @@ class _DualScorer:
                     "not keep. Search over DualExplainer(model), and its estimator__* parameters."
                 )
             X, estimator = transform(parts[0], X), parts[1]
-        values = self.diagnostics.transform(estimator.explain(X))[self.metric].to_numpy()
+        values = read_metrics(self.diagnostics, estimator.explain(X), [self.metric]).to_numpy()[
+            :, 0
+        ]
         known = ~np.isnan(values)
         if not known.any():
             raise ValueError(

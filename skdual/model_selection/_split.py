@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import BaseCrossValidator, TimeSeriesSplit
 
-from skdual._containers.labels import as_dates, as_index, dates_of
-from skdual._inputs import count_rows, row_labels
+from skdual._containers.axis import Origin, require_same_order
+from skdual._containers.labels import as_index
+from skdual._containers.timeline import Timeline
+from skdual._inputs import count_rows
 from skdual._typing import Array, Rows
 
 
@@ -49,9 +50,8 @@ class PanelTimeSeriesSplit(BaseCrossValidator):
 
     def split(self, X: Rows, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         """Yield the positions of each split's training and test rows."""
-        codes, dates = pd.factorize(_dates(X, y, groups), sort=True)
-        if codes.min() < 0:
-            raise ValueError("Some rows have no date. Drop them, or fill in their dates.")
+        timeline = _timeline(X, y, groups).complete()
+        codes, dates = timeline.codes, timeline.labels
         if self.gap < 0:
             raise ValueError(
                 f"gap must not be negative, which would train on test dates; got {self.gap}."
@@ -77,17 +77,11 @@ class PanelTimeSeriesSplit(BaseCrossValidator):
             )
 
 
-def _dates(X: Rows, y: Any, groups: Any) -> pd.Index:
+def _timeline(X: Rows, y: Any, groups: Any) -> Timeline:
     if groups is not None:
-        labels = as_index(groups, count_rows(X), "groups")
-        dates = as_dates(labels)
-        if dates is None and labels.inferred_type == "string":
-            raise ValueError(
-                "groups holds text that is not ISO dates, so its order in time is unknown. "
-                "Convert it with pd.to_datetime."
-            )
-        return labels if dates is None else dates
-    for index in (row_labels(X), row_labels(y)):
-        if index is not None and (dates := dates_of(index)) is not None:
-            return dates
+        require_same_order(X, groups=groups)
+        return Timeline(as_index(groups, count_rows(X), "groups"), is_time=True)
+    for index in Origin.of(X, y).indexes:
+        if (timeline := Timeline(index)).timed:
+            return timeline
     raise ValueError("No dates were found in the index of X or y. Pass each row's date as groups.")

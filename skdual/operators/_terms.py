@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skdual._errors import InputError
 from skdual._typing import Array, Matrix
 from skdual.operators._base import Entries, Operator
 from skdual.operators._combine import Placed, Stack, Sum
@@ -50,7 +51,7 @@ class Terms:
         elif not isinstance(weights, Operator):
             weights = np.array(weights, dtype=float)
         if len(weights.shape) != 2:
-            raise ValueError(
+            raise InputError(
                 f"Weights must be 2-D, queries by training rows; got shape {weights.shape}."
             )
         operator = weights if isinstance(weights, Operator) else Entries(weights)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skdual._containers.timeline import Timeline
 from skdual._inputs import require_count
 from skdual.plot._base import (
     BLUE,
@@ -91,6 +92,7 @@ class StabilityDisplay(Display):
         """Plot the table of ``GlobalImportance(by=...)``."""
         require_columns(table, ("feature", "mean_abs_shap", "group"), "GlobalImportance(by=...)")
         wide = table.pivot_table("mean_abs_shap", "group", "feature", sort=False, observed=True)
+        wide = wide.iloc[Timeline(wide.index).order]
         leading = wide.mean().nlargest(require_count("max_features", max_features)).index
         return cls(wide[leading], title="Importance across folds").plot(ax)
 

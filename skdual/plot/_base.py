@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skdual._containers.axis import Axis
 from skdual._containers.labels import label_text
+from skdual._containers.selection import Selector
 from skdual._containers.weights import WeightMatrix
 from skdual._optional import import_extra
 from skdual._typing import Array
@@ -74,17 +76,25 @@ def texts(labels: Iterable[Any]) -> list[str]:
 
 def one_forecast(W: WeightMatrix, query: Any) -> WeightMatrix:
     """Return one query: by position if ``query`` is an integer, else by label."""
-    if isinstance(query, Integral) and not -len(require_weights(W)) <= int(query) < len(W):
-        raise IndexError(
-            f"query={query} is a position, and W has {len(W)} forecasts. "
-            f"For an integer label, pass W.loc[{query}]."
-        )
-    chosen = require_weights(W)[query] if isinstance(query, Integral) else W.loc[query]
+    return W[find_query(require_weights(W)._test, query)]
+
+
+def find_query(queries: Axis, query: Any) -> int:
+    """Return the position of one query, given that or its label."""
+    n_queries = len(queries.index)
+    if isinstance(query, Integral):
+        if not -n_queries <= int(query) < n_queries:
+            raise IndexError(
+                f"query={query} is a position, and there are {n_queries} forecasts. "
+                f"For an integer label, select it first, as in W.loc[{query}]."
+            )
+        return int(query)
+    chosen = Selector(queries).loc(query)
     if len(chosen) != 1:
         raise ValueError(
             f"query={query!r} matches {len(chosen)} forecasts. Name one, or pass its position."
         )
-    return chosen
+    return int(chosen[0])
 
 
 def trained_span(W: WeightMatrix, codes: Array) -> slice:
@@ -119,7 +129,8 @@ def format_time_axis(ax: Any, labels: pd.Index, undated: str) -> None:
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     else:
         ax.locator_params(axis="x", integer=True, nbins=6)
-        ax.set_xlabel(undated)
+        ax.ticklabel_format(axis="x", style="plain", useOffset=False)
+        ax.set_xlabel(undated if labels.name is None else text(labels.name))
 
 
 def label_rows(ax: Any, labels: Iterable[Any]) -> None:

@@ -1,22 +1,23 @@
 """Heatmaps that diverge about zero."""
 
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from skdual._containers.labels import label_text
+from skdual._containers.axis import Axis
+from skdual._containers.labels import as_index
+from skdual._containers.timeline import Timeline
 from skdual._containers.weights import WeightMatrix, largest
 from skdual._inputs import require_count
 from skdual._optional import import_extra
 from skdual._typing import Array
 from skdual.diagnostics._base import require_weights
-from skdual.diagnostics._history import Timeline
 from skdual.operators._base import indicator
 from skdual.plot._base import (
     ORANGE,
     Display,
+    find_query,
     label_rows,
     require_columns,
     text,
@@ -42,8 +43,8 @@ def _image(ax: Any, values: Array, limit: float, label: str) -> Any:
 
 def _bins(timeline: Timeline, limit: int) -> tuple[Array, pd.Index, int]:
     """Return each row's bin of consecutive dates, the bins' first labels, and their size."""
-    size = -(-len(timeline) // require_count("max_bins", limit))
-    return timeline.codes // size, timeline.labels[::size], size
+    size = -(-len(timeline.times) // require_count("max_bins", limit))
+    return timeline.complete().codes // size, timeline.times[::size], size
 
 
 def _some_ticks(axis: Any, labels: pd.Index, count: int) -> None:
@@ -63,12 +64,12 @@ class WeightsHeatmapDisplay(Display):
         """
         if not len(require_weights(W)):
             raise ValueError("W has no forecasts to plot. Check how they were selected.")
-        history, forecasts = Timeline(W.train_index), Timeline(W.test_index)
+        history, forecasts = W._train.timeline, W._test.timeline
         columns, column_labels, size = _bins(history, max_bins)
         rows, row_labels, _ = _bins(forecasts, max_bins)
         means = indicator(rows, len(row_labels), 1 / np.bincount(rows)[rows]).T
         cells = means @ (W @ indicator(columns, len(column_labels)))
-        unit = "dates" if history.dated else "rows"
+        unit = "dates" if history.timed else "rows"
         return cls(
             pd.DataFrame(cells, row_labels, column_labels).iloc[:, trained_span(W, columns)],
             title="Weights of each forecast over history",
@@ -101,50 +102,34 @@ class JointDisplay(Display):
     ) -> Self:
         """Plot the table of ``explain_joint``, for the query at a position or label.
 
-        The largest features and episodes are shown. The intercept is left out, as is
-        "base" where it holds nothing else.
+        The largest features and episodes are shown, and the others are summed, so that each
+        row and column adds up to its total. The last cell is the forecast.
         """
         require_columns(
             table, ("test_row", "feature", "episode_group", "contribution"), "explain_joint"
         )
         labels = table.drop_duplicates("test_row").set_index("test_row").filter(regex="^test_")
-        names = pd.Series(
-            [label_text(row) for row in labels.itertuples(index=False, name=None)], labels.index
-        )
-        chosen = (
-            names.iloc[[query]]
-            if isinstance(query, Integral)
-            else names[names.str.startswith(label_text(query))]
-        )
-        if len(chosen) != 1:
-            raise ValueError(
-                f"query={query!r} matches {len(chosen)} forecasts. Name one, or pass its position."
-            )
-        rows = table[(table["test_row"] == chosen.index[0]) & (table["feature"] != "(intercept)")]
+        labels = labels.rename(columns=lambda name: name.removeprefix("test_"))
+        queries = as_index(labels, len(labels), "table")
+        position = find_query(Axis(queries), query)
+        rows = table[table["test_row"] == labels.index[position]]
         cells = rows.pivot_table("contribution", "feature", "episode_group", sort=False)
-        if "base" in cells and largest(cells["base"].to_numpy()) <= 1e-9 * largest(
-            cells.to_numpy()
-        ):
-            cells = cells.drop(columns="base")
-        features = (
-            cells.abs().sum(axis=1).nlargest(require_count("max_features", max_features)).index
+        cells = _summed_up(
+            cells, require_count("max_features", max_features), "(intercept)", "features"
         )
-        groups = cells.abs().sum().nlargest(require_count("max_groups", max_groups)).index
-        data = cells.loc[features, cells.columns.isin(groups)]
-        shown = (
-            f"top {len(data)} of {len(cells)} features" if len(data) < len(cells) else "features"
-        )
-        among = (
-            f"top {len(groups)} of {cells.shape[1]} episodes"
-            if len(groups) < cells.shape[1]
-            else "episode"
-        )
-        return cls(data, title=f"Forecast for {text(chosen.iloc[0])}: {shown} by {among}").plot(ax)
+        cells = _summed_up(cells.T, require_count("max_groups", max_groups), "base", "episodes").T
+        return cls(
+            cells, title=f"Forecast for {text(queries[position])}, by feature and episode"
+        ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         values = self.data.to_numpy()
-        limit = largest(values)
-        self.image_ = _image(ax, values, limit, "contribution")
+        # Totals and the base are of another size than the cells, so they get no colour.
+        coloured = values.copy()
+        coloured[-1] = coloured[:, -1] = 0
+        coloured[np.ix_(self.data.index == "(intercept)", self.data.columns == "base")] = 0
+        limit = largest(coloured)
+        self.image_ = _image(ax, coloured, limit, "contribution")
         label_rows(ax, self.data.index)
         names = texts(self.data.columns)
         slant = (
@@ -153,10 +138,33 @@ class JointDisplay(Display):
             else {}
         )
         ax.set_xticks(range(len(names)), names, **slant)
+        ax.axhline(len(values) - 1.5, color="black", linewidth=0.8)
+        ax.axvline(len(names) - 1.5, color="black", linewidth=0.8)
+        # One number of decimals for all, so that the cells can be added up by eye.
+        decimals = int(np.clip(1 - np.floor(np.log10(0.5 * limit or 1)), 0, 12))
         for (row, column), value in np.ndenumerate(values):
-            if abs(value) > 0.1 * limit:
-                colour = "white" if value > 0.55 * limit else "black"
-                number = f"{value:+.0f}" if abs(value) >= 10 else f"{value:+.2g}"
+            is_total = row == len(values) - 1 or column == len(names) - 1
+            if is_total or round(value, decimals):
                 ax.text(
-                    column, row, number, ha="center", va="center", fontsize="x-small", color=colour
+                    column,
+                    row,
+                    f"{value:+z,.{decimals}f}",
+                    ha="center",
+                    va="center",
+                    fontsize="x-small",
+                    fontweight="bold" if is_total else "normal",
+                    color="white" if coloured[row, column] > 0.55 * limit else "black",
                 )
+
+
+def _summed_up(cells: pd.DataFrame, n_kept: int, apart: str, plural: str) -> pd.DataFrame:
+    """Return the largest rows, the sum of the others, the row ``apart``, and the total."""
+    is_apart = cells.index == apart
+    own = cells[~is_apart]
+    ranked = np.argsort(-own.abs().sum(axis=1).to_numpy(), kind="stable")
+    # Features go by size. Episodes keep their order, which is usually that of time.
+    kept = ranked[:n_kept] if plural == "features" else np.sort(ranked[:n_kept])
+    parts = [own.iloc[kept]]
+    if len(rest := own.iloc[ranked[n_kept:]]):
+        parts.append(rest.sum().to_frame(f"{len(rest)} other {plural}").T)
+    return pd.concat([*parts, cells[is_apart], cells.sum().to_frame("total").T])

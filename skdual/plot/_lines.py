@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skdual._containers.selection import OutsideError
+from skdual._containers.timeline import gaps
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import require_count
-from skdual._typing import Array
 from skdual.diagnostics._base import in_window, require_weights
-from skdual.diagnostics._forecast import METRICS, ForecastDiagnostics
-from skdual.diagnostics._history import Timeline, dated_path, outline
+from skdual.diagnostics._forecast import METRICS, ForecastDiagnostics, read_metrics
+from skdual.diagnostics._history import dated_path, outline
 from skdual.plot._base import (
     BLUE,
     COLOURS,
@@ -31,44 +32,69 @@ _BINS = 1500  # more points than this cannot be told apart
 _HATCHES = ("", "///", "...", "\\\\\\", "xx", "--")
 
 
-def _line(ax: Any, series: pd.Series, **style: Any) -> Any:
+def _line(ax: Any, series: pd.Series, *, broken: bool = True, **style: Any) -> Any:
+    """Draw a series over time. If ``broken``, the line stops wherever times are left out."""
     series = series.dropna()
-    kept = outline(series.to_numpy(), _BINS)
-    return ax.plot(instants(series.index)[kept], series.to_numpy()[kept], **style)[0]
+    x, y = instants(series.index), series.to_numpy()
+    ends = np.flatnonzero(gaps(series.index)) if broken else np.empty(0, dtype=int)
+    kept = np.unique(np.r_[outline(y, _BINS), ends, ends + 1])
+    breaks = np.searchsorted(kept, ends) + 1
+    x, y = np.insert(x[kept], breaks, x[ends]), np.insert(y[kept], breaks, np.nan)
+    missing = np.isnan(np.r_[np.nan, y, np.nan])
+    if (alone := missing[:-2] & missing[2:]).any() and not style.get("marker"):
+        style |= {"marker": ".", "markevery": alone}  # a point between gaps has no line
+    return ax.plot(x, y, **style)[0]
 
 
-def _episodes(W: WeightMatrix, groups: Any, timeline: Timeline) -> dict[Any, Array]:
-    """Return, for each episode, which dates hold any of its rows."""
+def _episodes(models: Sequence[WeightMatrix], groups: Any) -> dict[Any, pd.Series]:
+    """Return, for each episode, which of the models' dates hold any of its rows."""
     if groups is None:
         return {}
-    resolved = W._groups(groups)
-    named = [
-        (k, name)
-        for k, name in enumerate(resolved.names)
-        if not isinstance(name, str) or name != "other"
-    ]
-    if len(named) > len(_HATCHES):
-        raise ValueError(f"At most {len(_HATCHES)} episodes can be shaded; got {len(named)}.")
-    columns = resolved.members.tocsc()
-    return {name: timeline.total(columns[:, [k]].toarray()[:, 0]) > 0 for k, name in named}
+    parts = (
+        [{name: rows} for name, rows in groups.items()] if isinstance(groups, Mapping) else [groups]
+    )
+    found: dict[Any, list[pd.Series]] = {}
+    for part in parts:
+        outside = []
+        for W in models:
+            try:
+                resolved = W._groups(part)
+            except OutsideError as error:  # another model's sample may hold it
+                outside.append(error)
+                continue
+            timeline, columns = W._train.timeline, resolved.members.tocsc()
+            for k, name in enumerate(resolved.names):
+                if not isinstance(name, str) or name != "other":
+                    inside = timeline.total(columns[:, [k]].toarray()[:, 0]) > 0
+                    found.setdefault(name, []).append(pd.Series(inside, instants(timeline.times)))
+                if len(found) > len(_HATCHES):
+                    raise ValueError(f"At most {len(_HATCHES)} episodes can be shaded; got more.")
+        if len(outside) == len(models):
+            raise outside[0]
+    return {name: pd.concat(each).groupby(level=0).any() for name, each in found.items()}
 
 
-def _shade(ax: Any, episodes: dict[Any, Array], labels: pd.Index) -> None:
-    x = instants(labels)
-    for (name, inside), hatch in zip(episodes.items(), _HATCHES, strict=False):
-        step = -(-len(x) // _BINS)
-        inside = np.add.reduceat(inside, np.arange(0, len(x), step)) > 0
-        edges = np.r_[x[::step], x[-1]]
-        starts, stops = np.flatnonzero(np.diff(np.r_[0, inside, 0])).reshape(-1, 2).T
+def _shade(ax: Any, episodes: dict[Any, pd.Series]) -> None:
+    for (name, dates), hatch in zip(episodes.items(), _HATCHES, strict=False):
+        x, step = instants(dates.index), -(-len(dates) // _BINS)
+        # A date reaches to the next, unless a gap follows it.
+        before_gap = np.r_[gaps(dates.index), True]
+        reach = np.where(before_gap, x, np.roll(x, -1))
+        firsts = np.union1d(np.arange(0, len(x), step), np.flatnonzero(before_gap[:-1]) + 1)
+        lasts = np.r_[firsts[1:], len(x)] - 1
+        inside = np.add.reduceat(dates.to_numpy(), firsts) > 0
+        joined = inside[:-1] & inside[1:] & ~before_gap[lasts[:-1]]
+        left = x[firsts[inside & ~np.r_[False, joined]]]
+        right = reach[lasts[inside & ~np.r_[joined, False]]]
         ax.broken_barh(
-            list(zip(edges[starts], edges[stops] - edges[starts], strict=True)),
+            list(zip(left, right - left, strict=True)),
             (0, 1),
             transform=ax.get_xaxis_transform(),
             facecolor="none" if hatch else "0.88",
             edgecolor="0.75",
             linewidth=0,
             hatch=hatch,
-            label=text(name),
+            label=text(name) + " (no rows)" * (not len(left)),
             zorder=0.5 if hatch else 0,
         )
 
@@ -101,16 +127,17 @@ class WeightsDisplay(Display):
             The number of dates to name, by absolute weight.
         ax : matplotlib Axes, optional
         """
-        one, timeline = one_forecast(W, query), Timeline(W.train_index)
-        weights = pd.Series(timeline.total(one.to_numpy()[0]), timeline.labels)
+        one, timeline = one_forecast(W, query), W._train.timeline
+        weights = pd.Series(timeline.total(one.to_numpy()[0]), timeline.times)
         data = weights.where(timeline.total(in_window(one, one.fold[0])) > 0).to_frame("weight")
         if moving_average is not None:
             window = require_count("moving_average", moving_average)
-            data[f"moving average of {window}"] = data["weight"].rolling(window, center=True).mean()
+            runs = data["weight"].groupby(np.r_[0, np.cumsum(gaps(data.index))])
+            data[f"moving average of {window}"] = runs.rolling(window, center=True).mean().array
         return cls(
             data,
             title=f"Weights of {forecast_name(one)}",
-            episodes=_episodes(W, groups, timeline),
+            episodes=_episodes([W], groups),
             n_labels=require_count("n_labels", n_labels, 0),
         ).plot(ax)
 
@@ -122,7 +149,7 @@ class WeightsDisplay(Display):
         for name in self.data.columns[1:]:
             _line(ax, self.data[name], color="#003a5c", linewidth=1.8, label=name)
         ax.axhline(0, color="0.4", linewidth=0.6)
-        _shade(ax, self.details["episodes"], self.data.index)
+        _shade(ax, self.details["episodes"])
         ax.set_ylabel("weight")
         ax.margins(x=0.01)
         format_time_axis(ax, self.data.index, "training row")
@@ -160,6 +187,15 @@ class WeightsDisplay(Display):
             )
 
 
+def _on_one_axis(paths: dict[str, pd.Series]) -> pd.DataFrame:
+    """Join paths on their times, even if one has periods and another has dates."""
+    if len({path.index.dtype for path in paths.values()}) > 1:
+        paths = {name: path.set_axis(instants(path.index)) for name, path in paths.items()}
+        if len({path.index.dtype.kind == "M" for path in paths.values()}) > 1:
+            raise ValueError("Only some of the models have dates. Attach them with with_index.")
+    return pd.DataFrame(paths)
+
+
 class CumulativeContributionsDisplay(Display):
     """Forecasts as paths through history, each ending at ``prediction - error``."""
 
@@ -193,19 +229,16 @@ class CumulativeContributionsDisplay(Display):
             raise ValueError(
                 f"One axis needs one scale and one forecast; got {kinds}. Select by label."
             )
-        timelines = {label: Timeline(one.train_index) for label, one in chosen.items()}
-        paths = {
-            label: pd.Series(dated_path(chosen[label], timeline)[1:], timeline.labels).iloc[
-                trained_span(chosen[label], timeline.codes)
-            ]
-            for label, timeline in timelines.items()
-        }
-        first, timeline = next(iter(chosen.values())), next(iter(timelines.values()))
+        paths = {}
+        for label, one in chosen.items():
+            timeline = models[label]._train.timeline
+            path = pd.Series(dated_path(one, timeline)[1:], timeline.times)
+            paths[label] = path.iloc[trained_span(one, timeline.codes)]
+        first = next(iter(chosen.values()))
         return cls(
-            pd.DataFrame(paths),
+            _on_one_axis(paths),
             title=f"How history builds {forecast_name(first)}",
-            episodes=_episodes(first, groups, timeline),
-            dates=timeline.labels,
+            episodes=_episodes(list(models.values()), groups),
             scale=first.scale,
             predictions={label: one.prediction[0] for label, one in chosen.items()},
         ).plot(ax)
@@ -219,11 +252,18 @@ class CumulativeContributionsDisplay(Display):
             prediction = self.details["predictions"][name]
             label = f"{text(name)}: {prediction:.3g}"
             line = _line(
-                ax, path, color=colour, linestyle=dashes, linewidth=1.5, label=label, gid="path"
+                ax,
+                path,
+                broken=False,
+                color=colour,
+                linestyle=dashes,
+                linewidth=1.5,
+                label=label,
+                gid="path",
             )
             ax.plot(line.get_xdata()[-1:], [prediction], "o", color=colour, clip_on=False)
             self.lines_.append(line)
-        _shade(ax, self.details["episodes"], self.details["dates"])
+        _shade(ax, self.details["episodes"])
         scale = self.details["scale"]
         ax.set_ylabel(
             "cumulative contribution" + f" ({scale.replace('_', '-')})" * (scale != "response")
@@ -258,9 +298,9 @@ class DiagnosticsDisplay(Display):
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         if not names or not set(names) <= set(METRICS):
             raise ValueError(f"metrics must be among {METRICS}; got {names}.")
-        table, timeline = ForecastDiagnostics(top_q).transform(W), Timeline(W.test_index)
-        data = table[names].groupby(timeline.codes).mean().set_axis(timeline.labels)
-        averaged = ", mean by date" * (len(timeline) < len(W))
+        table, timeline = read_metrics(ForecastDiagnostics(top_q), W, names), W._test.timeline
+        data = table.groupby(timeline.complete().codes).mean().set_axis(timeline.times)
+        averaged = ", mean by date" * (len(data) < len(W))
         return cls(data, title=f"Forecast diagnostics{averaged}").plot(ax)
 
     def _draw(self, ax: Any) -> None:

@@ -28,7 +28,11 @@ def write_table(table: pd.DataFrame, file: BinaryIO, format: str) -> dict[str, S
             continue
         specs[name], codes, texts = encode_column(column)
         if format == "parquet" and specs[name]["dtype"] == "datetime":
-            specs[name]["plain"], stored[name] = True, column
+            zone = specs[name]["zone"]  # under the name that can be read back
+            specs[name]["plain"], stored[name] = (
+                True,
+                column.dt.tz_convert(zone) if zone else column,
+            )
         elif format == "parquet":
             stored[name] = pd.Index(texts, dtype="string").array.take(codes, allow_fill=True)
         else:

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from skdual._containers.labels import describe, label_text
+from skdual._containers.labels import label_text
+from skdual._containers.timeline import Timeline
 from skdual._containers.weights import WeightMatrix, largest
 from skdual._files import replacing
 from skdual._optional import import_extra
 from skdual._typing import Array
 from skdual._version import __version__
-from skdual.diagnostics._base import Diagnostic, sequences, tabulate
-from skdual.diagnostics._history import Timeline, dated_path, outline
+from skdual.diagnostics._base import Diagnostic, tabulate
+from skdual.diagnostics._history import dated_path, outline
 
 _MAX_FORECASTS = 60
 _MAX_ROWS = 20
@@ -39,12 +40,15 @@ def write_page(
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"number": _number, "percent": _percent, "label": _label}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    shown = np.unique(np.linspace(0, len(W) - 1, min(len(W), _MAX_FORECASTS)).round().astype(int))
+    places = np.linspace(0, len(W) - 1, min(len(W), _MAX_FORECASTS)).round().astype(int)
+    queries = W._test.timeline
+    shown = queries.order[places] if queries.has_order else places
     page = template.render(
         title=title,
         metadata=metadata,
-        history=describe(W.train_index).partition(" from ")[2],
+        history=W._train.timeline.span(),
         spread=float(np.nanstd(W.prediction)),
+        no_order=None if queries.has_order or len(W) == 1 else queries.problem,
         has_offset=bool(largest(W.offset)),
         forecasts=_forecasts(W, shown, transformers),
         width=_WIDTH,
@@ -59,28 +63,30 @@ def _forecasts(
     W: WeightMatrix, shown: Array, transformers: dict[str, Diagnostic]
 ) -> list[dict[str, Any]]:
     # Turnover needs each forecast's predecessor, whether or not that is shown.
-    order, follows = sequences(W, None)
-    places = np.argsort(order)[shown[follows[shown]]]
-    needed = np.union1d(shown, order[places - 1])
-    part = replace(W[needed], _verbose=False)
+    queries, unknown = W._test.timeline, (np.arange(len(W)), np.zeros(len(W), dtype=bool))
+    order, follows = queries.sequences() if queries.has_order else unknown
+    places = np.argsort(order)[shown]
+    needed = np.union1d(places, places[follows[shown]] - 1)
+    part = replace(W[order[needed]], _verbose=False).with_index(test=range(len(needed)))
     names = ["forecast_diagnostics", "top_observations", "group_observation_weights"]
     tables = tabulate(
         part, [transformers[name]._reducer(part) for name in names if name in transformers]
     )
-    timeline, forecasts = Timeline(W.train_index), []
-    for row in np.searchsorted(needed, shown):
+    timeline, forecasts = W._train.timeline, []
+    for query, row in zip(shown, np.searchsorted(needed, places), strict=True):
         diagnostics, top, *groups = (table[table["test_row"] == row] for table in tables)
         prediction = part.prediction[row]
         top = top.head(_MAX_ROWS)
         forecasts.append(
             {
-                "label": part.test_index[row],
+                "label": W.test_index[query],
                 "prediction": prediction,
                 "probability": expit(prediction) if W._has_probability else None,
                 "offset": part.offset[row],
                 "error": part.error[row],
                 "chart": _chart(dated_path(part[row], timeline), timeline),
-                "diagnostics": diagnostics.to_dict("records")[0],
+                "diagnostics": diagnostics.to_dict("records")[0]
+                | ({} if follows[query] else {"turnover": np.nan}),
                 "top": _with_bars(top.assign(name=list(W.train_index[top["train_row"]]))),
                 "groups": _with_bars(_heaviest(groups[0])) if groups else [],
                 "n_groups": len(groups[0]) if groups else 0,
@@ -114,7 +120,8 @@ def _chart(path: Array, timeline: Timeline) -> dict[str, Any]:
     unit = 10 ** np.floor(np.log10(rough))
     step = unit * next(size for size in (1, 2, 5, 10) if size * unit >= rough)
     levels = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
-    dates = np.unique(np.linspace(0, len(timeline) - 1, 5).round().astype(int))
+    labels = timeline.labels
+    dates = np.unique(np.linspace(0, len(labels) - 1, 5).round().astype(int))
     return {
         "points": " ".join(f"{x:g},{y:g}" for x, y in zip(across, height(path[kept]), strict=True)),
         "start": path[0],
@@ -122,7 +129,7 @@ def _chart(path: Array, timeline: Timeline) -> dict[str, Any]:
         "start_y": height(path[0]),
         "end_y": height(path[-1]),
         "levels": [(height(level), f"{level + 0:.10g}") for level in levels],
-        "dates": [(round(_WIDTH * (k + 1) / len(timeline), 1), timeline.labels[k]) for k in dates],
+        "dates": [(round(_WIDTH * (k + 1) / len(labels), 1), labels[k]) for k in dates],
     }
 
 

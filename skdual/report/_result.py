@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from skdual._config import SizeLimitError
+from skdual._containers.dates import TimeError
 from skdual._containers.record import Summarised
 from skdual._containers.weights import WeightMatrix, largest
 from skdual._explainers.dual import DualExplainer
@@ -162,18 +163,20 @@ class DualInterpretationResult(Summarised):
 
     def _table(self, name: str) -> pd.DataFrame:
         if name not in self._tables:  # the pass is the cost, so the small tables come along
-            self._compute(required=[name], optional=_SUMMARIES)
+            self._compute(required=[name], optional=_SUMMARIES, excuse=(SizeLimitError, TimeError))
         return self._tables[name]
 
-    def _compute(self, required: Iterable[str], optional: Iterable[str]) -> None:
-        """Compute tables in one pass, leaving out optional ones that pass the size limit."""
+    def _compute(
+        self, required: Iterable[str], optional: Iterable[str], excuse: Any = SizeLimitError
+    ) -> None:
+        """Compute tables in one pass, leaving out optional ones that raise ``excuse``."""
         reducers: dict[str, Reducer] = {}
         required = list(required)
         for name in dict.fromkeys([*required, *optional]):
             if name in self._transformers and name not in self._tables:
                 try:
                     reducers[name] = self._transformers[name]._reducer(self.matrix)
-                except SizeLimitError:
+                except excuse:
                     if name in required:
                         raise
         if reducers:
@@ -195,8 +198,8 @@ class DualInterpretationResult(Summarised):
     def save(self, directory: str | PathLike[str], *, format: str = "csv") -> None:
         """Write the tables and a ``manifest.json``, for :func:`load_tables`.
 
-        Tables past the size limit are left out and named in the manifest. A failed save
-        leaves an earlier one intact, and files from elsewhere are never touched.
+        Tables past the size limit are left out, with a warning. A failed save leaves an
+        earlier one intact, and files from elsewhere are never touched.
 
         Parameters
         ----------

@@ -1,13 +1,16 @@
 """A folder of tables with a manifest.
 
-New tables go under unused names, and replacing the manifest is the one step that
-commits them. Only then are the previous save's files removed.
+Tables are written in a hidden folder, and then moved to unused names. Replacing the
+manifest is the one step that commits them. A journal in the hidden folder lists the old
+files and the new, so that wherever a save stops, the losing side can be removed.
 """
 
 import hashlib
 import io
 import json
-import os
+import shutil
+import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from importlib.metadata import version
@@ -18,7 +21,7 @@ from typing import Any
 
 import pandas as pd
 
-from skdual._files import replacing
+from skdual._files import replacing, writing
 from skdual._optional import import_extra
 from skdual._version import __version__
 from skdual.report._formats import read_table, write_table
@@ -26,6 +29,8 @@ from skdual.report._formats import read_table, write_table
 FORMAT_VERSION = 1
 _KIND = "skdual tables"
 _MANIFEST = "manifest.json"
+_STAGE = ".skdual-saving-"
+_JOURNAL = "journal.json"
 
 
 def save_tables(
@@ -41,43 +46,57 @@ def save_tables(
             earlier = _read_manifest(directory)["files"]
         except ValueError as error:
             raise FileExistsError(f"{error} It is left as it is; save to another folder.") from None
-    written: list[Path] = []
-    files = {}
+    for stage in directory.glob(f"{_STAGE}*"):  # of saves that were killed
+        _close(stage)
+    stage = Path(tempfile.mkdtemp(prefix=_STAGE, dir=directory))
     try:
+        files = {}
         for name, table in tables.items():
-            path = next(path for path in _names(directory, name, format) if not _taken(path))
-            with path.open("xb") as file:
-                written.append(path)
+            free = next(path for path in _names(directory, name, format) if not _taken(path))
+            with writing(stage / free.name) as file:
                 columns = write_table(table, file, format)
-                file.flush()
-                os.fsync(file.fileno())
             files[name] = {
-                "file": path.name,
+                "file": free.name,
                 "shape": table.shape,
-                "sha256": _digest(path),
+                "sha256": _digest(stage / free.name),
                 "columns": columns,
             }
+        with replacing(stage / _JOURNAL) as file:
+            file.write(json.dumps([*earlier.values(), *files.values()]).encode())
+        for entry in files.values():
+            if _taken(directory / entry["file"]):
+                raise FileExistsError(f"{entry['file']} appeared during this save. Save again.")
+            (stage / entry["file"]).rename(directory / entry["file"])
         libraries = {name: version(name) for name in ("numpy", "pandas", "scikit-learn", "scipy")}
         manifest = {"kind": _KIND, "format_version": FORMAT_VERSION, "format": format, **facts}
         manifest |= {"versions": {"skdual": __version__} | libraries, "files": files}
-        with replacing(directory / _MANIFEST) as draft:
-            draft.write(json.dumps(manifest, indent=2).encode())
-    except BaseException:
-        if not _is_committed(directory, files):
-            for path in written:
-                path.unlink()
-        raise
-    for entry in earlier.values():
-        path = directory / entry["file"]
+        with writing(stage / _MANIFEST) as file:
+            file.write(json.dumps(manifest, indent=2).encode())
+        (stage / _MANIFEST).replace(directory / _MANIFEST)
+    finally:
+        _close(stage)
+    _warn_of_omitted(facts["omitted"], stacklevel=4)
+
+
+def _close(stage: Path) -> None:
+    """Remove a save's hidden folder, and the files in its journal that the manifest lacks."""
+    directory = stage.parent
+    listed = json.loads((stage / _JOURNAL).read_bytes()) if (stage / _JOURNAL).exists() else []
+    current = _read_manifest(directory)["files"] if (directory / _MANIFEST).exists() else {}
+    in_use = {entry["file"] for entry in current.values()}
+    for entry in listed:
+        path = directory / Path(entry["file"]).name
         # A file that has been edited since is the user's now.
-        if path not in written and path.is_file() and _digest(path) == entry["sha256"]:
+        if path.name not in in_use and path.is_file() and _digest(path) == entry["sha256"]:
             path.unlink()
+    shutil.rmtree(stage, ignore_errors=True)
 
 
 def load_tables(directory: str | PathLike[str]) -> dict[str, pd.DataFrame]:
     """Read what ``DualInterpretationResult.save`` wrote, with the columns' types.
 
-    The keys are those of ``to_tables()``, less any tables that were too large to save.
+    The keys are those of ``to_tables()``, less any tables that were too large to save,
+    which a warning names.
     """
     directory = Path(directory)
     manifest = _read_manifest(directory)
@@ -93,7 +112,17 @@ def load_tables(directory: str | PathLike[str]) -> dict[str, pd.DataFrame]:
                 "it with pandas."
             )
         tables[name] = table
+    _warn_of_omitted(manifest["omitted"], stacklevel=3)
     return tables
+
+
+def _warn_of_omitted(names: list[str], stacklevel: int) -> None:
+    if names:
+        warnings.warn(
+            f"The tables {names} passed the size limit, and were not saved. To have them, save "
+            "fewer queries, or raise the limit with skdual.set_config(max_bytes=...).",
+            stacklevel=stacklevel,
+        )
 
 
 def _if_unedited(read: Callable[[], pd.DataFrame], digest: str) -> pd.DataFrame | None:
@@ -126,13 +155,6 @@ def _read_manifest(directory: Path) -> dict[str, Any]:
     if any(Path(entry["file"]).name != entry["file"] for entry in manifest["files"].values()):
         raise ValueError(f"{path} names files outside its folder.")
     return manifest
-
-
-def _is_committed(directory: Path, files: dict[str, Any]) -> bool:
-    """Say whether an interruption came after the manifest was replaced."""
-    if not files or not (directory / _MANIFEST).exists():
-        return False
-    return bool(_read_manifest(directory)["files"] == json.loads(json.dumps(files)))
 
 
 def _names(directory: Path, name: str, suffix: str) -> Iterator[Path]:

@@ -1,0 +1,224 @@
+"""The rows of a result, and the one rule that matches a user's values to them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.dates import extents
+from skdual._containers.labels import as_index
+from skdual._containers.timeline import Timeline
+from skdual._inputs import as_rows, count_rows, row_labels, take_rows
+from skdual._typing import Array
+from skdual.exceptions import ReconstructionError
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where some rows stand in the data that the user gave.
+
+    Attributes
+    ----------
+    size : the number of rows in those data
+    indexes : their labels, such as those of X and of y
+    labelled : False if the rows' index is only their positions
+    rows : the rows' positions in those data; None for all, in order
+    by_fold : whether a splitter, and not the user, chose their order
+    """
+
+    size: int
+    indexes: tuple[pd.Index, ...] = ()
+    labelled: bool = True
+    rows: Array | None = None
+    by_fold: bool = False
+
+    @classmethod
+    def of(cls, *data: Any) -> "Origin":
+        """Return the origin of all rows of X, and of any y beside it."""
+        indexes = tuple(index for index in map(row_labels, data) if index is not None)
+        return cls(count_rows(data[0]), indexes, bool(indexes))
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows, or else their positions."""
+        whole = self.indexes[0] if self.indexes else pd.RangeIndex(self.size)
+        return whole if self.rows is None else whole[self.rows]
+
+    @property
+    def known_as(self) -> tuple[pd.Index, ...]:
+        """The indexes that list the user's data in order."""
+        return self.indexes if self.labelled else (pd.RangeIndex(self.size),)
+
+    def take(self, rows: Array) -> "Origin":
+        """Keep the rows at these positions."""
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+
+class Axis:
+    """The queries or the training rows of a result: their labels, times and origin."""
+
+    def __init__(self, index: pd.Index, origin: Origin | None = None) -> None:
+        self.index = index
+        self.origin = origin or Origin(len(index), (index,))
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """The rows' times."""
+        return Timeline(self.index)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the index says more than 0, 1, 2, ... would."""
+        numbered = _same(self.index, pd.RangeIndex(len(self.index)))
+        return self.origin.labelled and not numbered
+
+    def relabel(self, labels: Any, name: str) -> "Axis":
+        """Return the same rows under other labels. Their earlier ones still match."""
+        origin = self.origin
+        indexes = (*origin.known_as, self.index) if origin.rows is None else origin.known_as
+        index = as_index(labels, len(self.index), name)
+        return Axis(index, replace(origin, indexes=indexes, labelled=True))
+
+    def match(self, values: Any, name: str, *, shared: bool = False) -> Any:
+        """Return the user's values for these rows, in their order.
+
+        pandas objects are matched by label, and may hold further rows. With ``shared``,
+        one value may serve many rows, as a month's does for its days or its firms.
+        Anything else is matched by position, as are rows that have no labels.
+        """
+        values, own, origin = as_rows(values), row_labels(values), self.origin
+        if own is None:
+            rows = self._by_position(count_rows(values), name)
+        elif any(_same(own, index) for index in origin.known_as):
+            rows = origin.rows
+        elif _same(own, self.index):
+            rows = None
+        else:
+            rows = self._by_label(own, shared) if origin.labelled else None
+            if rows is None:
+                self._require_positional(own, name)
+                rows = self._by_position(len(own), name)
+        return values if rows is None else take_rows(values, rows)
+
+    def _by_position(self, n_given: int, name: str) -> Array | None:
+        origin, n_rows = self.origin, len(self.index)
+        if n_given not in (n_rows, origin.size):
+            raise ValueError(f"{name} has {n_given} rows, and needs a value for all {n_rows} rows.")
+        if origin.rows is None or n_given != n_rows:
+            return origin.rows
+        if origin.by_fold and n_rows == origin.size and (np.diff(origin.rows) != 1).any():
+            raise ValueError(
+                f"These results go fold by fold, which is not the order of X, and {name} has no "
+                "labels to say which order it is in. Make it a Series, with the index of X (or "
+                "0, 1, 2, ... if X has none) or with that of the results."
+            )
+        return None
+
+    def _require_positional(self, own: pd.Index, name: str) -> None:
+        """Refuse labels that match none of the rows', unless positions are the one way left."""
+        given = f"{name} has {len(own)} rows, labelled by {Timeline(own)}"
+        if self.has_labels:
+            raise ValueError(
+                f"The labels do not match: {given}, which does not give one value for each row "
+                f"of {self.timeline}. Reindex it to those rows, or pass an array to match by "
+                "position."
+            )
+        shuffled = own.nlevels == 1 and len(own) == len(self.index) and own.isin(self.index).all()
+        if shuffled or len(own) not in (len(self.index), self.origin.size):
+            raise ValueError(
+                f"{given}, but the {len(self.index)} rows have no labels to match, only positions. "
+                "Pass an array in the order of those rows, or attach their labels with with_index."
+            )
+
+    def _by_label(self, own: pd.Index, shared: bool) -> Array | None:
+        """Return the place of each row's label in ``own``; None unless all have one."""
+        index = self.index
+        if own.nlevels > 1 and None not in own.names and set(own.names) == set(index.names):
+            own = own.reorder_levels(index.names)
+        if not own.is_unique:
+            return None
+        places = None
+        if own.nlevels == 1 < index.nlevels and own.name is not None and own.name in index.names:
+            places = _locate(own, index.get_level_values(own.name))
+        elif own.nlevels == index.nlevels:
+            places = _locate(own, index)
+        if places is None and (theirs := Timeline(own)).timed and self.timeline.timed:
+            places = _locate_times(theirs, self.timeline)
+        if places is None or shared or len(np.unique(places)) == index.nunique(dropna=False):
+            return places
+        return None
+
+
+def _kinds(index: pd.Index) -> list[str]:
+    """Return the kind of each level. Across kinds, pandas would parse text in its own way."""
+    levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
+    kinds = (getattr(level, "categories", level).inferred_type for level in levels)
+    return ["integer" if kind == "floating" else kind for kind in kinds]
+
+
+def _same(first: pd.Index, second: pd.Index) -> bool:
+    if first is second:
+        return True
+    return len(first) == len(second) and _kinds(first) == _kinds(second) and first.equals(second)
+
+
+def _locate(among: pd.Index, labels: pd.Index) -> Array | None:
+    if _kinds(among) != _kinds(labels) or not among.is_unique:
+        return None
+    places = among.get_indexer(labels)
+    return None if (places < 0).any() else np.asarray(places)
+
+
+def _locate_times(theirs: Timeline, ours: Timeline) -> Array | None:
+    """Match rows whose times are spelled differently, or fall inside the other's periods."""
+    if theirs.calendar is None or ours.calendar is None:
+        places = _locate(theirs.times, ours.times)
+    else:
+        zones = [getattr(each.calendar, "tz", None) for each in (theirs, ours)]
+        zone = None if None in zones else zones[0]
+        (starts, stops), (first, last) = (extents(each.calendar, zone) for each in (theirs, ours))
+        places = np.searchsorted(stops, first)
+        places = places if (np.searchsorted(starts, last, "right") == places + 1).all() else None
+    if places is None or (ours.codes < 0).any():
+        return None
+    entities = [
+        [each.index.get_level_values(k) for k in each.entity_levels] for each in (theirs, ours)
+    ]
+    if entities[0] and len(entities[0]) != len(entities[1]):
+        return None
+    return _locate(
+        pd.MultiIndex.from_arrays([theirs.codes, *entities[0]]),
+        pd.MultiIndex.from_arrays([places[ours.codes], *entities[1][: len(entities[0])]]),
+    )
+
+
+def require_same_order(X: Any, **others: Any) -> None:
+    """Refuse y, or anything else that is taken by position, if its labels say otherwise."""
+    index = row_labels(X)
+    for name, values in others.items():
+        own = row_labels(values)
+        if index is None or own is None or len(own) != len(index) or _same(own, index):
+            continue
+        if _kinds(own) == _kinds(index) and own.isin(index).all() and index.isin(own).all():
+            fault = "the same labels"
+        elif _times_disagree(Timeline(index), Timeline(own)):
+            fault = "times"
+        else:
+            continue
+        raise ReconstructionError(
+            f"X and {name} carry {fault} in a different order, and {name} is taken by position. "
+            f"Pass {name}.loc[X.index] to go by label, or {name}.to_numpy() if the order is right."
+        )
+
+
+def _times_disagree(first: Timeline, second: Timeline) -> bool:
+    """Say whether going forward in one goes back in the other. Shifted dates do not."""
+    if not all(each.timed and each.has_order for each in (first, second)):
+        return False
+    order = np.lexsort((second.codes, first.codes))
+    known = (first.codes[order] >= 0) & (second.codes[order] >= 0)
+    ours, theirs = (each.codes[order][known] for each in (first, second))
+    # On a panel, each entity's next date may differ, so only a wide disagreement counts.
+    return bool((np.diff(theirs) < 0).any() and np.corrcoef(ours, theirs)[0, 1] < 0.9)

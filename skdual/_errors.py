@@ -1,0 +1,22 @@
+"""Kinds of error that the package tells apart. Users catch their public bases."""
+
+from skdual.exceptions import UnsupportedEstimatorError
+
+
+class InputError(ValueError):
+    """An argument is at fault, and the message says how."""
+
+
+class ContractError(TypeError):
+    """An adapter returned something that is no route."""
+
+
+class NeedsApproximation(UnsupportedEstimatorError):
+    """There are no exact weights. Whether approximate ones are worth offering is measured later."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(f"{reason}, so exact weights cannot be had. {remedy}".strip())
+
+
+class ReplayError(NeedsApproximation):
+    """The fit could not be followed on these rows, although they may be the right ones."""

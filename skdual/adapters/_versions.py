@@ -1,0 +1,21 @@
+"""The oldest releases of other libraries whose models the readers are tested on."""
+
+import re
+import sys
+from typing import Any
+
+from skdual.exceptions import UnsupportedEstimatorError
+
+OLDEST = {"lightgbm": (4, 0, 0), "xgboost": (2, 1, 4)}
+
+
+def require_recent(model: Any) -> None:
+    """Refuse a model whose library is older than that."""
+    for library in OLDEST.keys() & {cls.__module__.split(".")[0] for cls in type(model).__mro__}:
+        installed = sys.modules[library].__version__
+        if tuple(map(int, re.findall(r"\d+", installed)[:3])) < OLDEST[library]:
+            oldest = ".".join(map(str, OLDEST[library]))
+            raise UnsupportedEstimatorError(
+                f"This {type(model).__name__} is from {library} {installed}, and skdual reads "
+                f'{oldest} and later. Run pip install "{library}>={oldest}", then load or refit it.'
+            )

@@ -4,7 +4,10 @@ __all__ = ["ApproximationWarning", "ReconstructionError", "UnsupportedEstimatorE
 
 
 class UnsupportedEstimatorError(TypeError):
-    """The estimator's class, or one of its settings, has no route to weights."""
+    """The estimator's class, or one of its settings, has no route to weights.
+
+    It is also raised where the data may be right and the fit cannot be followed.
+    """
 
 
 class ReconstructionError(ValueError):

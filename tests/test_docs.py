@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
+from skdual import dual_interpretation
 from skdual._explainers import dual
 
 ROOT = Path(__file__).parents[1]
@@ -45,7 +47,7 @@ def test_pages(page, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "printed"),
-    [("demo.py", "closest quarters"), ("recession.py", "2009Q1"), ("stock_panel.py", "t_hac")],
+    [("demo.py", "closest quarters"), ("recession.py", "2009Q1"), ("stock_panel.py", "p_value")],
 )
 def test_examples(name, printed, tmp_path):
     assert printed in run(name, tmp_path, DOCS / "examples" / name)
@@ -62,6 +64,14 @@ def test_the_fred_md_example_on_a_file_of_that_layout(tmp_path):
     assert len(errors) == 5
     assert max(errors) < 1e-9
     assert "largest revision" in printed
+    raw = pd.read_csv(tmp_path / "md.csv", index_col=0).iloc[1:]
+    with pytest.raises(ValueError, match="month first") as caught:
+        dual_interpretation(Ridge(), raw, raw["A"], groups={"crisis": ("12/1/2007", "6/1/2009")})
+    exec(re.search(r"X.index = .*?\)", str(caught.value))[0], {"X": raw, "pd": pd})
+    cured = dual_interpretation(
+        Ridge(), raw, raw["A"], groups={"crisis": ("12/1/2007", "6/1/2009")}
+    )
+    assert cured.group_weights["n_episodes"][0] == 19
 
 
 def test_docstring_examples():

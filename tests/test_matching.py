@@ -28,11 +28,11 @@ def test_positions_are_never_matched_to_labels_of_another_length(numbered):
     X, y, regime = numbered
     rows = np.random.default_rng(1).permutation(240)[:180]
     W = explain(Ridge(), X.to_numpy()[rows], y.to_numpy()[rows], [[2, 0]])
-    for groups in (regime, {"high": regime == "high"}):
+    for groups in (regime, {"high": regime == "high"}, regime.iloc[np.sort(rows)]):
         with pytest.raises(ValueError, match="no labels to match"):
             GroupWeights(groups).transform(W)
     high = W.to_numpy()[0] @ (regime == "high").to_numpy()[rows]
-    for weights, groups in ((W, regime.iloc[rows]), (W.with_index(train=rows), regime)):
+    for weights, groups in ((W, regime.to_numpy()[rows]), (W.with_index(train=rows), regime)):
         assert GroupWeights(groups).transform(weights)["weight"][0] == pytest.approx(high)
 
 
@@ -157,3 +157,44 @@ def test_row_labels_survive_the_trip_through_shap(panel):
     assert list(explanation[10:20].instance_names) == X.index[10:20].tolist()
     expected = at.information_coefficient(a, y).by_date
     np.testing.assert_allclose(at.information_coefficient(explanation, y[::-1]).by_date, expected)
+
+
+def test_new_labels_outrank_the_positions_that_they_replace(numbered):
+    X, y, _ = numbered
+    rows = np.random.default_rng(1).permutation(240)
+    W = explain(Ridge(), X.to_numpy()[rows], y.to_numpy()[rows]).with_index(rows, rows)
+    np.testing.assert_allclose(W @ y, W.prediction)
+    np.testing.assert_allclose(W[y > 0].test_index, rows[y.to_numpy()[rows] > 0])
+
+
+def test_a_panel_sorted_by_entity_is_reordered_by_its_splits(panel):
+    pytest.importorskip("statsmodels")
+    X, y = (part.sort_index(level="symbol") for part in panel)
+    W = cross_explain(Ridge(), X, y, cv=PanelTimeSeriesSplit(3))
+    with pytest.raises(ValueError, match="fold by fold"):
+        at.information_coefficient(W, y[y.index.isin(W.test_index)].to_numpy())
+
+
+def test_a_mask_from_a_table_of_a_shuffled_backtest(numbered):
+    W = cross_explain(Ridge(), *numbered[:2], cv=SHUFFLED)
+    with pytest.raises(ValueError, match="fold by fold"):
+        W[pd.Series(W.prediction > 0)]
+
+
+def test_a_saved_backtest_of_a_panel_by_date_alone(panel, tmp_path):
+    X, y = (part.droplevel("symbol") for part in panel)
+    a = cross_attribute(Ridge(), X, y, cv=SHUFFLED)
+    a.save(tmp_path / "a.npz")
+    pd.testing.assert_frame_equal(
+        *(at.ConvictionSummary().transform(b, y) for b in (a, Attribution.load(tmp_path / "a.npz")))
+    )
+
+
+def test_a_finished_backtest_without_y_needs_other_evidence(monthly):
+    X, y, _ = monthly
+    options = {"cv": TimeSeriesSplit(3), "return_estimator": True, "return_indices": True}
+    done = cross_validate(Ridge(), X[30:], y[30:], **options)
+    assert len(cross_attribute(done, X[30:])) == 66
+    for rows in (X, X[30:].reset_index(drop=True)):
+        with pytest.raises(ValueError, match="Pass y too"):
+            cross_attribute(done, rows)

@@ -6,7 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Lasso, Ridge
 from support import explain
 
-from skdual import DualExplainer, LinearShapExplainer, plot
+from skdual import DualExplainer, LinearShapExplainer, WeightMatrix, plot
 from skdual.attribution import BootstrapImportance, GlobalImportance, RightWrongProfile
 from skdual.model_selection import cross_explain
 
@@ -171,3 +171,20 @@ def test_the_joint_display_adds_up(monthly):
     np.testing.assert_allclose(cells.iloc[-1, :4], worth[cells.columns[:4]])
     assert cells.iloc[-1, -1] == pytest.approx(W.prediction[2] - W.error[2])
     assert float(drawn.ax_.texts[-1].get_text()) == pytest.approx(W.prediction[2], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("times", "n_gaps"),
+    [
+        (
+            pd.bdate_range("2020", periods=20).repeat(6)
+            + pd.to_timedelta([*range(9, 15)] * 20, "h"),
+            0,
+        ),
+        (pd.Index(np.setdiff1d(range(2005, 2024), [2009, 2020]), name="year"), 2),
+    ],
+    ids=["trading_hours", "years"],
+)
+def test_what_counts_as_a_gap(times, n_gaps):
+    W = WeightMatrix.from_array(np.ones((1, len(times))), np.ones(len(times)), train_index=times)
+    assert np.isnan(plot.WeightsDisplay.from_weights(W).line_.get_ydata()).sum() == n_gaps

@@ -273,6 +273,15 @@ YEARS = pd.MultiIndex.from_product([["b", "a"], np.arange(1935.0, 1955)], names=
             3,
         ),
         (fred(MONTHLY), fred(MONTHLY[:7]), 7),
+        (MONTHLY, ("2018", pd.NaT), 24),
+        (YEARS, (1950, np.inf), 10),
+        (pd.period_range("1500", "1700", freq="Y"), ("1600", "1650"), 51),
+        (pd.period_range("2000", periods=9, freq="Y-JUN"), ["2003"], 1),
+        (
+            pd.MultiIndex.from_product([[2001, 2002], range(1, 53)], names=["year", "week"]),
+            (2001, 2001),
+            52,
+        ),
         (MONTHLY[MONTHLY.year != 2008], ("2008-03", "2008-09"), 0),
         (MONTHLY[MONTHLY.year != 2008], ["2008"], 0),
         (MONTHLY[MONTHLY.year != 2008], pd.Series(MONTHLY.year == 2008, MONTHLY), 0),
@@ -296,7 +305,7 @@ def test_episodes(index, selection, expected):
         (pd.Index(["13/01/2020", "01/13/2020", "01/14/2020"]), "2020", "written one way"),
         (pd.Index(np.arange(20071, 20095)), (2008, None), "looks like a year"),
         (MONTHLY, (8, 9), "not a date"),
-        (MONTHLY, ("2009", "2005"), "start comes after"),
+        (MONTHLY, ("2009", "2008"), "start comes after"),
         (MONTHLY, ("1970", "1979"), "outside"),
         (MONTHLY, ["2008-01-31"], "falls between"),
         (pd.Index([1, "a", (2, 3)], tupleize_cols=False), (1, "a"), "names, not dates"),
@@ -310,7 +319,7 @@ def test_episodes_that_are_in_doubt(index, selection, message):
 
 @pytest.mark.parametrize(
     "names",
-    [["MAR", "SAT", "T1"], ["555-2008", "555-2009"], ["1001", "2008"], ["A-2001", "A-1999"]],
+    [["MAR", "SAT", "T1"], ["555-2008", "555-2009"], ["2201", "1801"], ["A-2001", "A-1999"]],
 )
 def test_codes_are_not_taken_for_dates(names):
     W = WeightMatrix.from_array(np.eye(len(names)), np.ones(len(names)), train_index=names)
@@ -350,6 +359,7 @@ def test_repeated_times_without_an_entity_have_no_previous_query(panel):
 
 def test_what_needs_no_time_works_on_any_labels(monthly):
     X, y, X_new = (part.set_axis(part.index.strftime("%b-%y")) for part in monthly)
+    X_new = X_new[::-1]
     result = dual_interpretation(Ridge(), X, y, X_new)
     assert len(result.top_observations) == 120
     assert "Jan-70 to Dec-79" in repr(result)
@@ -404,3 +414,55 @@ def test_a_walk_forward_must_go_forward_in_time(monthly, spell):
         with pytest.raises(ValueError, match=r"would forecast .*197.* from .*1979.*oldest first"):
             cross_explain(Ridge(), X, y, cv=cv)
     assert len(cross_explain(Ridge(), X, y, cv=PanelTimeSeriesSplit(3))) == 90
+
+
+def parts(names, *levels):
+    return pd.MultiIndex.from_product(levels, names=names)
+
+
+QUARTERS = pd.date_range("1999", periods=12, freq="MS")
+IN_ORDER = {
+    "month_names": parts(["year", "month"], [1999, 2000], ["Jan", "Feb", "Mar", "Apr"]),
+    "quarter_names": parts(["fiscal_year", "Quarter"], [1999, 2000], ["Q1", "Q2", "Q3", "Q4"]),
+    "weeks": parts(["year", "week"], [1999, 2000], range(1, 12)),
+    "quarter_and_date": pd.MultiIndex.from_arrays([QUARTERS.to_period("Q"), QUARTERS]),
+    "origin_and_target": pd.MultiIndex.from_arrays([QUARTERS, QUARTERS.shift(1)]),
+    "weekly_text": pd.period_range("1999", periods=12, freq="W").astype(str),
+    "fiscal_years": pd.Index([f"{year}-{year % 100 + 1:02}" for year in range(2000, 2020)]),
+    "colons": pd.Index([f"{day.year}:{day.month}" for day in MONTHLY[:24]]),
+    "halves": pd.Index(["1999H1", "1999H2", "2000H1"]),
+    "year_and_name": pd.Index(MONTHLY[:24].strftime("%Y%b")),
+    "clock_change": pd.date_range("2020-10-25", periods=9, freq="h", tz="Europe/Paris").astype(str),
+}
+
+
+@pytest.mark.parametrize("name", IN_ORDER)
+def test_other_ways_to_write_times_have_their_order(name):
+    index = IN_ORDER[name]
+    rows = np.random.default_rng(0).permutation(len(index))
+    weights = np.diag(1.0 + np.arange(len(index)))[np.ix_(rows, rows)]
+    W = WeightMatrix.from_array(weights, rows, test_index=index[rows], train_index=index[rows])
+    assert rows[d.CumulativeContributions().transform(W[:1])["train_row"]].tolist() == sorted(rows)
+    turnover = d.ForecastDiagnostics().transform(W)["turnover"]
+    np.testing.assert_allclose(turnover, np.where(rows, 2 * rows + 1, np.nan))
+
+
+@pytest.mark.parametrize("format", ["%b-%y", "%m/%d/%y"])
+def test_years_of_two_digits_are_in_order_if_they_ascend(format):
+    W = WeightMatrix.from_array(np.eye(360), np.ones(360), test_index=MONTHLY.strftime(format))
+    assert d.ForecastDiagnostics().transform(W)["turnover"][1:].eq(2).all()
+    with pytest.raises(ValueError, match="century"):
+        d.ForecastDiagnostics().transform(W[::-1])
+
+
+def test_fiscal_quarters_are_read_as_the_rows_have_them():
+    index = pd.period_range("2000Q1", periods=20, freq="Q-MAR")
+    W = WeightMatrix.from_array(np.eye(20), np.ones(20), test_index=index)
+    assert W.loc["2003Q1":"2003Q4"].test_index.equals(index[12:16])
+    assert (len(W.loc["2003Q4":"2003Q1"]), len(W[::-1].loc["2003Q4":"2003Q1"])) == (0, 4)
+
+
+def test_one_split_that_tests_only_earlier_dates(monthly):
+    X, y = (part[::-1] for part in monthly[:2])
+    with pytest.raises(ValueError, match="would forecast"):
+        cross_explain(Ridge(), X, y, cv=[(np.arange(100), np.arange(100, 120))])

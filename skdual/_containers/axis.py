@@ -23,14 +23,16 @@ class Origin:
     ----------
     size : the number of rows in those data
     indexes : their labels, such as those of X and of y
+    former : labels that they had before they were given others
     labelled : False if the rows' index is only their positions
     rows : the rows' positions in those data; None for all, in order
-    by_fold : whether a splitter, and not the user, chose their order
+    by_fold : whether a splitter has put them in another order
     """
 
     size: int
     indexes: tuple[pd.Index, ...] = ()
     labelled: bool = True
+    former: tuple[pd.Index, ...] = ()
     rows: Array | None = None
     by_fold: bool = False
 
@@ -53,7 +55,8 @@ class Origin:
 
     def take(self, rows: Array) -> "Origin":
         """Keep the rows at these positions."""
-        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+        rows = rows if self.rows is None else self.rows[rows]
+        return replace(self, rows=rows, by_fold=self.by_fold and bool((np.diff(rows) < 0).any()))
 
 
 class Axis:
@@ -77,47 +80,41 @@ class Axis:
     def relabel(self, labels: Any, name: str) -> "Axis":
         """Return the same rows under other labels. Their earlier ones still match."""
         origin = self.origin
-        indexes = (*origin.known_as, self.index) if origin.rows is None else origin.known_as
+        former = (*origin.former, *origin.known_as, *[self.index] * (origin.rows is None))
         index = as_index(labels, len(self.index), name)
-        return Axis(index, replace(origin, indexes=indexes, labelled=True))
+        return Axis(index, replace(origin, indexes=(), former=former, labelled=True))
 
-    def match(self, values: Any, name: str, *, shared: bool = False) -> Any:
+    def match(self, values: Any, name: str, *, shared: bool = False, outcomes: bool = False) -> Any:
         """Return the user's values for these rows, in their order.
 
-        pandas objects are matched by label, and may hold further rows. With ``shared``,
-        one value may serve many rows, as a month's does for its days or its firms.
-        Anything else is matched by position, as are rows that have no labels.
+        pandas objects are matched by label, and may hold further rows. Anything else is
+        matched by position. With ``shared``, one value may serve many rows, as a month's does
+        for its days or its firms. ``outcomes`` also go by position if the rows have no labels,
+        as y does in scikit-learn.
         """
-        values, own, origin = as_rows(values), row_labels(values), self.origin
-        if own is None:
+        values = as_rows(values)
+        if (own := row_labels(values)) is None:
             rows = self._by_position(count_rows(values), name)
-        elif any(_same(own, index) for index in origin.known_as):
-            rows = origin.rows
-        elif _same(own, self.index):
-            rows = None
         else:
-            rows = self._by_label(own, shared) if origin.labelled else None
-            if rows is None:
-                self._require_positional(own, name)
-                rows = self._by_position(len(own), name)
+            rows = self._by_index(own, name, shared, outcomes)
         return values if rows is None else take_rows(values, rows)
 
-    def _by_position(self, n_given: int, name: str) -> Array | None:
+    def _by_index(self, own: pd.Index, name: str, shared: bool, outcomes: bool) -> Array | None:
         origin, n_rows = self.origin, len(self.index)
-        if n_given not in (n_rows, origin.size):
-            raise ValueError(f"{name} has {n_given} rows, and needs a value for all {n_rows} rows.")
-        if origin.rows is None or n_given != n_rows:
+        if any(_same(own, index) for index in origin.known_as):
             return origin.rows
-        if origin.by_fold and n_rows == origin.size and (np.diff(origin.rows) != 1).any():
-            raise ValueError(
-                f"These results go fold by fold, which is not the order of X, and {name} has no "
-                "labels to say which order it is in. Make it a Series, with the index of X (or "
-                "0, 1, 2, ... if X has none) or with that of the results."
-            )
-        return None
-
-    def _require_positional(self, own: pd.Index, name: str) -> None:
-        """Refuse labels that match none of the rows', unless positions are the one way left."""
+        if _same(own, self.index):
+            return None
+        if origin.labelled and (rows := self._by_label(own, shared)) is not None:
+            return rows
+        if any(_same(own, index) for index in origin.former):
+            return origin.rows
+        if (
+            origin.rows is not None
+            and len(own) == origin.size
+            and _same(own[origin.rows], self.index)
+        ):
+            return origin.rows  # repeated labels, which only their places tell apart
         given = f"{name} has {len(own)} rows, labelled by {Timeline(own)}"
         if self.has_labels:
             raise ValueError(
@@ -125,12 +122,37 @@ class Axis:
                 f"of {self.timeline}. Reindex it to those rows, or pass an array to match by "
                 "position."
             )
-        shuffled = own.nlevels == 1 and len(own) == len(self.index) and own.isin(self.index).all()
-        if shuffled or len(own) not in (len(self.index), self.origin.size):
+        shuffled = own.nlevels == 1 and len(own) == n_rows and own.isin(self.index).all()
+        if not outcomes or shuffled or len(own) not in (n_rows, origin.size):
             raise ValueError(
-                f"{given}, but the {len(self.index)} rows have no labels to match, only positions. "
-                "Pass an array in the order of those rows, or attach their labels with with_index."
+                f"{given}, but the {n_rows} rows have no labels to match, only positions. Pass an "
+                "array in the order of those rows, or attach their labels with with_index."
             )
+        return self._by_position(len(own), name)
+
+    def _by_position(self, n_given: int, name: str) -> Array | None:
+        origin, n_rows = self.origin, len(self.index)
+        if n_given not in (n_rows, origin.size):
+            raise ValueError(f"{name} has {n_given} rows, and needs a value for all {n_rows} rows.")
+        if n_given != n_rows:
+            return origin.rows
+        if origin.by_fold:
+            raise ValueError(
+                f"These results go fold by fold, which is not the order of X, and {name} has no "
+                "labels to say which order it is in. Make it a Series, with the index of X (or "
+                "0, 1, 2, ... if X has none) or with that of the results."
+            )
+        return None
+
+    def match_mask(self, mask: pd.Series) -> Array:
+        """Return which rows a mask selects. It may come from X, or from a table of these rows."""
+        if self.origin.by_fold and _same(mask.index, pd.RangeIndex(len(self.index))):
+            raise ValueError(
+                "These results go fold by fold, and a mask labelled 0, 1, 2, ... may be in their "
+                "order or in that of X. For their order, pass mask.to_numpy(); for that of X, "
+                "mask.loc[W.test_index].to_numpy()."
+            )
+        return np.asarray(self.match(mask, "The mask"), dtype=bool)
 
     def _by_label(self, own: pd.Index, shared: bool) -> Array | None:
         """Return the place of each row's label in ``own``; None unless all have one."""
@@ -209,7 +231,8 @@ def require_same_order(X: Any, **others: Any) -> None:
             continue
         raise ReconstructionError(
             f"X and {name} carry {fault} in a different order, and {name} is taken by position. "
-            f"Pass {name}.loc[X.index] to go by label, or {name}.to_numpy() if the order is right."
+            f"If their rows already belong together, pass {name}.to_numpy(). If the labels say "
+            f"which do, pass {name}.loc[X.index]."
         )
 
 

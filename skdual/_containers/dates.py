@@ -3,7 +3,7 @@
 import datetime
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -24,18 +24,23 @@ _RESPELLINGS = {
     r"(?i)^([1-4])Q(\d{4})$": r"\2Q\1",
     r"(?i)^(\d{4})[-:_ ]?M(\d\d?)$": r"\1-\2",
     r"(?i)^(\d{4})-?W(\d\d?)$": r"\1-W\2-1",
+    r"(?i)^(\d{4})([a-z]{3})$": r"\2 \1",
+    r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$": r"\1",
 }
 #: Starts with a day and a month, in either order.
-DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/. ]\d\d?[-/. ]\d{4}(?!\d)")
+DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/. ](\d\d?)[-/. ]\d{4}(?!\d)")
 #: Dates that leave their century open, or whether a number is a month or a quarter.
 _INCOMPLETE = re.compile(
     rf"(?i)\d\d?([-/. ])(?:\d\d?|{_MONTH})\1\d\d(?:\s.*)?|{_MONTH}[- ]\d\d|{_YEAR}[.:]\d\d?"
+    rf"|{_YEAR}[-: ]?[HS][12]"
 )
 _COMPLETE = re.compile(
     rf"(?i)(?=.*{_YEAR})(?!\d+$)(?:\d|[-+/.:,\s]|(?<=\d)(?:[TQ]|-W|Z$|st|nd|rd|th)|{_MONTH}"
     r"|[ap]m|utc|gmt|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)+"
 )
+_OFFSET = r"\s*(?:Z|[+-]\d\d:?\d\d)$"
 _N_SAMPLED = 32
+_MICROSECONDS_A_YEAR = 365.25 * 86_400e6
 
 
 class TimeError(ValueError):
@@ -111,15 +116,12 @@ def read_dates(labels: pd.Index) -> Reading:
         if labels.inferred_type == "period":
             return Reading([pd.PeriodIndex(labels)])
         if all(isinstance(label, datetime.date | np.datetime64) for label in labels):
-            return Reading([_parse(pd.Index([pd.Timestamp(x).isoformat() for x in labels]))])
-    except TimeError as error:
-        return Reading([], str(error))
+            return _read_clock(pd.Index([pd.Timestamp(label).isoformat() for label in labels]))
     except ValueError:
         pass
     is_date = np.array([_looks_like_a_date(label) for label in labels])
     if is_date.all() or not is_date.any():
-        why = "they are not all valid dates, written one way"
-        return Reading([], unreadable(labels[0], why))
+        return read_order(labels, "they are not all valid dates, written one way")
     # If the dates ascend as they stand, the rows are in time order whatever the others are.
     options = read_dates(labels[is_date]).options
     ascend = options and all(option.is_monotonic_increasing for option in options)
@@ -129,12 +131,33 @@ def read_dates(labels: pd.Index) -> Reading:
     )
 
 
-def unreadable(label: Any, why: str) -> str:
-    """Return the message for labels that stand for times which cannot be read."""
-    return (
-        f"Labels such as {label!r} look like times, but {why}. Convert them, as in "
+def read_order(labels: pd.Index, why: str) -> Reading:
+    """Read times that cannot be dated, as far as their order goes."""
+    problem = (
+        f"Labels such as {labels[0]!r} look like times, but {why}. Convert them, as in "
         "X.index = pd.to_datetime(X.index, format=...), or replace them with with_index."
     )
+    texts = labels.astype(str).str.strip()
+    if texts.str.replace(r"\d+", "0", regex=True).nunique() == 1 and re.match(
+        rf"{_YEAR}[^.]", texts[0]
+    ):
+        # After a year, each number is a smaller unit, as in 2008:1 or the fiscal 2008-09.
+        numbers = texts.str.extractall(r"(\d+)")[0].astype(int).unstack().to_numpy()
+        return Reading(
+            [pd.Index(np.unique(numbers, axis=0, return_inverse=True)[1].ravel())], problem
+        )
+    # Years of two digits are in order if they ascend as they stand, past at most one century.
+    in_one_century = texts.str.replace(r"(?<=[-/. ])(\d\d)(?=$|\s)", r"20\1", regex=True)
+    if (
+        _INCOMPLETE.fullmatch(texts[0])
+        and in_one_century.str.contains(_YEAR).all()
+        and not re.search(_YEAR, texts[0])
+    ):
+        for option in read_dates(in_one_century).options:
+            steps = np.diff(extents(option)[0]) / _MICROSECONDS_A_YEAR
+            if ((steps > 0) | (steps < -90)).all() and np.count_nonzero(steps < 0) <= 1:
+                return Reading([pd.RangeIndex(len(labels))], problem)
+    return Reading([], problem)
 
 
 def _read_text(labels: pd.Index) -> Reading:
@@ -142,56 +165,59 @@ def _read_text(labels: pd.Index) -> Reading:
     if any(_respelled(text) != text for text in sample(texts)):
         texts = texts.map(_respelled)
     if _INCOMPLETE.fullmatch(texts[0]):
-        raise TimeError(unreadable(labels[0], "they leave the century or the month open"))
+        return read_order(labels, "they leave the century or the month open")
     if not texts.str.contains(_YEAR).all():
         raise ValueError("a label has no year")
     if texts.str.fullmatch(_QUARTER).all():
         return Reading([pd.PeriodIndex(texts, freq="Q")])
     if not DAY_AND_MONTH.match(texts[0]):
-        return Reading([_as_periods(_parse(texts), texts[0])])
-    leading = texts.str.extract(DAY_AND_MONTH, expand=False).astype(float)
+        reading = _read_clock(texts)
+        return reading if reading.problem else Reading([_as_periods(reading.options[0], texts[0])])
     # pandas swaps day and month label by label where it must, so hold each way to all labels.
-    ways = {dayfirst: _parse(texts, dayfirst) for dayfirst in (False, True)}
-    ways = {k: dates for k, dates in ways.items() if (leading == (dates.month, dates.day)[k]).all()}
+    pairs = texts.str.extract(DAY_AND_MONTH).astype(float)
+    ways = [dayfirst for dayfirst in (False, True) if (pairs[int(dayfirst)] <= 12).all()]
     if not ways:
         raise ValueError("some labels have the day first, and some the month")
     if len(ways) == 1:
-        return Reading(list(ways.values()), dayfirst=next(iter(ways)))
-    if ways[False].equals(ways[True]):
-        return Reading([ways[False]])
-    example = labels[np.argmax(ways[False] != ways[True])]
-    month, day = (guess_datetime_format(example, dayfirst=k) or "mixed" for k in ways)
+        return replace(_read_clock(texts, ways[0]), dayfirst=ways[0])
+    if (pairs[0] == pairs[1]).all():
+        return _read_clock(texts)
+    example = labels[np.argmax(pairs[0] != pairs[1])]
+    month, day = (guess_datetime_format(example, dayfirst=way) or "mixed" for way in ways)
     return Reading(
-        list(ways.values()),
+        [_read_clock(texts, way).options[0] for way in ways],
         f"Dates such as {example!r} can be read with the month first or the day first. Convert "
         f'them, and those of y: X.index = pd.to_datetime(X.index, format="{month}"), or '
         + ("add dayfirst=True." if day == "mixed" else f'format="{day}" for the day first.'),
     )
 
 
-def _parse(texts: pd.Index, dayfirst: bool = False) -> pd.DatetimeIndex:
-    """Return the dates of some text, as its own clock shows them."""
+def _read_clock(texts: pd.Index, dayfirst: bool = False) -> Reading:
+    """Read text by its own clock. A zone with summer time is written with several offsets."""
+    if ":" not in texts[0] or not re.search(_OFFSET, texts[0]):
+        return Reading([_parse(texts, dayfirst)])
+    local = _parse(texts.str.replace(_OFFSET, "", regex=True), dayfirst)
+    instants = _parse(texts, dayfirst, utc=True)
+    offsets = (local - instants.tz_localize(None)).unique()
+    if len(offsets) == 1:
+        return Reading([instants.tz_convert(datetime.timezone(offsets[0]))])
+    if np.array_equal(*(pd.factorize(dates, sort=True)[0] for dates in (instants, local))):
+        return Reading([local])
+    return Reading(
+        [instants],
+        f"Times such as {texts[0]!r} have several offsets from UTC. Name their zone, as in "
+        'X.index = pd.to_datetime(X.index, utc=True).tz_convert("Europe/Paris").',
+    )
+
+
+def _parse(texts: pd.Index, dayfirst: bool = False, utc: bool = False) -> pd.DatetimeIndex:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of the day coming first, which the caller checks
-        weekly = "-W" in texts[0]
-        guess = "%G-W%V-%u" if weekly else guess_datetime_format(texts[0], dayfirst=dayfirst)
-        for format in filter(None, (guess, "mixed")):  # one format is far quicker
-            try:
-                dates = pd.to_datetime(texts, format=format, dayfirst=dayfirst)
-            except ValueError:
-                continue
-            if isinstance(dates, pd.DatetimeIndex):
-                return dates
-        # A zone with summer time is written with several offsets.
-        instants = pd.to_datetime(texts, format="mixed", dayfirst=dayfirst, utc=True)
-        each = (pd.to_datetime(text, dayfirst=dayfirst).tz_localize(None) for text in texts)
-        local = pd.DatetimeIndex(list(each))
-    if not np.array_equal(*(pd.factorize(dates, sort=True)[0] for dates in (instants, local))):
-        raise TimeError(
-            f"Times such as {texts[0]!r} have several offsets from UTC. Name their zone, as in "
-            'X.index = pd.to_datetime(X.index, utc=True).tz_convert("Europe/Paris").'
-        )
-    return local
+        warnings.simplefilter("ignore")  # of the day coming first, which the caller has checked
+        guess = "%G-W%V-%u" if "-W" in texts[0] else guess_datetime_format(texts[0], dayfirst)
+        try:  # one format is far quicker
+            return pd.to_datetime(texts, format=guess or "mixed", dayfirst=dayfirst, utc=utc)
+        except ValueError:
+            return pd.to_datetime(texts, format="mixed", dayfirst=dayfirst, utc=utc)
 
 
 def _as_periods(dates: pd.DatetimeIndex, example: str) -> pd.Index:
@@ -218,9 +244,9 @@ def read_numbers(labels: pd.Index) -> pd.Index | None:
     return pd.Index(numbers if (numbers % 1).any() else numbers.astype(np.int64))
 
 
-def read_digits(numbers: pd.Index) -> pd.Index | None:
+def read_digits(numbers: pd.Index | None) -> pd.Index | None:
     """Return the calendar of whole numbers that all read as 2008, 200801 or 20080131."""
-    if numbers.dtype.kind != "i" or not len(numbers):
+    if numbers is None or numbers.dtype.kind != "i" or not len(numbers):
         return None
     for unit, format, freq in ((1, "%Y", "Y"), (100, "%Y%m", "M"), (10_000, "%Y%m%d", None)):
         if _YEARS[0] <= numbers.min() // unit and numbers.max() // unit <= _YEARS[1]:
@@ -229,8 +255,11 @@ def read_digits(numbers: pd.Index) -> pd.Index | None:
     return None
 
 
-def as_time(label: Any) -> pd.Period | pd.Timestamp:
-    """Return the stretch of time, or the instant, that one label names."""
+def as_time(label: Any, freq: str = "") -> pd.Period | pd.Timestamp:
+    """Return the stretch of time, or the instant, that one label names.
+
+    Among periods of a fiscal ``freq``, such as "Q-MAR", a quarter or a year is a fiscal one.
+    """
     if isinstance(label, pd.Period):
         return label
     if isinstance(label, datetime.datetime | np.datetime64):
@@ -239,13 +268,15 @@ def as_time(label: Any) -> pd.Period | pd.Timestamp:
         return pd.Period(label, "D")
     if isinstance(label, Real) or str(label).strip().isdecimal():
         numbers = read_numbers(pd.Index([label]))
-        if numbers is not None and (calendar := read_digits(numbers)) is not None:
+        if numbers is not None and numbers.dtype.kind == "i" and 999 < numbers[0] <= 9999:
+            return pd.Period(str(numbers[0]), freq if freq.startswith("Y") else "Y")
+        if (calendar := read_digits(numbers)) is not None:
             return pd.Period(calendar[0], getattr(calendar, "freq", None) or "D")
     elif isinstance(label, str) and re.search(_YEAR, text := _respelled(label)):
         if "-W" in text:
             return _parse(pd.Index([text])).to_period("W")[0]
         if re.fullmatch(_QUARTER, text):
-            return pd.Period(text)
+            return pd.Period(text, freq if freq.startswith("Q") else "Q")
         if not _INCOMPLETE.fullmatch(text):
             return stamp if (stamp := pd.Timestamp(text)).tz else pd.Period(text)
     raise ValueError(f"{label!r} is not a date. Write dates as 2008, '2008-09' or '2008-09-15'.")
@@ -264,5 +295,6 @@ def extents(times: pd.Index, zone: Any = None) -> tuple[Array, Array]:
         return np.asarray(instants.as_unit("us").asi8)
 
     if isinstance(times, pd.PeriodIndex):
-        return counted(times.start_time, True), counted(times.end_time.floor("us"), False)
+        first, last = (times.asfreq("us", how).asi8.astype("M8[us]") for how in ("start", "end"))
+        return counted(pd.DatetimeIndex(first), True), counted(pd.DatetimeIndex(last), False)
     return counted(times, True), counted(times, False)

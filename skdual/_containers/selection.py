@@ -1,20 +1,17 @@
 """The rows that a range, some labels or a mask names."""
 
 import warnings
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skdual._containers import dates
 from skdual._containers.axis import Axis
 from skdual._containers.dates import TimeError
-from skdual._containers.labels import label_text, sorted_codes
+from skdual._containers.labels import label_text
+from skdual._containers.ranges import Ranges, ReversedError
 from skdual._containers.timeline import gaps
 from skdual._typing import Array
-
-_FOREVER = np.iinfo(np.int64).max
 
 
 class OutsideError(ValueError):
@@ -26,6 +23,7 @@ class Selector:
 
     def __init__(self, axis: Axis) -> None:
         self.axis, self.index, self.timeline = axis, axis.index, axis.timeline
+        self.ranges = Ranges(self.timeline)
 
     def episode(self, name: Any, members: Any) -> Array:
         """Return the rows of one entry of a dict of groups. Inside their span it may be empty."""
@@ -44,33 +42,34 @@ class Selector:
         ends = [key.start, key.stop] if isinstance(key, slice) else [key]
         if timeline.levels == [0] and all(map(pd.api.types.is_scalar, ends)):
             if isinstance(key, slice):
-                if ends == [None, None]:
-                    return np.arange(len(self.index))[key]
-                places = self._places(ends)
-                if places.start > places.stop:  # as pandas has it for rows that are newest first
-                    places = self._places(ends[::-1])
-                return np.flatnonzero(self._expand(places))[:: key.step]
+                return np.flatnonzero(self._slice(*ends))[:: key.step]
             if not self._are_own_text(ends):
-                if not len(rows := np.flatnonzero(self._expand(self._places(ends * 2)))):
+                if not len(rows := np.flatnonzero(self._slice(key, key))):
                     raise KeyError(f"{key!r} is not among the queries, which have {timeline}.")
                 return rows
         if isinstance(key, list) and isinstance(self.index, pd.DatetimeIndex | pd.PeriodIndex):
-            key = self._settled(key)
+            settled = self.ranges.settled(key)
+            key = [new if new is old else str(new) for old, new in zip(key, settled, strict=True)]
         return np.atleast_1d(positions.loc[key])
+
+    def _slice(self, start: Any, end: Any) -> Array:
+        timeline, given = self.timeline, [label for label in (start, end) if label is not None]
+        if not given:
+            return np.ones(len(self.index), dtype=bool)
+        if timeline.problem and self._are_own_text(given):  # these need no reading
+            first = 0 if start is None else timeline.labels.get_loc(start)
+            last = len(timeline.labels) - 1 if end is None else timeline.labels.get_loc(end)
+            return self.ranges.mask([first], [last + 1])
+        try:
+            return self.ranges.mask(*self.ranges.between([start], [end]))
+        except ReversedError:  # which pandas takes for rows that are newest first
+            newest_first = (np.diff(timeline.codes) <= 0).all()
+            return np.asarray(self._slice(end, start) & newest_first)
 
     def _are_own_text(self, values: list[Any]) -> bool:
         own = self.index.get_level_values(next(iter(self.timeline.levels), 0))
         is_text = getattr(own, "categories", own).inferred_type == "string"
         return is_text and all(isinstance(value, str) and value in own for value in values)
-
-    def _places(self, ends: list[Any]) -> slice:
-        """Return the times between two ends. The rows' own labels need no reading."""
-        if self.timeline.problem and self._are_own_text([end for end in ends if end is not None]):
-            first, last = (
-                None if end is None else self.timeline.labels.get_loc(end) for end in ends
-            )
-            return slice(first or 0, len(self.timeline.labels) if last is None else last + 1)
-        return slice(*(int(place[0]) for place in self._between([ends[0]], [ends[1]])))
 
     def _mask(self, name: Any, members: Any) -> Array:
         if isinstance(members, tuple | slice):
@@ -78,7 +77,7 @@ class Selector:
         if not pd.api.types.is_list_like(members):
             members = [members]
         elif not hasattr(members, "shape"):
-            members = list(members)
+            members = np.asarray(members) if hasattr(members, "__array__") else list(members)
         values = (
             pd.Index(members, tupleize_cols=False) if not isinstance(members, pd.Index) else members
         )
@@ -108,108 +107,21 @@ class Selector:
         numeric = values.dtype.kind in "iuf"
         return bool(whole and numeric and len(values) > 2 and values.dropna().isin([0, 1]).all())
 
-    @cached_property
-    def _keys(self) -> tuple[Array, pd.Index]:
-        """Each row's place among the distinct, sorted labels that ranges refer to."""
-        if self.timeline.timed:
-            return self.timeline.codes, self.timeline.labels
-        return sorted_codes(self.index.get_level_values(0))
-
-    def _expand(self, *places: slice) -> Array:
-        codes, labels = self._keys
-        chosen = np.zeros(len(labels) + 1, dtype=bool)  # the last is for missing labels
-        for each in places:
-            chosen[each] = True
-        return np.asarray(chosen[codes])
-
     def _ranges(self, ranges: list[Any]) -> Array:
         pairs = [(r.start, r.stop) if isinstance(r, slice) and not r.step else r for r in ranges]
         if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
             raise ValueError("A range is (start, end); put single labels in a list.")
         starts, ends = map(list, zip(*pairs, strict=True))
-        first, stop = self._between(starts, ends)
-        if (first > stop).any():
-            raise ValueError("Its start comes after its end. Put the earlier one first.")
-        if ((stop == 0) | (first == len(self._keys[1]))).all():
-            raise OutsideError("It lies outside them, and matches no training row.")
-        return self._expand(*map(slice, first, stop))
-
-    def _between(self, starts: Any, ends: Any) -> tuple[Array, Array]:
-        """Return, for each start and inclusive end, where its labels begin and where they stop."""
-        timeline, given = self.timeline, [end for end in (*starts, *ends) if end is not None]
-        times = timeline.times if timeline.timed else self._keys[1]
-        numbers = dates.read_numbers(timeline.labels) if timeline.timed else None
-        if timeline.timed and timeline.calendar is not None:
-            # The rows' own kind of number is compared as a number, be it a date or not.
-            if numbers is None or not all(_same_digits(end, numbers[0]) for end in given):
-                settled = self._settled([*starts, *ends])
-                return self._in_calendar(settled[: len(starts)], settled[len(starts) :])
-            times = numbers
-        elif timeline.timed and numbers is None:  # durations, or ordered categories
-            times = timeline.labels
-        if times.dtype.kind in "iuf":
-            starts, ends = ([_number(end, times) for end in side] for side in (starts, ends))
-        elif times.dtype.kind != "m" and not getattr(times, "ordered", False):
-            raise ValueError(
-                "The labels are names, not dates, so they have no order to make a range of. List "
-                "them, or attach dates with W.with_index(train=...)."
-            )
-        places = [times.slice_locs(*pair) for pair in zip(starts, ends, strict=True)]
-        return np.array(places).T[0], np.array(places).T[1]
-
-    def _in_calendar(self, starts: Any, ends: Any) -> tuple[Array, Array]:
-        calendar = self.timeline.calendar
-        assert calendar is not None
-        zone = getattr(calendar, "tz", None)
-
-        def instants(labels: Any, side: int) -> Array:
-            if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex):
-                return dates.extents(labels, zone)[side]
-            found = np.full(len(labels), _FOREVER if side else -_FOREVER)
-            kinds: dict[Any, dict[int, Any]] = {}
-            for place, label in enumerate(labels):
-                if label is not None:
-                    time = dates.as_time(label)
-                    kind = time.freqstr if isinstance(time, pd.Period) else time.tz
-                    kinds.setdefault(str(kind), {})[place] = time
-            for alike in kinds.values():
-                found[list(alike)] = instants(pd.Index(list(alike.values())), side)
-            return found
-
-        first, last = dates.extents(calendar, zone)
-        return (
-            np.searchsorted(last, instants(starts, 0)),
-            np.searchsorted(first, instants(ends, 1), "right"),
-        )
-
-    def _settled(self, labels: list[Any]) -> list[Any]:
-        """Return labels with any such as 12/1/2007 written year first, all read the same way."""
-        texts = [x for x in labels if isinstance(x, str) and dates.DAY_AND_MONTH.match(x)]
-        if not texts:
-            return labels
-        options = dates.read_dates(pd.Index(texts)).options
-        if len(options) > 1 and self.timeline.dayfirst is not None:
-            options = [options[self.timeline.dayfirst]]
-        elif len(options) > 1 and self._is_monthly_at_most():
-            options = [option for option in options if (option.day == 1).all()]
-        if len(options) != 1:
-            raise TimeError(
-                f"Dates such as {texts[0]!r} can be read with the month first or the day first. "
-                "Write the year first, as in '2008-09-15', or convert them with pd.to_datetime."
-            )
-        written = {
-            text: str(stamp if ":" in text else stamp.date())
-            for text, stamp in zip(texts, options[0], strict=True)
-        }
-        return [written.get(x, x) if isinstance(x, str) else x for x in labels]
-
-    def _is_monthly_at_most(self) -> bool:
-        calendar = self.timeline.calendar
-        return calendar is not None and (12 * calendar.year + calendar.month).is_unique
+        first, stop = self.ranges.between(starts, ends)
+        if ((stop == 0) | (first == len(self.ranges.keys[1]))).all():
+            undated = self.index.nlevels > 1 and not self.timeline.timed
+            hint = " No level is known to hold the time: name it 'year' or 'date'." * undated
+            raise OutsideError(f"It lies outside them, and matches no training row.{hint}")
+        return self.ranges.mask(first, stop)
 
     def _listed(self, name: Any, values: pd.Index) -> Array:
         """Return the rows with these labels, in whichever one level they are found."""
-        values, timeline, index = values.unique(), self.timeline, self.index
+        values, timeline, index = values.dropna().unique(), self.timeline, self.index
         levels = timeline.entity_levels if timeline.timed else range(index.nlevels)
         named = [k for k in levels if _isin(index.unique(k), values).any()]
         if timeline.timed and not named:
@@ -236,12 +148,7 @@ class Selector:
         if self.timeline.problem and self._are_own_text(values.tolist()):
             places = self.timeline.labels.get_indexer(values)
             return places, places + 1
-        if (
-            isinstance(values, pd.DatetimeIndex | pd.PeriodIndex)
-            and self.timeline.calendar is not None
-        ):
-            return self._in_calendar(values, values)
-        return self._between(values, values)
+        return self.ranges.between(values, values)
 
     def _match_times(self, values: pd.Index) -> bool:
         try:
@@ -254,7 +161,7 @@ class Selector:
         if not self.timeline.has_order and self._are_own_text(values.tolist()):
             return _isin(self.index.get_level_values(self.timeline.levels[0]), values)
         first, stop = self._locate_times(values)
-        inside = (first == stop) & (first > 0) & (first < len(self._keys[1]))
+        inside = (first == stop) & (first > 0) & (first < len(self.ranges.keys[1]))
         stray = inside.copy()
         if inside.any():  # in a gap of the sample there is nothing that they could have meant
             stray[inside] = ~gaps(self.timeline.times)[first[inside] - 1]
@@ -267,7 +174,7 @@ class Selector:
             )
         elif not inside.any():
             raise OutsideError("It lies outside them, and matches no training row.")
-        return self._expand(*map(slice, first, stop))
+        return self.ranges.mask(first, stop)
 
     def _warn(self, name: Any, unmatched: Any) -> None:
         if len(unmatched):
@@ -283,23 +190,3 @@ def _isin(labels: pd.Index, values: pd.Index) -> Array:
     if labels.dtype == values.dtype:
         return np.asarray(labels.isin(values))
     return np.asarray(labels.astype(object).isin(values.astype(object)))
-
-
-def _same_digits(end: Any, number: Any) -> bool:
-    return pd.api.types.is_number(end) and len(f"{end:.0f}") == len(f"{number:.0f}")
-
-
-def _number(end: Any, labels: pd.Index) -> Any:
-    """Return an end of a range of numbers."""
-    if end is None:
-        return None
-    if not pd.api.types.is_number(end):
-        raise TypeError("Its ends are not numbers. W.with_index(train=...) adds dates.")
-    leading = pd.Index([str(labels[0])[:4], str(labels[-1])[:4], str(end)])
-    years = dates.read_numbers(leading) if _same_digits(labels[0], labels[-1]) else None
-    if labels[0] > 9999 and years is not None and dates.read_digits(years) is not None:
-        raise ValueError(
-            f"{end} looks like a year, and the labels are longer numbers that do not read as "
-            "dates. Write the ends as the labels are written, or attach dates with with_index."
-        )
-    return end

@@ -1,6 +1,5 @@
 """Each row's time and entity. Everything that needs time asks here."""
 
-import re
 import warnings
 from functools import cached_property
 from typing import Any
@@ -9,26 +8,17 @@ import numpy as np
 import pandas as pd
 
 from skdual._containers import dates
-from skdual._containers.dates import Reading, TimeError
+from skdual._containers.dates import TimeError
 from skdual._containers.labels import label_text, level_values, sorted_codes
+from skdual._containers.time_levels import distinct, find_time
 from skdual._typing import Array
-
-#: Names that make a level of numbers a time, and the field of a date that each stands for.
-_TIME_NAMES = {
-    **dict.fromkeys(("year", "fyear", "fiscal_year", "yr"), "year"),
-    **dict.fromkeys(("quarter", "qtr"), "quarter"),
-    **{name: name for name in ("month", "week", "day", "date", "time", "period", "t")},
-}
-_FIELDS = {("quarter", "year"): "Q", ("month", "year"): "M", ("day", "month", "year"): "D"}
 
 
 class Timeline:
     """The times of some rows. Rows that have none keep their own order.
 
-    Time is the first level that holds dates; failing that, the levels of numbers named
-    as time; failing that, a level of digits that all read as dates, such as 200801.
-    The other levels name the entity. Where labels do not settle the times, only the
-    attributes that depend on them raise ``TimeError``.
+    Levels that do not hold the time name the entity. Where labels do not settle the times,
+    only the attributes that depend on them raise ``TimeError``.
 
     Parameters
     ----------
@@ -48,32 +38,11 @@ class Timeline:
 
     def __init__(self, index: pd.Index, *, is_time: bool = False) -> None:
         self.index, self._is_time = index, is_time
-        self._named = [k for k, name in enumerate(index.names) if _field(name) or is_time]
-        self.levels, self._label_codes, self._labels, reading = self._find()
+        self.levels, self._label_codes, self._labels, reading, self._others = find_time(
+            index, is_time
+        )
         self._options, self.problem = reading.options, reading.problem
         self.dayfirst = reading.dayfirst
-
-    def _find(self) -> tuple[list[int], Array, pd.Index, Reading]:
-        """Return the time levels, each row's code, the distinct labels and their times."""
-        index = self.index
-        levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
-        for k, level in enumerate(levels):
-            if len(index) and dates.may_be_dates(level):
-                codes, labels = _distinct(index, k)
-                return [k], codes, labels, dates.read_dates(labels)
-        found = {k: _distinct(index, k) for k in self._named}
-        readings = {k: _read_named(labels) for k, (_, labels) in found.items()}
-        timed = {k: reading for k, reading in readings.items() if reading is not None}
-        if len(timed) > 1:
-            return list(timed), *_read_fields(index, list(timed))
-        for k, reading in timed.items():
-            return [k], *found[k], reading
-        for k, level in enumerate(levels):
-            if _read_unnamed(dates.sample(level)) is not None:
-                codes, labels = _distinct(index, k)
-                if (times := _read_unnamed(labels)) is not None:
-                    return [k], codes, labels, Reading([times])
-        return [], np.arange(len(index)), pd.RangeIndex(len(index)), Reading([])
 
     @property
     def timed(self) -> bool:
@@ -122,16 +91,14 @@ class Timeline:
             return self.times
         return dates.read_digits(self.times) if self.timed else None
 
-    @property
+    @cached_property
     def entity_levels(self) -> list[int]:
         """The levels that tell apart the rows of one time."""
-        return [k for k in range(self.index.nlevels) if k not in (*self.levels, *self._counters)]
-
-    @property
-    def _counters(self) -> list[int]:
-        return [
-            k for k in self._named if dates.read_numbers(_distinct(self.index, k)[1]) is not None
-        ]
+        levels = [k for k in range(self.index.nlevels) if k not in self.levels]
+        named = [k for k in levels if k not in self._others]
+        if len(named) < len(levels) and self.index.droplevel(list(self._others)).is_unique:
+            return named
+        return levels
 
     def complete(self) -> "Timeline":
         """Refuse missing times, and names given as times, where each row needs its place."""
@@ -155,7 +122,7 @@ class Timeline:
             return self.codes
         times = np.where(self.codes < 0, len(self.labels), self.codes)
         for level in self.entity_levels:
-            codes, labels = _distinct(self.index, level)
+            codes, labels = distinct(self.index, level)
             times = times * (len(labels) + 1) + np.r_[sorted_codes(labels)[0], len(labels)][codes]
         return np.argsort(times, kind="stable")
 
@@ -217,10 +184,10 @@ def gaps(times: pd.Index) -> Array:
     if not len(steps):
         return np.zeros(0, dtype=bool)
     usual = np.quantile(steps, 0.5, method="lower")
-    if dated and usual == 1:  # weekends and holidays are no gaps
-        return np.asarray(steps > 7)
     n_longer = np.count_nonzero(steps > 1.5 * usual)
-    regular = n_longer <= max(len(steps) / 10, 1)
+    if dated and usual <= 1 and n_longer > len(steps) / 100:  # nights, weekends and holidays
+        return np.asarray(steps > 7)
+    regular = n_longer <= max(len(steps) / 5, 1)
     return np.asarray(steps > (1.5 if regular else 10) * usual)
 
 
@@ -230,66 +197,3 @@ def _warn(cause: str, remedy: str) -> None:
         f"the rows belong to several entities, such as firms, name the entity: {remedy}.",
         stacklevel=6,
     )
-
-
-def _field(name: Any) -> str | None:
-    return _TIME_NAMES.get(str(name).strip().lower().replace(" ", "_"))
-
-
-def _distinct(index: pd.Index, level: int) -> tuple[Array, pd.Index]:
-    """Return each row's code (-1 if missing) and the labels that a level uses."""
-    if isinstance(index, pd.MultiIndex):
-        codes, labels = index.codes[level], index.levels[level]
-        used = np.bincount(codes.astype(np.intp) + 1, minlength=len(labels) + 1)[1:] > 0
-        return np.r_[np.cumsum(used) - 1, -1][codes], labels[used]
-    codes, labels = index.factorize()
-    return codes, labels.rename(index.name)
-
-
-def _read_named(labels: pd.Index) -> Reading | None:
-    """Read labels that their name, or the user, declares to be times."""
-    if not len(labels):
-        return None
-    if (numbers := dates.read_numbers(labels)) is not None:
-        calendar = dates.read_digits(numbers) if numbers.min() > 9999 else None
-        return Reading([numbers if calendar is None else calendar])
-    if isinstance(labels, pd.TimedeltaIndex):
-        return Reading([pd.Index(labels.total_seconds())])
-    if getattr(labels, "ordered", False):
-        return Reading([pd.Index(labels.codes)])
-    if re.search(r"\d{4}", str(labels[0])):
-        return Reading([], dates.unreadable(labels[0], "pandas cannot read them"))
-    return None
-
-
-def _read_unnamed(labels: pd.Index) -> pd.Index | None:
-    """Read digits that can hardly be anything but dates. Row numbers may look like years."""
-    numbers = None if isinstance(labels, pd.RangeIndex) else dates.read_numbers(labels)
-    calendar = None if numbers is None else dates.read_digits(numbers)
-    if numbers is None or calendar is None or numbers.min() > 9999:
-        return calendar
-    return None if pd.api.types.is_numeric_dtype(labels.dtype) else numbers
-
-
-def _read_fields(index: pd.Index, levels: list[int]) -> tuple[Array, pd.Index, Reading]:
-    """Read a time that is spread over levels, such as a year and a month."""
-    names = [index.names[k] for k in levels]
-    codes, labels = pd.MultiIndex.from_arrays(
-        [index.get_level_values(k) for k in levels]
-    ).factorize()
-    fields: dict[str, Any] = {
-        str(_field(name)): dates.read_numbers(labels.get_level_values(k))
-        for k, name in enumerate(names)
-    }
-    try:
-        freq = _FIELDS[tuple(sorted(fields))]
-        if "quarter" in fields:
-            fields["month"] = 3 * fields.pop("quarter")
-        days = pd.DatetimeIndex(pd.to_datetime(pd.DataFrame({"day": 1} | fields)))
-        return codes, labels, Reading([days.to_period(freq)])
-    except (KeyError, TypeError, ValueError):
-        problem = (
-            f"The time is spread over the levels {names}, which do not make a date. Replace "
-            "them with one level of dates, or rename those that are not the time."
-        )
-        return codes, labels, Reading([], problem)

@@ -212,7 +212,7 @@ class WeightMatrix(Record):
 
     def __getitem__(self, key: Any) -> "WeightMatrix":
         if isinstance(key, pd.Series) and key.dtype.kind == "b":
-            key = self._test.match(key, "The mask").to_numpy(dtype=bool)
+            key = self._test.match_mask(key)
         if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
             key = key[0]
         if isinstance(key, tuple | str):
@@ -221,7 +221,7 @@ class WeightMatrix(Record):
                 "W.to_frame() for single entries."
             )
         rows = np.atleast_1d(np.arange(len(self))[key])
-        return replace(
+        chosen = replace(
             self,
             prediction=self.prediction[rows],
             error=self.error[rows],
@@ -230,6 +230,8 @@ class WeightMatrix(Record):
             _terms=self._terms.take(rows),
             _test_origin=self._test.origin.take(rows),
         )
+        vars(chosen)["_train"] = self._train  # so that its dates are read only once
+        return chosen
 
     def __matmul__(self, Z: Any) -> Any:
         labelled = isinstance(Z, pd.Series | pd.DataFrame)

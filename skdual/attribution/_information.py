@@ -76,7 +76,7 @@ def information_coefficient(
         raise ValueError("prediction must hold one finite number for each row of y.")
     outcomes = aligned_outcomes(y, rows).astype(float)
     if not rows.has_labels and row_labels(y) is not None:
-        rows = rows.relabel(rows.match(y, "y").index, "y")  # the dates may be there
+        rows = rows.relabel(rows.match(y, "y", outcomes=True).index, "y")  # the dates may be there
     timeline = periods(by, rows, fold).complete()
     correlations = _rank_correlations(forecast, outcomes, timeline.codes)
     known = correlations[~np.isnan(correlations)]

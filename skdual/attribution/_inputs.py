@@ -54,7 +54,9 @@ def _from_shap(explanation: Any) -> Attribution:
 
 def aligned_outcomes(y: Any, rows: Axis) -> Array:
     """Return one outcome for each row."""
-    outcomes = read_outcomes(None if y is None else rows.match(y, "y"), len(rows.index))
+    outcomes = read_outcomes(
+        None if y is None else rows.match(y, "y", outcomes=True), len(rows.index)
+    )
     if outcomes.ndim > 1:
         raise ValueError(f"y has {outcomes.shape[1]} columns. Pass the one that was explained.")
     return outcomes

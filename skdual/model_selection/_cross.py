@@ -114,7 +114,12 @@ def cross_attribute(
     values there. For a finished backtest, pass y: it proves that X is what the models saw.
     """
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
-    parts = backtest.run(partial(_attribute, explainer_params, backtest.finished), n_jobs, verbose)
+    # Without y, dates in order on rows that the splits use up are evidence enough.
+    confirmed = backtest.in_time_order and max(f.test.max() for f in backtest.folds) + 1 == len(
+        backtest.index
+    )
+    check = partial(require_training_rows, confirmed=confirmed) if backtest.finished else None
+    parts = backtest.run(partial(_attribute, explainer_params, check), n_jobs, verbose)
     _require_alike([(part.scale, part.positive_class) for part in parts])
     names = list(dict.fromkeys(name for part in parts for name in part.feature_names))
 
@@ -146,11 +151,11 @@ def _explain(
 
 
 def _attribute(
-    params: dict[str, Any], finished: bool, model: Any, X: Rows, y: Any, weights: Any, queries: Rows
+    params: dict[str, Any], check: Any, model: Any, X: Rows, y: Any, weights: Any, queries: Rows
 ) -> Attribution:
     explainer = LinearShapExplainer(model, **params).fit(X, y)
-    if finished:
-        require_training_rows(model, X, y, weights, explainer.output)
+    if check is not None:
+        check(model, X, y, weights, explainer.output)
     return explainer.explain(queries)
 
 

@@ -17,8 +17,13 @@ _REMEDY = "Pass X and y as the backtest saw them: all rows, in the same order."
 _SAME = 1e-5
 
 
-def require_training_rows(model: Any, X: Rows, y: Any, weights: Array | None, output: Any) -> None:
-    """Refuse rows that a linear model was not fitted on, by the best evidence that there is."""
+def require_training_rows(
+    model: Any, X: Rows, y: Any, weights: Array | None, output: Any, *, confirmed: bool
+) -> None:
+    """Refuse rows that a linear model was not fitted on, by the best evidence that there is.
+
+    ``confirmed`` says that their dates and their number fit the splits.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about weights, which nobody asked for
         if y is not None:
@@ -27,7 +32,11 @@ def require_training_rows(model: Any, X: Rows, y: Any, weights: Array | None, ou
                 return
             except UnsupportedEstimatorError:
                 _require_same_refit(model, X, y, weights)
-    _require_same_means(model, X, weights)
+    if not _has_same_means(model, X, weights) and y is None and not confirmed:
+        raise ValueError(
+            "Nothing shows that X is in the order that this backtest saw. Pass y too, so that "
+            "each model can be checked against its rows."
+        )
 
 
 def _require_same_refit(model: Any, X: Rows, y: Any, weights: Array | None) -> None:
@@ -43,8 +52,8 @@ def _require_same_refit(model: Any, X: Rows, y: Any, weights: Array | None) -> N
         )
 
 
-def _require_same_means(model: Any, X: Rows, weights: Array | None) -> None:
-    """Compare with the column means that a scaler or a PCA recorded."""
+def _has_same_means(model: Any, X: Rows, weights: Array | None) -> bool:
+    """Say whether a scaler or a PCA recorded these rows' means. Other means raise."""
     for step in unwrap(model)[0]:
         if is_a(step, "FrozenEstimator"):  # it was fitted elsewhere
             pass
@@ -57,5 +66,6 @@ def _require_same_means(model: Any, X: Rows, weights: Array | None) -> None:
                 raise ReconstructionError(
                     f"Its {type(step).__name__} was fitted on rows with other means. {_REMEDY}"
                 )
-            return
+            return True
         X = step.transform(private_copy(X))
+    return False

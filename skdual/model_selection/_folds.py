@@ -70,21 +70,26 @@ class Backtest:
             raise ValueError(
                 f"The splits name rows beyond the {n_rows} of X. Pass the X that they were made on."
             ) from None
-        self._require_forward_in_time()
+        #: Whether the dates confirm that the rows are in the order that the splits take.
+        self.in_time_order = self._check_time_order()
         test_rows = np.concatenate([fold.test for fold in self.folds])
-        self.test_origin = replace(self.origin.take(test_rows), by_fold=True)
+        self.test_origin = replace(self.origin, by_fold=True).take(test_rows)
         self.fold_of_query = np.repeat(
             np.arange(len(splits)), [len(fold.test) for fold in self.folds]
         )
 
-    def _require_forward_in_time(self) -> None:
+    def _check_time_order(self) -> bool:
         """Refuse splits that walk forward through the rows, unless they do so in time too."""
         folds = [fold for fold in self.folds if len(fold.train) and len(fold.test)]
-        if len(folds) < 2 or any(fold.train.max() >= fold.test.min() for fold in folds):
-            return
+        if any(fold.train.max() >= fold.test.min() for fold in folds):
+            return False
         timeline = next((t for t in map(Timeline, self.origin.indexes) if t.timed), None)
         if timeline is None:
-            return
+            return False
+        if len(folds) == 1:  # one split may hold out firms, unless all that it tests comes first
+            tested, trained = (timeline.codes[rows] for rows in (folds[0].test, folds[0].train))
+            if tested.max() > trained.min() and tested.min() < trained.max():
+                return False
         for fold in folds:
             tested = timeline.codes[fold.test]
             last, first = timeline.codes[fold.train].max(), tested[tested >= 0].min(initial=2**62)
@@ -100,6 +105,7 @@ class Backtest:
                     f"The splits take the rows to be in time order, and they are not: fold "
                     f"{fold.number} would forecast {ends[0]} from {ends[1]}. {remedy}"
                 )
+        return True
 
     def run(
         self, explain: Callable[..., Result], n_jobs: int | None, verbose: bool

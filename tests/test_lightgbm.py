@@ -18,7 +18,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from support import assert_not_followed, assert_reconstructs, classification, explain, regression
 
 from skdual import DualExplainer
-from skdual.exceptions import UnsupportedEstimatorError
+from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
 pytestmark = KNOWN_WARNINGS
 
@@ -180,3 +180,31 @@ def test_bundled_features_that_conflict_in_one_row():
     W = assert_not_followed(light().fit(X, y), X, y, "enable_bundle")
     assert np.abs(W.error).max() < 1e-2
     assert explain(light(enable_bundle=False).fit(X, y), X, y, X[:3]).exact
+
+
+@pytest.mark.parametrize("shift", [0.1, -5])
+@pytest.mark.parametrize("bagging", [{}, {"subsample": 0.7, "subsample_freq": 1}], ids=str)
+def test_shifted_outcomes_are_wrong_data(shift, bagging):
+    X, y, *_ = regression(300)
+    with pytest.raises(ReconstructionError, match="mean outcome"):
+        DualExplainer(light(**bagging).fit(X, y), approximate=True).fit(X, y + shift)
+
+
+def test_a_known_cause_does_not_excuse_unrelated_outcomes():
+    X, y, *_ = regression(400)
+    with pytest.raises(ReconstructionError, match="unrelated"):
+        DualExplainer(UNFOLLOWED["refit"](X, y), approximate=True).fit(X, y[::-1])
+
+
+def test_a_schedule_with_penalised_gains():
+    X, y, X_new, _ = regression(400)
+    schedule = lgb.reset_parameter(learning_rate=lambda k: 0.3 / (1 + k))
+    assert explain(
+        train(X, y, params={"feature_contri": [0.5] * 4}, callbacks=[schedule]), X, y, X_new
+    ).exact
+
+
+def test_several_classes_and_no_split():
+    X, y, X_new, _ = classification(3)
+    model = lgb.LGBMClassifier(boost_from_average=False, min_child_samples=300, verbose=-1)
+    assert explain(model.fit(X, y), X, y, X_new, output="calm").exact

@@ -390,3 +390,11 @@ def test_columns_that_a_mixing_step_leaves_alone_keep_their_names(monthly):
         *X,
         "real",
     ]
+
+
+def test_a_step_that_is_affine_except_in_rare_rows():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(5000, 2)), np.arange(5000) == 17])
+    step = pp.FunctionTransformer(lambda Z: (Z[:, [0]] + Z[:, [1]]) * (1 + 5 * Z[:, [2]]))
+    model = make_pipeline(step, lm.Ridge()).fit(X, X[:, 0])
+    assert shap_of(model, X, X[:20]).feature_names == ["functiontransformer0"]

@@ -252,8 +252,12 @@ def test_a_code_for_missing_values(wrapped, container):
     X[(y > 6) & (np.arange(300) % 2 == 0), 0] = -999
     X = container(X)
     model = extreme(missing=-999).fit(X, y)
-    W = explain(model if wrapped else model.get_booster(), X, y, X)
-    assert_reconstructs(W, model.predict(X), 1e-5)
+    source, expected = model if wrapped else model.get_booster(), model.predict(X)
+    if not wrapped:
+        with pytest.raises(UnsupportedEstimatorError, match="Replace -999 with NaN"):
+            DualExplainer(source).fit(X, y)
+        X = np.where(X == -999, np.nan, X)
+    assert_reconstructs(explain(source, X, y, X), expected, 1e-5)
 
 
 def test_the_old_name_of_squared_error():
@@ -294,3 +298,29 @@ def test_an_unfitted_model_keeps_its_librarys_default_seed(model):
     model = make_pipeline(PCA(4), model)
     W = cross_explain(model, X, y, cv=3)
     np.testing.assert_allclose(W.prediction, cross_val_predict(model, X, y, cv=3))
+
+
+@pytest.mark.parametrize("depth", [1, 6])
+def test_a_lost_seed_is_named_however_large_the_leaves(depth):
+    X, y, *_ = regression(3000)
+    model = extreme(n_estimators=3, max_depth=depth, subsample=0.8, random_state=42).fit(X, y)
+    reloaded = xgb.Booster(model_file=model.get_booster().save_raw())
+    assert_not_followed(reloaded, X, y, "dropped the seed")
+
+
+def test_a_wrapper_made_to_load_a_file_does_not_impose_its_settings(tmp_path):
+    X, y, X_new, _ = regression(300)
+    model = extreme(subsample=0.7, reg_lambda=5).fit(X, y)
+    model.save_model(tmp_path / "model.json")
+    reloaded = xgb.XGBRegressor(learning_rate=0.1)
+    reloaded.load_model(tmp_path / "model.json")
+    assert_reconstructs(explain(reloaded, X, y, X_new), model.predict(X_new), 1e-5)
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_training_on_over_a_longer_window(classifies):
+    X, y, *_ = regression(400)
+    cls, y = (xgb.XGBClassifier, (y > 5) * 1) if classifies else (xgb.XGBRegressor, y)
+    first = cls(n_estimators=6, max_depth=3).fit(X[:300], y[:300])
+    model = cls(n_estimators=6, max_depth=3).fit(X, y, xgb_model=first)
+    assert_not_followed(model, X, y, "xgb_model")

@@ -37,7 +37,7 @@ def checked_route(model: Any, data: TrainingData) -> CheckedRoute:
     if share > _WORTH_OFFERING:
         raise UnsupportedEstimatorError(
             f"{reason} approximate=True would give weights of little use, which typically miss it "
-            f"by {share:.0%} of its spread."
+            f"by {share:.0%} of its spread. Check too that these are its training data."
         )
     raise UnsupportedEstimatorError(
         f"{reason} Pass approximate=True to accept weights that typically miss it by "

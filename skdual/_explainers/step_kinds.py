@@ -126,9 +126,23 @@ def kind_of(
             kind = _probe(step, sample, output)
         except Exception:  # altered rows are outside the step's domain; its outputs still serve
             return Mixing(renames=True)
-    if isinstance(kind, Affine) or kind.claim is None or kind.claim.holds(background()):
-        return kind
-    return Mixing(renames=True)
+    if isinstance(kind, Affine):
+        holds = _is_affine_on(step, kind.jacobian, background())
+    else:
+        holds = kind.claim is None or kind.claim.holds(background())
+    return kind if holds else Mixing(renames=True)
+
+
+def _is_affine_on(step: Any, jacobian: Matrix, X: Rows) -> bool:
+    """Test a probed Jacobian on all rows. Queries are tested by their predictions."""
+    output = step.transform(private_copy(X))
+    values = as_dense(as_matrix(output))
+    gap = np.ptp(values - as_matrix(X) @ jacobian, axis=0)
+    return bool((gap <= 10 * _affine_tolerance(output) * np.abs(values).max(axis=0)).all())
+
+
+def _affine_tolerance(output: Rows) -> float:
+    return 1e-5 if is_single(output) else 1e-10
 
 
 def _known_jacobian(step: Any, n_inputs: int) -> Matrix | None:
@@ -264,7 +278,7 @@ def _probe_affine(step: Any, sample: Rows, output: Rows) -> Affine | None:
 
     images = image(np.vstack([centre, centre + np.diag(steps)]))
     jacobian = (images[1:] - images[0]) / steps[:, None]
-    tolerance = 1e-5 if is_single(output) else 1e-10
+    tolerance = _affine_tolerance(output)
     far = centre + 1e4 * (X - centre)  # exposes clipping
     for points, values in ((X, as_dense(as_matrix(output))), (far, image(far.copy()))):
         gap = np.abs((points - centre) @ jacobian + images[0] - values).max(axis=0)

@@ -53,6 +53,7 @@ class Suspects:
     Attributes
     ----------
     evident : one that the model itself shows signs of
+    scores_are_partial : whether the trees then only add to scores that are not kept
     midway : those that change how trees are grown part of the way through
     throughout : those that change every tree and leave no record
     sampler : what else may have drawn the bags
@@ -63,6 +64,7 @@ class Suspects:
     """
 
     evident: Cause | None = None
+    scores_are_partial: bool = False
     midway: str | None = None
     throughout: str | None = None
     sampler: Cause | None = None

@@ -10,11 +10,16 @@ from scipy import sparse
 
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._boosted import Boosted, Cause
-from skdual.adapters._diagnosis import likely_cause, require_related_scores
+from skdual.adapters._diagnosis import (
+    likely_cause,
+    mean_weights,
+    require_mean,
+    require_related_scores,
+)
 from skdual.adapters._leaf_rules import Grown, LeafRule, leaf_rules
 from skdual.adapters._replay import replay
 from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import DOUBLE, require_close
+from skdual.adapters._verify import DOUBLE
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, ParameterMap, Terms
 from skdual.operators._base import indicator
@@ -23,17 +28,20 @@ from skdual.operators._stagewise import StagewiseMap
 
 
 def boosting_route(
-    model: Boosted, data: TrainingData, alternatives: Iterable[tuple[Boosted, Any]] = ()
+    model: Boosted,
+    data: TrainingData,
+    alternatives: Iterable[tuple[Boosted, Any]] = (),
+    leaves: Any = None,
 ) -> Route:
     """Return the route of a boosted regressor or classifier.
 
     ``alternatives`` are other ways in which it may have been trained, to try in turn, each
     with the leaves of the training rows.
     """
-    leaves, output = model.leaves(data.X), _output(model, data)[0]
+    leaves, output = model.leaves(data.X) if leaves is None else leaves, _output(model, data)[0]
     if (cause := model.unreplayable) is not None:
         data.require_approximate(*cause)
-        _require_mean(model, output)
+        require_mean(model, output)
         require_related_scores(model, leaves, output)
         return _approximate_route(model, data, leaves, cause)
     try:
@@ -44,8 +52,6 @@ def boosting_route(
         with suppress(ReconstructionError):
             return exact_route(other, data, its_leaves)
     try:
-        if model.suspects.evident is None:
-            _require_mean(model, output)
         if (cause := likely_cause(model, data, leaves, output)) is None:
             raise evidence
     except ReconstructionError as error:
@@ -56,7 +62,7 @@ def boosting_route(
 
 def exact_route(model: Boosted, data: TrainingData, leaves: Any) -> Route:
     """Return the route, having checked every leaf of every tree."""
-    _require_mean(model, _output(model, data)[0])
+    require_mean(model, _output(model, data)[0])
     return _route(model, data, leaves)
 
 
@@ -72,19 +78,6 @@ def _output(model: Boosted, data: TrainingData) -> tuple[int, int]:
         return (data.column if model.outcomes.shape[1] > 1 else 0), 1
     position = data.class_position(model.classes)
     return (position, 1) if len(model.classes) > 2 else (0, 2 * position - 1)
-
-
-def _mean_weights(model: Boosted) -> Array:
-    weights = np.ones(len(model.outcomes)) if model.weights is None else model.weights
-    return weights if model.rows is None else np.asarray(weights * model.rows)
-
-
-def _require_mean(model: Boosted, output: int) -> None:
-    if model.classes is None and model.base_is_mean:
-        y = model.outcomes[:, output]
-        tolerance = 4 * (model.unit + DOUBLE * np.sqrt(len(y))) * np.abs(y).max()
-        mean = np.average(y, weights=_mean_weights(model))
-        require_close(model.base[output], mean, tolerance, "mean outcomes")
 
 
 def _route(model: Boosted, data: TrainingData, all_leaves: Any) -> Route:
@@ -123,7 +116,7 @@ def stages_of(
     root = np.zeros(len(model.outcomes), dtype=np.uint8)
     base = model.base[output : output + 1] if model.base.ndim == 1 else np.zeros(1)
     if model.base_is_mean:
-        first = Stage(root, np.array([1 / _mean_weights(model).sum()]), model.rows)
+        first = Stage(root, np.array([1 / mean_weights(model).sum()]), model.rows)
     else:
         first = Stage(root, np.zeros(1), shift=base)
     trees = [

@@ -94,7 +94,7 @@ def catboost(model: Any, data: TrainingData) -> Route:
         midway="training from an init_model with other settings or other data",
         throughout=None if boosted.base_is_mean else "a baseline",
     )
-    if scale == 1 and bias != 0 and not at_mean:
+    if scale == 1 and settings["boost_from_average"] and not at_mean:
         with suppress(ReconstructionError):
             exact_route(replace(boosted, base=mean), data, leaves(data.X))
             suspects = replace(suspects, evident=_SHIFTED)

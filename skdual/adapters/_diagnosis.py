@@ -22,7 +22,7 @@ from skdual.adapters._leaf_rules import (
 )
 from skdual.adapters._replay import replay_unchecked
 from skdual.adapters._route import TrainingData
-from skdual.adapters._verify import require_related
+from skdual.adapters._verify import DOUBLE, require_close, require_related
 from skdual.exceptions import ReconstructionError
 
 #: The share of the rows that may lie within rounding of a tree's thresholds.
@@ -34,18 +34,27 @@ def likely_cause(model: Boosted, data: TrainingData, leaves: Any, output: int) -
     """Return the setting behind a failed replay; None if the evidence is against the data."""
     suspects = model.suspects
     if suspects.evident is not None:
+        if not suspects.scores_are_partial:
+            require_related_scores(model, leaves, output)
         return suspects.evident
     trees = _replayed(model, leaves)
     spoiled = np.array([_spoiled_share(model, each) for each in trees])
     if not spoiled.any():
         return None
+    if suspects.sampler and suspects.subsample is None:  # bags of unknown size match by chance
+        require_mean(model, output)
+        require_related_scores(model, leaves, output)
+        lost = any(each.surplus.any() for each in trees) and _could_hold_bags(model, leaves)
+        return suspects.sampler if lost else None
     if suspects.midway and (
         _changes_midway(spoiled)
+        or (not model.bags and _saw_other_rows_at_first(trees))
         or (model.bags and _changes_midway(_spoiled_without_bags(model, leaves)))
     ):
         reason = "Some of its trees follow from these data and others do not"
         return Cause(f"{reason}, as after {suspects.midway}", _ONE_CALL)
     first = trees[0]
+    require_mean(model, output)
     require_related_scores(model, leaves, output)
     if stray := _strays(model, data, trees):
         return stray
@@ -59,6 +68,8 @@ def likely_cause(model: Boosted, data: TrainingData, leaves: Any, output: int) -
     if not first.surplus.any():
         if is_in_other_units(model, first):
             raise ReconstructionError("it was fitted on y in other units")
+        if _is_shifted(model, first):
+            raise ReconstructionError("its mean outcome is another")
         recorded = not np.isnan(first.tree.gain) and not gain_differs(model, first, first.tree)
         if suspects.midway and (recorded or follows_other_settings(model, first)):
             return Cause(
@@ -71,10 +82,25 @@ def likely_cause(model: Boosted, data: TrainingData, leaves: Any, output: int) -
     if suspects.throughout is None:
         return None
     return Cause(
-        f"Its leaves do not follow from these data. Either they differ a little from its training "
+        f"Its leaves do not follow from these data. Either they differ from its training "
         f"data, or it was trained with {suspects.throughout}, which leaves no record",
         "Check the data, or refit without that.",
     )
+
+
+def mean_weights(model: Boosted) -> Array:
+    """Return each row's weight in the initial mean."""
+    weights = np.ones(len(model.outcomes)) if model.weights is None else model.weights
+    return weights if model.rows is None else np.asarray(weights * model.rows)
+
+
+def require_mean(model: Boosted, output: int) -> None:
+    """Refuse outcomes whose mean is not the initial score, where that should be so."""
+    if model.classes is None and model.base_is_mean:
+        y = model.outcomes[:, output]
+        tolerance = 4 * (model.unit + DOUBLE * np.sqrt(len(y))) * np.abs(y).max()
+        mean = np.average(y, weights=mean_weights(model))
+        require_close(model.base[output], mean, tolerance, "mean outcomes")
 
 
 def require_related_scores(model: Boosted, leaves: Any, output: int) -> None:
@@ -137,6 +163,19 @@ def _changes_midway(spoiled: Array) -> bool:
     """Say whether some trees are intact, and the others, in one or two runs, are wholly off."""
     n_changes = np.diff(spoiled > 0).sum()
     return bool(1 <= n_changes <= 2 and _is_wholesale(spoiled))
+
+
+def _saw_other_rows_at_first(trees: list[Grown]) -> bool:
+    """Say whether the last tree saw as much as these rows weigh, and the first did not."""
+    first, last = (abs(g.surplus.sum()) / g.tree.totals.sum() for g in (trees[0], trees[-1]))
+    return bool(first > 0.01 and last < first / 20)
+
+
+def _is_shifted(model: Boosted, first: Grown) -> bool:
+    """Say whether all leaves of a first tree that holds the mean are off by one constant."""
+    rule = leaf_rule(model, first, first.tree)[0]
+    gaps = (rule.step * first.sums + rule.shift - first.tree.values)[first.tree.totals > 0]
+    return bool(np.ptp(gaps) < 1e-3 * np.abs(gaps).max())
 
 
 def _strays(model: Boosted, data: TrainingData, trees: list[Grown]) -> Cause | None:

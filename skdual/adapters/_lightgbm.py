@@ -51,6 +51,14 @@ _NUMBERS = {
     "neg_bagging_fraction": ("neg_sub_row", "neg_subsample", "neg_bagging"),
     "learning_rate": ("shrinkage_rate", "eta"),
 }
+_ALTER_GAINS = (
+    "feature_contri",
+    "use_quantized_grad",
+    "cegb_penalty_split",
+    "cegb_penalty_feature_lazy",
+    "cegb_penalty_feature_coupled",
+)
+_INIT_SCORE = Cause("It was trained with an init_score, which it does not keep", "Refit without.")
 #: Of the rows, the share in which two features of one bundle may both be set.
 _BUNDLE_CONFLICTS = 1e-4
 _TEXT_ROUNDING = 5e-6
@@ -127,20 +135,26 @@ def _suspects(
         first["shrinkage"] != "1" and abs(boosted.base[0]) > SINGLE * np.abs(boosted.outcomes).max()
     ):
         # The mean would have been folded into the first tree, which then reports a rate of 1.
-        evident = Cause(
-            "It was trained with an init_score, which it does not keep", "Refit without."
-        )
+        evident = _INIT_SCORE
     strays = Cause(
         "A few rows were trained in other leaves than they are predicted in, as enable_bundle "
         "allows where two sparse features are both set",
         "Refit with enable_bundle=False.",
     )
+    possible = {
+        "refit blended its leaves with those of other data": reloaded,
+        "its bagging changed during training": boosted.bags is not None,
+        "it had a class_weight, which a Booster does not keep": model is booster
+        and boosted.classes is not None,
+    }
+    others = [cause for cause, applies in possible.items() if applies]
     return Suspects(
         evident=evident,
+        scores_are_partial=evident is _INIT_SCORE,
         midway="a reset_parameter schedule such as of lambda_l2, an init_model, or refit"
         + ", or with goss" * ("data_sample_strategy" not in settings),
-        throughout=None if boosted.base_is_mean else "an init_score",
-        hint=" (or else refit blended its leaves with those of other data)" * reloaded,
+        throughout=None if first["shrinkage"] == "1" else "an init_score",
+        hint=f" (or else {', or '.join(others)})" if others else "",
         strays=strays if settings["enable_bundle"] == "1" else None,
         # Each of several bundles may have its conflicts, and a bag holds only part of the rows.
         stray_share=10 * _BUNDLE_CONFLICTS * (len(boosted.outcomes) * _BUNDLE_CONFLICTS >= 1),
@@ -213,7 +227,7 @@ class ModelText:
         # LightGBM rounds labels and weights on input.
         labels = outcomes.astype(np.float32).astype(float)
         weights = None if weights is None else weights.astype(np.float32).astype(float)
-        unsplit = self.records[0]["num_leaves"] == "1" and self.n_scores == 1
+        unsplit = all(record["num_leaves"] == "1" for record in self.records[: self.n_scores])
         averaged = self.settings["boost_from_average"] == "1" or unsplit
         base = np.average(labels, axis=0, weights=weights)
         if classes is not None:
@@ -272,7 +286,8 @@ class ModelText:
         unrecorded = bool(first and base[output])
         rate = self.settings["learning_rate"] if unrecorded else record["shrinkage"]
         doubtful = unrecorded and self.n_rounds > 1
-        gain = field("split_gain").sum() if record["num_cat"] == "0" else np.nan
+        altered = any(self.settings.get(name, "0") not in ("", "0") for name in _ALTER_GAINS)
+        gain = np.nan if altered or record["num_cat"] != "0" else field("split_gain").sum()
         return Tree(values, field("leaf_count"), float(rate), l2, output, doubtful, gain)
 
     def _sampler(self, labels: Array) -> Callable[[], Bags] | None:

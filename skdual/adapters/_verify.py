@@ -62,10 +62,11 @@ def require_related(fitted: Array, target: Array) -> None:
 
     This is all that can be tested of an approximated model that stores nothing.
     """
-    if not (fitted.std() and target.std()):
+    if not (np.ptp(fitted) and np.ptp(target)):
         return
     correlation = np.corrcoef(fitted, target)[0, 1]
     if correlation < min(3 / np.sqrt(len(target)), 0.4):
         raise ReconstructionError(
-            f"its fitted values are unrelated to y (correlation {correlation:.2f})"
+            f"its fitted values are unrelated to y (correlation {correlation:.2f}), unless it has "
+            "learned next to nothing"
         )

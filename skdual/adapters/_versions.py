@@ -9,11 +9,16 @@ from skdual.exceptions import UnsupportedEstimatorError
 OLDEST = {"lightgbm": (4, 0, 0), "xgboost": (2, 1, 4)}
 
 
+def installed_version(library: str) -> tuple[int, ...]:
+    """Return the version of a library that a model has already imported."""
+    return tuple(map(int, re.findall(r"\d+", sys.modules[library].__version__)[:3]))
+
+
 def require_recent(model: Any) -> None:
     """Refuse a model whose library is older than that."""
     for library in OLDEST.keys() & {cls.__module__.split(".")[0] for cls in type(model).__mro__}:
         installed = sys.modules[library].__version__
-        if tuple(map(int, re.findall(r"\d+", installed)[:3])) < OLDEST[library]:
+        if installed_version(library) < OLDEST[library]:
             oldest = ".".join(map(str, OLDEST[library]))
             raise UnsupportedEstimatorError(
                 f"This {type(model).__name__} is from {library} {installed}, and skdual reads "

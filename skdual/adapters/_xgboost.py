@@ -2,8 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,15 +11,17 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logit, softmax
 
-from skdual._errors import InputError
+from skdual._errors import InputError, ReplayError
 from skdual._inputs import as_matrix, column_labels, count_rows
 from skdual._typing import Array, Rows
 from skdual.adapters._boosted import Boosted, Cause, Suspects, Tree, class_indicators, trees_by_rows
-from skdual.adapters._boosting import boosting_route
+from skdual.adapters._boosting import boosting_route, exact_route
 from skdual.adapters._registry import register_adapter
 from skdual.adapters._route import Route, TrainingData, class_score, refuse_setting
 from skdual.adapters._verify import SINGLE
+from skdual.adapters._versions import installed_version
 from skdual.adapters._xgboost_bags import BagSearch, Sampling
+from skdual.exceptions import ReconstructionError
 
 _OBJECTIVES = ("reg:squarederror", "binary:logistic", "multi:softprob", "multi:softmax")
 #: What the configuration shows after ``load_model``, whatever the model was trained with.
@@ -32,6 +33,11 @@ _WRAPPER_NAMES = {
     "alpha": "reg_alpha",
     "seed": "random_state",
 }
+_COLUMN_SHARES = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
+_LOST_BASE = Cause(
+    "Its base_score has the default value, as when it was saved by a later XGBoost than this one",
+    "Load it with the version that trained it, since its predictions are off too.",
+)
 _LOST_BAGS = Cause(
     "It was subsampled, and save_model or a pickle from another version dropped the seed",
     "Restore subsample and the seed with set_params or set_param.",
@@ -60,11 +66,30 @@ _CUSTOM = Cause(
 )
 def xgboost(model: Any, data: TrainingData) -> Route:
     """As LightGBM. A ``base_score`` set by the user is offset."""
-    wrapped = hasattr(model, "get_booster")
-    booster = model.get_booster() if wrapped else model
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
     learner = json.loads(booster.save_config())["learner"]
     _refuse_unsupported(model, learner)
-    settings = _settings(model, learner)
+    growth = learner["gradient_booster"]
+    settings = learner["generic_param"] | growth["gbtree_train_param"] | growth["tree_train_param"]
+    boosted, calls = _describe(model, booster, learner, settings, data)
+    leaves = boosted.leaves(data.X)
+    if _was_reloaded(learner) and (held := _wrapper_settings(model)):
+        with suppress(ReconstructionError):  # they may be those of a wrapper made to load a file
+            return exact_route(
+                _describe(model, booster, learner, settings | held, data)[0], data, leaves
+            )
+    try:
+        return boosting_route(boosted, data, leaves=leaves)
+    except (ReconstructionError, ReplayError):
+        if model is booster:
+            _refuse_code_for_missing(boosted, calls, data)
+        raise
+
+
+def _describe(
+    model: Any, booster: Any, learner: dict[str, Any], settings: dict[str, Any], data: TrainingData
+) -> tuple[Boosted, "_Calls"]:
+    wrapped = model is not booster
     number = {name: float(settings[name]) for name in (*_DEFAULTS, "min_child_weight", "subsample")}
     stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
     n_rounds = booster.num_boosted_rounds()
@@ -78,7 +103,8 @@ def xgboost(model: Any, data: TrainingData) -> Route:
     ]
     outcomes, classes, base = _outcomes(model, data, learner)
     weights = data.sample_weight
-    if (positive := float(settings.get("scale_pos_weight", 1))) != 1:
+    positive = float(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
+    if positive != 1:
         if classes is None:
             raise refuse_setting(model, "scale_pos_weight", "it is for classes", "Refit without it")
         weights = data.weights * np.where(outcomes[:, 0] == 1, positive, 1)
@@ -86,8 +112,8 @@ def xgboost(model: Any, data: TrainingData) -> Route:
     if classes is None and outcomes.shape[1] > 1 and np.ptp(base) == 0:
         averaged = False  # before 3.1, all targets start from one number
     at_mean = averaged and _is_estimated(base, outcomes, data.sample_weight, weights, classes)
-    # A custom objective skips the estimate, and leaves the default.
-    custom = averaged and not at_mean and classes is None and bool((base == 0.5).all())
+    unestimated = averaged and not at_mean and bool((base == (0.5 if classes is None else 0)).all())
+    reloaded = _was_reloaded(learner)
     lost = np.allclose([number[name] for name in _DEFAULTS], list(_DEFAULTS.values()))
     calls = _Calls(model, booster, n_rounds, max(len(tree.values) for tree in trees))
     boosted = Boosted(
@@ -96,7 +122,7 @@ def xgboost(model: Any, data: TrainingData) -> Route:
         calls.leaves,
         outcomes,
         base,
-        base_is_mean=averaged and not custom,
+        base_is_mean=averaged and not unestimated,
         classes=classes,
         weights=weights,
         totals="hessian",
@@ -108,49 +134,53 @@ def xgboost(model: Any, data: TrainingData) -> Route:
         max_step=number["max_delta_step"],
         min_hessian=number["min_child_weight"] * (not lost),
         settings_known=not lost,
-        suspects=Suspects(
-            evident=_CUSTOM if custom else None,
-            midway="training on from an xgb_model, or a callback that changes settings",
-            throughout=_unrecorded(wrapped) if at_mean or classes is None else None,
-            hint=f" (or else it was trained with {_unrecorded(wrapped)}, which leaves no record)",
-        ),
         fields=calls.fields(data, classes),
     )
-    sampling = Sampling(
-        seed=int(settings["seed"]),
-        share=number["subsample"] if number["subsample"] < 1 else None,
-        method=settings["tree_method"],
-        n_parallel=n_parallel,
-        n_features=int(learner["learner_model_param"]["num_feature"]),
-        n_threads=int(settings["nthread"]),
+    share = number["subsample"] if number["subsample"] < 1 else None
+    evident, sampler = None, None if share is None else _OTHER_BAGS
+    if share is None and lost and reloaded and _saw_part_of_the_rows(boosted):
+        sampler = _LOST_BAGS
+    if unestimated and wrapped and reloaded:
+        evident = _LOST_BASE
+    elif classes is None and not wrapped and (unestimated or (not sampler and _roots_vary(trees))):
+        evident = _CUSTOM  # it skips the estimate, and has hessians of its own
+    unrecorded = "a base_margin" if wrapped else "a base_margin or a custom objective"
+    boosted.suspects = Suspects(
+        evident=evident,
+        midway="training on from an xgb_model, or a callback that changes settings",
+        throughout=unrecorded if at_mean or classes is None else None,
+        sampler=sampler,
+        subsample=share,
+        hint=f" (or else it was trained with {unrecorded}, which leaves no record)",
     )
-    bags = partial(BagSearch, sampling, trees, len(data.y))
-    if sampling.share is not None and (
-        settings["device"] != "cpu" or settings["seed_per_iteration"] != "0"
-    ):
+    if share is not None and (settings["device"] != "cpu" or settings["seed_per_iteration"] != "0"):
         boosted.unreplayable = _UNKNOWN_BAGS
-    elif sampling.share is not None:
-        boosted.bags = bags
-        boosted.suspects = replace(boosted.suspects, sampler=_OTHER_BAGS, subsample=sampling.share)
-    elif lost and _saw_part_of_the_rows(boosted, reloaded=not learner["metrics"]):
-        boosted.bags = bags
-        boosted.suspects = replace(boosted.suspects, sampler=_LOST_BAGS)
-    others = () if wrapped else _with_missing_values(boosted, calls, data)
-    return boosting_route(boosted, data, others)
+    elif sampler is not None:
+        sampling = Sampling(
+            seed=int(settings["seed"]),
+            share=share,
+            method=settings["tree_method"],
+            n_parallel=n_parallel,
+            n_features=int(learner["learner_model_param"]["num_feature"]),
+            n_threads=int(settings["nthread"]),
+            skips_first_word=installed_version("xgboost") < (3, 3),
+            samples_columns=reloaded or any(float(settings[name]) < 1 for name in _COLUMN_SHARES),
+        )
+        boosted.bags = partial(BagSearch, sampling, trees, len(data.y))
+    return boosted, calls
 
 
-def _settings(model: Any, learner: dict[str, Any]) -> dict[str, Any]:
-    """Return the training settings, from the wrapper if the booster has dropped them."""
-    growth = learner["gradient_booster"]
-    settings = learner["generic_param"] | growth["gbtree_train_param"] | growth["tree_train_param"]
-    settings |= learner["objective"].get("reg_loss_param", {})
-    if hasattr(model, "get_booster") and not learner["metrics"]:  # loading drops those too
-        held = vars(model) | (getattr(model, "kwargs", None) or {})
-        for name in (*_DEFAULTS, "min_child_weight", "subsample", "seed", "tree_method"):
-            value = held.get(name, held.get(_WRAPPER_NAMES.get(name)))
-            if isinstance(value, int | float | str | np.number):
-                settings[name] = value
-    return dict(settings)
+def _was_reloaded(learner: dict[str, Any]) -> bool:
+    """Say whether the settings were dropped. Training sets a metric, which goes with them."""
+    return not learner["metrics"]
+
+
+def _wrapper_settings(model: Any) -> dict[str, Any]:
+    """Return the settings that a wrapper holds, as it does after a pickle from another version."""
+    held = vars(model) | (getattr(model, "kwargs", None) or {})
+    names = (*_DEFAULTS, "min_child_weight", "subsample", "seed", "tree_method")
+    values = {name: held.get(name, held.get(_WRAPPER_NAMES.get(name, name))) for name in names}
+    return {k: v for k, v in values.items() if isinstance(v, int | float | str | np.number)}
 
 
 def _is_estimated(
@@ -171,11 +201,13 @@ def _is_estimated(
     return False
 
 
-def _unrecorded(wrapped: bool) -> str:
-    return "a base_margin" if wrapped else "a base_margin or a custom objective"
+def _roots_vary(trees: list[Tree]) -> bool:
+    """Say whether nearly every tree saw another total, as no change of data explains."""
+    roots = np.array([tree.totals.sum() for tree in trees])
+    return bool(np.count_nonzero(np.abs(np.diff(roots)) > 1e-5 * roots[0]) > len(roots) / 2)
 
 
-def _saw_part_of_the_rows(boosted: Boosted, reloaded: bool) -> bool:
+def _saw_part_of_the_rows(boosted: Boosted) -> bool:
     """Say whether a model that has lost its settings was subsampled."""
     roots = np.array([tree.totals.sum() for tree in boosted.trees])
     if boosted.classes is None and len(roots) > 1:
@@ -185,22 +217,23 @@ def _saw_part_of_the_rows(boosted: Boosted, reloaded: bool) -> bool:
         p = expit(boosted.base[0]) if len(boosted.base) == 1 else softmax(boosted.base)[0]
         hessian = boosted.hessian_factor * p * (1 - p)
     total = len(boosted.outcomes) if boosted.weights is None else boosted.weights.sum()
-    return reloaded and bool(roots[0] < (1 - 1e-4) * hessian * total)
+    return bool(roots[0] < (1 - 1e-4) * hessian * total)
 
 
-def _with_missing_values(
-    boosted: Boosted, calls: "_Calls", data: TrainingData
-) -> Iterator[tuple[Boosted, Any]]:
-    """Yield the model under each code that X may use for missing values. A Booster keeps none."""
+def _refuse_code_for_missing(boosted: Boosted, calls: "_Calls", data: TrainingData) -> None:
+    """Name a value of X that was missing in training. A Booster keeps no such code."""
     X = data.X.select_dtypes("number") if isinstance(data.X, pd.DataFrame) else data.X
-    values = np.empty(0) if sparse.issparse(X) or not len(boosted.trees) else as_matrix(X)
+    values = np.empty(0) if sparse.issparse(X) else as_matrix(X)
     values = values[np.isfinite(values)]
     for code in dict.fromkeys([values.min(initial=0), values.max(initial=0), 0.0, -1.0]):
         if np.count_nonzero(values == code) > 1:
             own = copy.copy(calls)
             own.missing = code
-            other = replace(boosted, leaves=own.leaves, fields=own.fields(data, boosted.classes))
-            yield other, own.leaves(data.X)
+            with suppress(ReconstructionError):
+                exact_route(boosted, data, own.leaves(data.X))
+                why = "it saw those entries of X as missing, and a Booster does not keep that code"
+                remedy = f"Replace {code:g} with NaN, in X and in the queries"
+                raise refuse_setting(calls.model, f"missing={code:g}", why, remedy) from None
 
 
 class _Calls:

@@ -35,6 +35,10 @@ class Sampling:
     n_parallel: int
     n_features: int
     n_threads: int
+    #: Whether column sampling may take words in between.
+    samples_columns: bool
+    #: Until 3.3, the column sampler took the first word as its seed.
+    skips_first_word: bool
 
 
 class _Words:
@@ -68,7 +72,8 @@ class BagSearch:
         self.rules = [_ANY_THREADS]
         if not self.exact:
             self.rules += dict.fromkeys([max(sampling.n_threads, 1), *range(1, _MAX_THREADS + 1)])
-        self.skip, self.bag = int(not self.exact), np.empty(0)
+        self.skip, self.bag = int(sampling.skips_first_word and not self.exact), np.empty(0)
+        self.has_failed = False
         #: The first bag found, as the arguments of ``_bag``; it rules out most other rules.
         self.first: tuple[Array, Tree, Array | None] | None = None
 
@@ -90,6 +95,7 @@ class BagSearch:
                 self.first = (words, tree, mass) if number == 0 else self.first
                 break
         else:  # the nearest of the usual bags shows best what is off
+            self.has_failed = True
             usual = (self.words.peek(skip, self.n_used) for skip in (0, 1))
             bags = (self._bag(words, tree, mass, self.rules[0]) for words in usual)
             self.bag = min(bags, key=lambda bag: _gap_in_total(bag, tree, mass))
@@ -98,19 +104,25 @@ class BagSearch:
 
     def _candidates(self, number: int) -> Iterator[tuple[int, int]]:
         """Yield the numbers of words to skip and the rules, the likeliest first."""
-        if number == 0:  # until 3.3, the column sampler took one word as its seed
-            yield from ((skip, rule) for rule in list(self.rules) for skip in (1, 0))
+        if number == 0:  # the model may come from another version
+            yield from (
+                (skip, rule) for rule in list(self.rules) for skip in (self.skip, 1 - self.skip)
+            )
             return
         yield from (
             (skip, self.rules[0]) for skip in dict.fromkeys([self.skip * (number > 1), 0, 1])
         )
+        if self.has_failed:
+            return
         if self.first is not None:
             found = self._bag(*self.first, self.rules[0])
             self.rules = [r for r in self.rules if np.array_equal(self._bag(*self.first, r), found)]
             self.first = None
-        n_skips = (self.sampling.n_features + 4) * (len(self.trees[number - 1].values) + 2)
-        yield from ((skip, rule) for rule in list(self.rules) for skip in (0, 1))
-        yield from ((skip, rule) for rule in list(self.rules) for skip in range(2, n_skips))
+        per_draw = self.sampling.n_features + 4 if self.sampling.samples_columns else 2
+        yield from ((skip, rule) for rule in list(self.rules) for skip in range(per_draw))
+        if self.sampling.samples_columns:  # at each level or node too
+            skips = range(per_draw, per_draw * (len(self.trees[number - 1].values) + 2))
+            yield from ((skip, rule) for rule in self.rules[:2] for skip in skips)
 
     def _bag(self, words: Array, tree: Tree, mass: Array | None, rule: int) -> Array:
         draws = self._uniform(words, rule)

@@ -41,11 +41,11 @@ def likely_cause(model: Boosted, data: TrainingData, leaves: Any, output: int) -
     spoiled = np.array([_spoiled_share(model, each) for each in trees])
     if not spoiled.any():
         return None
-    if suspects.sampler and suspects.subsample is None:  # bags of unknown size match by chance
+    # Bags of unknown size can match a tree by chance, so a few that do say nothing.
+    if suspects.sampler and suspects.subsample is None and any(g.surplus.any() for g in trees):
         require_mean(model, output)
         require_related_scores(model, leaves, output)
-        lost = any(each.surplus.any() for each in trees) and _could_hold_bags(model, leaves)
-        return suspects.sampler if lost else None
+        return suspects.sampler if _could_hold_bags(model, leaves) else None
     if suspects.midway and (
         _changes_midway(spoiled)
         or (not model.bags and _saw_other_rows_at_first(trees))
@@ -83,7 +83,7 @@ def likely_cause(model: Boosted, data: TrainingData, leaves: Any, output: int) -
         return None
     return Cause(
         f"Its leaves do not follow from these data. Either they differ from its training "
-        f"data, or it was trained with {suspects.throughout}, which leaves no record",
+        f"data, or it was trained with {suspects.throughout}",
         "Check the data, or refit without that.",
     )
 

@@ -145,13 +145,16 @@ def _describe(
     elif classes is None and not wrapped and (unestimated or (not sampler and _roots_vary(trees))):
         evident = _CUSTOM  # it skips the estimate, and has hessians of its own
     unrecorded = "a base_margin" if wrapped else "a base_margin or a custom objective"
+    unrecorded += ", or settings that saving dropped (set_params restores them)" * (
+        lost and reloaded
+    )
     boosted.suspects = Suspects(
         evident=evident,
         midway="training on from an xgb_model, or a callback that changes settings",
         throughout=unrecorded if at_mean or classes is None else None,
         sampler=sampler,
         subsample=share,
-        hint=f" (or else it was trained with {unrecorded}, which leaves no record)",
+        hint=f" (or else it was trained with {unrecorded})",
     )
     if share is not None and (settings["device"] != "cpu" or settings["seed_per_iteration"] != "0"):
         boosted.unreplayable = _UNKNOWN_BAGS
@@ -210,8 +213,8 @@ def _roots_vary(trees: list[Tree]) -> bool:
 def _saw_part_of_the_rows(boosted: Boosted) -> bool:
     """Say whether a model that has lost its settings was subsampled."""
     roots = np.array([tree.totals.sum() for tree in boosted.trees])
-    if boosted.classes is None and len(roots) > 1:
-        return bool(np.ptp(roots) > 1e-5 * roots[0])
+    if boosted.classes is None and np.ptp(roots) > 1e-5 * roots[0]:
+        return True
     hessian = 1.0
     if boosted.classes is not None:
         p = expit(boosted.base[0]) if len(boosted.base) == 1 else softmax(boosted.base)[0]

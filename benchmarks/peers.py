@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from timing import RATIO_HEADER, Row, panel, problem, timed
 
 from skdual import DualExplainer, LinearShapExplainer, dual_interpretation
-from skdual.adapters._sklearn_private import boosting_bag
+from skdual._sklearn.private import boosting_bag
 from skdual.attribution import BootstrapImportance
 from skdual.diagnostics import ForecastDiagnostics
 from skdual.model_selection import cross_explain

@@ -1,5 +1,7 @@
 """Kinds of error that the package tells apart. Users catch their public bases."""
 
+from typing import Any, NamedTuple
+
 from skdual.exceptions import UnsupportedEstimatorError
 
 
@@ -20,3 +22,17 @@ class NeedsApproximation(UnsupportedEstimatorError):
 
 class ReplayError(NeedsApproximation):
     """The fit could not be followed on these rows, although they may be the right ones."""
+
+
+class Cause(NamedTuple):
+    """Why a fit cannot be followed, and what to do about it."""
+
+    reason: str
+    remedy: str
+
+
+def refuse_setting(model: Any, setting: str, why: str, remedy: str) -> UnsupportedEstimatorError:
+    """Return the error for a setting that has no route."""
+    return UnsupportedEstimatorError(
+        f"{type(model).__name__} with {setting} has no route to weights: {why}. {remedy}."
+    )

@@ -90,11 +90,40 @@ def as_matrix(X: Rows, dtype: Any = np.float64) -> Matrix:
     return np.asarray(X, dtype=dtype)
 
 
-def is_single(X: Rows) -> bool:
-    """Say whether NumPy would hold these rows in single precision."""
+def dtype_names(X: Rows) -> set[str]:
+    """Return the types of X's columns, under NumPy's names whatever the container."""
     dtypes = set(X.dtypes) if column_labels(X) is not None else [getattr(X, "dtype", None)]
-    names = {str(dtype).lower() for dtype in dtypes}
+    return {str(dtype).lower() for dtype in dtypes}
+
+
+def is_float32(X: Rows) -> bool:
+    """Say whether NumPy would hold these rows in single precision."""
+    names = dtype_names(X)
     return "float32" in names and not names & {"float64", "int64", "int32"}
+
+
+def with_columns(X: Rows, positions: Any, values: Rows) -> Rows:
+    """Return a copy of dense rows, in their own container, with the columns of ``values`` there."""
+    if isinstance(X, np.ndarray):
+        X = X.copy()
+        X[:, positions] = values
+        return X
+    if isinstance(X, pd.DataFrame):  # narwhals needs distinct names, which pandas does not
+        X, values = X.copy(), pd.DataFrame(values)
+        for k, position in enumerate(positions):
+            X.isetitem(position, values.iloc[:, k].astype(X.dtypes.iloc[position]).array)
+        return X
+    import narwhals
+
+    frame = narwhals.from_native(X, eager_only=True)
+    names = [frame.columns[position] for position in positions]
+    schema = {name: frame.schema[name] for name in names}
+    new = narwhals.from_dict(
+        dict(zip(names, np.asarray(values).T.tolist(), strict=True)),
+        schema,
+        backend=frame.implementation,
+    )
+    return frame.with_columns(*new.iter_columns()).to_native()
 
 
 def as_dense(matrix: Matrix) -> Array:

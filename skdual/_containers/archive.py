@@ -35,7 +35,7 @@ def write_archive(path: str | PathLike[str], fields: dict[str, Any]) -> None:
         "index_freq": index.freqstr if isinstance(index, pd.DatetimeIndex) else None,
         "columns": {},
     }
-    if (origin := fields["_origin"]) is not None:
+    if (origin := fields["origin"]) is not None:
         header["origin"] = {name: getattr(origin, name) for name in ("size", "labelled", "by_fold")}
         arrays |= {} if origin.rows is None else {"origin_rows": origin.rows}
     for name, column in columns.items():
@@ -76,7 +76,7 @@ def read_archive(path: str | PathLike[str]) -> dict[str, Any]:
         index = pd.DatetimeIndex(index, freq="infer")
     origin = header.get("origin")
     return {name: arrays.get(name) for name in _NUMERIC} | {
-        "_origin": origin and Origin(**origin, rows=arrays.get("origin_rows")),
+        "origin": origin and Origin(**origin, rows=arrays.get("origin_rows")),
         "data": pd.DataFrame(columns).to_numpy(dtype=object) if columns else arrays["data"],
         "index": index,
         "scale": header["scale"],

@@ -10,13 +10,13 @@ import pandas as pd
 
 from skdual._containers.archive import read_archive, write_archive
 from skdual._containers.axis import Axis, Origin
-from skdual._containers.record import Record
+from skdual._containers.record import Record, Summarised
 from skdual._optional import import_extra
 from skdual._typing import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Attribution(Record):
+class Attribution(Record, Summarised):
     """``prediction = base_values + values.sum(axis=1) + error``, row by row.
 
     Attributes
@@ -47,7 +47,8 @@ class Attribution(Record):
     scale: str
     positive_class: Any = None
     coefficients: Array | None = None
-    _origin: Origin | None = None
+    #: :meta private:
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -56,16 +57,20 @@ class Attribution(Record):
         super().__post_init__()
 
     @cached_property
-    def _rows(self) -> Axis:
-        return Axis(self.index, self._origin)
+    def axis(self) -> Axis:
+        """The rows' labels and times, for the package's own tables.
+
+        :meta private:
+        """
+        return Axis(self.index, self.origin)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def with_index(self, index: Any) -> "Attribution":
         """Return the same attribution with these row labels."""
-        rows = self._rows.relabel(index, "index")
-        return replace(self, index=rows.index, _origin=rows.origin)
+        rows = self.axis.relabel(index, "index")
+        return replace(self, index=rows.index, origin=rows.origin)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the values, labelled by row and by feature."""
@@ -85,7 +90,7 @@ class Attribution(Record):
             base_values=self.base_values.copy(),
             data=data,
             display_data=display,
-            instance_names=self.index.tolist() if self._rows.origin.labelled else None,
+            instance_names=self.index.tolist() if self.axis.origin.labelled else None,
             feature_names=[str(name) for name in self.feature_names],
         )
 
@@ -101,7 +106,7 @@ class Attribution(Record):
     def _facts(self) -> dict[str, str]:
         leading = self.to_frame().abs().mean().nlargest(3).index
         return {
-            "rows": f"{len(self):,}, {self._rows.timeline}",
+            "rows": f"{len(self):,}, {self.axis.timeline}",
             "features": f"{len(self.feature_names):,}, led by {', '.join(map(str, leading))}",
             "scale": self.scale,
             "largest error": f"{pd.Series(self.error).abs().max():.1e}",

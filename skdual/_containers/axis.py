@@ -36,27 +36,10 @@ class Origin:
     rows: Array | None = None
     by_fold: bool = False
 
-    @classmethod
-    def of(cls, *data: Any) -> "Origin":
-        """Return the origin of all rows of X, and of any y beside it."""
-        indexes = tuple(index for index in map(row_labels, data) if index is not None)
-        return cls(count_rows(data[0]), indexes, bool(indexes))
-
-    @property
-    def index(self) -> pd.Index:
-        """The labels of the rows, or else their positions."""
-        whole = self.indexes[0] if self.indexes else pd.RangeIndex(self.size)
-        return whole if self.rows is None else whole[self.rows]
-
     @property
     def known_as(self) -> tuple[pd.Index, ...]:
         """The indexes that list the user's data in order."""
         return self.indexes if self.labelled else (pd.RangeIndex(self.size),)
-
-    def take(self, rows: Array) -> "Origin":
-        """Keep the rows at these positions."""
-        rows = rows if self.rows is None else self.rows[rows]
-        return replace(self, rows=rows, by_fold=self.by_fold and bool((np.diff(rows) < 0).any()))
 
 
 class Axis:
@@ -65,6 +48,22 @@ class Axis:
     def __init__(self, index: pd.Index, origin: Origin | None = None) -> None:
         self.index = index
         self.origin = origin or Origin(len(index), (index,))
+
+    @classmethod
+    def of(cls, *data: Any) -> "Axis":
+        """Return the rows of X, and of any y beside it."""
+        indexes = tuple(index for index in map(row_labels, data) if index is not None)
+        size = count_rows(as_rows(data[0]))
+        return cls(
+            indexes[0] if indexes else pd.RangeIndex(size), Origin(size, indexes, bool(indexes))
+        )
+
+    def take(self, rows: Array, *, by_fold: bool = False) -> "Axis":
+        """Keep the rows at these positions. With ``by_fold``, a splitter chose them."""
+        origin = self.origin
+        places = rows if origin.rows is None else origin.rows[rows]
+        by_fold = (by_fold or origin.by_fold) and bool((np.diff(places) < 0).any())
+        return Axis(self.index[rows], replace(origin, rows=places, by_fold=by_fold))
 
     @cached_property
     def timeline(self) -> Timeline:

@@ -26,7 +26,12 @@ class Summarised(ABC):
         return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
 
 
-class Record(Summarised):
+def facts_of(result: Summarised) -> dict[str, str]:
+    """Return what a result shows, for one that holds it."""
+    return result._facts()  # noqa: SLF001  # noqa: SLF001
+
+
+class Record:
     """A frozen dataclass whose arrays are read-only too, also after unpickling."""
 
     def __post_init__(self) -> None:

@@ -1,8 +1,6 @@
 """The labelled, matrix-free weight matrix."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,19 +9,17 @@ from scipy import sparse
 
 from skdual._config import require_room
 from skdual._containers.attribution import Attribution
-from skdual._containers.axis import Axis, Origin
-from skdual._containers.groups import Groups, resolve_groups
+from skdual._containers.axis import Axis
+from skdual._containers.groups import resolve_groups
+from skdual._containers.internals import Internals
 from skdual._containers.labels import as_index
-from skdual._containers.record import Record
+from skdual._containers.record import Record, Summarised
 from skdual._containers.selection import Selector
 from skdual._inputs import as_dense, as_matrix, column_labels, read_only, read_outcomes, row_labels
-from skdual._parallel import thread_map
 from skdual._typing import Array, Matrix
 from skdual.operators import Terms
 from skdual.operators._base import scale_rows
 
-#: Scales whose target is +1 and -1, and on which nothing is centred.
-SIGNED_SCALES = ("log_odds", "margin")
 STREAMING = (
     "Select queries first (W[a:b]), or use W @ Z, ForecastDiagnostics, TopObservations "
     "or GroupWeights, which stream"
@@ -31,7 +27,7 @@ STREAMING = (
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class WeightMatrix(Record):
+class WeightMatrix(Record, Summarised):
     """The weight of each training row in each prediction.
 
     ``prediction = W @ target + offset + error``. The matrix is immutable and holds
@@ -44,41 +40,22 @@ class WeightMatrix(Record):
     prediction, error : arrays over queries
         The model's own output, and what the identity leaves of it.
     target : array over training rows
-    test_index, train_index : pandas.Index
     route : str
         The formula used, such as "ridge" or "random_forest".
     scale : str
         "response", "probability", "log_odds", "margin", "log" or "transformed".
     exact : bool
         Whether ``error`` is rounding alone.
-    fold : array over queries
-        Which model made each prediction; all 0 for one model.
     """
 
     prediction: Array
     error: Array
     target: Array
-    test_index: pd.Index
-    train_index: pd.Index
     route: str
     scale: str
     exact: bool
-    fold: Array
-    _terms: Terms
-    #: The training rows of each fold; None for one model trained on all.
-    _windows: tuple[Array, ...] | None = None
-    _test_origin: Origin | None = None
-    _train_origin: Origin | None = None
-    #: The class explained, and the number of classes; None and 0 in regression.
-    _positive_class: Any = None
-    _n_classes: int = 0
-    _n_jobs: int | None = None
-    _verbose: bool = False
-
-    @property
-    def _has_probability(self) -> bool:
-        """Whether the logistic function turns the prediction into a probability."""
-        return self.scale == "log_odds" and self._n_classes == 2
+    #: :meta private:
+    internals: Internals
 
     @classmethod
     def from_array(
@@ -104,37 +81,52 @@ class WeightMatrix(Record):
         if columns is not None and not isinstance(labels, pd.RangeIndex | None):
             target = Axis(columns).match(target, "target")
         outcomes = read_outcomes(target, n_rows).astype(float)
-        if train_index is None:
-            train_index = labels if columns is None else columns
-        test_index = row_labels(weights) if test_index is None else test_index
-        test_origin = Origin(n_queries, labelled=False) if test_index is None else None
-        train_origin = Origin(n_rows, labelled=False) if train_index is None else None
-        if labels is not None:
-            train_origin = Origin.of(target)
+        queries, history = Axis.of(weights), Axis.of(target)
+        if test_index is not None:
+            queries = Axis(as_index(test_index, n_queries, "test_index"))
+        if (train_index := columns if train_index is None else train_index) is not None:
+            origin = None if labels is None else history.origin
+            history = Axis(as_index(train_index, n_rows, "train_index"), origin)
         return cls(
             prediction=terms.weights.dot(outcomes),
             error=np.zeros(n_queries),
             target=outcomes,
-            test_index=as_index(test_index, n_queries, "test_index"),
-            train_index=as_index(train_index, n_rows, "train_index"),
             route="external",
             scale="response",
             exact=True,
-            fold=np.zeros(n_queries, dtype=int),
-            _terms=terms,
-            _test_origin=test_origin,
-            _train_origin=train_origin,
+            internals=Internals(
+                terms=terms,
+                queries=queries,
+                history=history,
+                fold=np.zeros(n_queries, dtype=int),
+                target_to_centre=outcomes,
+            ),
         )
+
+    @property
+    def test_index(self) -> pd.Index:
+        """The labels of the queries."""
+        return self.internals.queries.index
+
+    @property
+    def train_index(self) -> pd.Index:
+        """The labels of the training rows."""
+        return self.internals.history.index
+
+    @property
+    def fold(self) -> Array:
+        """Which model made each prediction; all 0 for one model."""
+        return self.internals.fold
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of queries and of training rows."""
-        return self._terms.weights.shape
+        return self.internals.terms.weights.shape
 
     @property
     def offset(self) -> Array:
         """The part of each prediction that the model puts outside the outcomes."""
-        view = self._terms.offset.view()
+        view = self.internals.terms.offset.view()
         view.flags.writeable = False
         return view
 
@@ -145,7 +137,7 @@ class WeightMatrix(Record):
         A channel's ``prediction`` is its share of the reconstruction; ``error`` stays
         with the whole.
         """
-        if self._terms.channels is None:
+        if self.internals.terms.channels is None:
             return {self.route: self}
         return {
             name: replace(
@@ -153,10 +145,10 @@ class WeightMatrix(Record):
                 prediction=terms.weights.dot(self.target) + terms.offset,
                 error=np.zeros(len(self)),
                 route=name,
-                _terms=terms,
-                _n_classes=0,  # a part of the log-odds has no probability
+                # A part of the log-odds has no probability.
+                internals=replace(self.internals, terms=terms, has_probability=False),
             )
-            for name, terms in self._terms.channels().items()
+            for name, terms in self.internals.terms.channels().items()
         }
 
     @property
@@ -166,19 +158,15 @@ class WeightMatrix(Record):
 
     def window(self, i: int) -> Array:
         """Return the positions of the rows that query ``i``'s model was trained on."""
-        fold = self.fold[i]
-        return np.arange(self.shape[1]) if self._windows is None else self._windows[fold].copy()
+        fold, windows = self.fold[i], self.internals.windows
+        return np.arange(self.shape[1]) if windows is None else windows[fold].copy()
 
     def with_index(self, test: Any = None, train: Any = None) -> "WeightMatrix":
         """Return the same weights with these labels for the queries or training rows."""
-        W = self
-        if test is not None:
-            axis = self._test.relabel(test, "test")
-            W = replace(W, test_index=axis.index, _test_origin=axis.origin)
-        if train is not None:
-            axis = self._train.relabel(train, "train")
-            W = replace(W, train_index=axis.index, _train_origin=axis.origin)
-        return W
+        queries, history = self.internals.queries, self.internals.history
+        queries = queries if test is None else queries.relabel(test, "test")
+        history = history if train is None else history.relabel(train, "train")
+        return replace(self, internals=replace(self.internals, queries=queries, history=history))
 
     def attribute(self, groups: Any) -> Attribution:
         """Split each prediction among episodes that do not overlap.
@@ -186,9 +174,9 @@ class WeightMatrix(Record):
         An episode's value is ``sum w (y - mean y)`` over its rows. The base value is
         ``mean y * leverage + offset``.
         """
-        episodes = self._groups(groups).require_disjoint()
+        episodes = resolve_groups(groups, self.internals.history).require_disjoint()
         require_room(24 * len(self) * len(episodes.names), "The attribution", "Use fewer groups")
-        centre = self._centre[:, None]
+        centre = self.internals.centre[:, None]
         # Centring before the product keeps a large mean from swamping small values.
         common = centre[0, 0] if len(self) else 0.0
         columns = [scale_rows(episodes.members, self.target - common), episodes.members]
@@ -203,8 +191,8 @@ class WeightMatrix(Record):
             index=self.test_index,
             fold=self.fold,
             scale=self.scale,
-            positive_class=self._positive_class,
-            _origin=self._test.origin,
+            positive_class=self.internals.positive_class,
+            origin=self.internals.queries.origin,
         )
 
     def __len__(self) -> int:
@@ -212,7 +200,7 @@ class WeightMatrix(Record):
 
     def __getitem__(self, key: Any) -> "WeightMatrix":
         if isinstance(key, pd.Series) and key.dtype.kind == "b":
-            key = self._test.match_mask(key)
+            key = self.internals.queries.match_mask(key)
         if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
             key = key[0]
         if isinstance(key, tuple | str):
@@ -221,21 +209,14 @@ class WeightMatrix(Record):
                 "W.to_frame() for single entries."
             )
         rows = np.atleast_1d(np.arange(len(self))[key])
-        chosen = replace(
-            self,
-            prediction=self.prediction[rows],
-            error=self.error[rows],
-            test_index=self.test_index[rows],
-            fold=self.fold[rows],
-            _terms=self._terms.take(rows),
-            _test_origin=self._test.origin.take(rows),
+        internals = self.internals.take(rows)
+        return replace(
+            self, prediction=self.prediction[rows], error=self.error[rows], internals=internals
         )
-        vars(chosen)["_train"] = self._train  # so that its dates are read only once
-        return chosen
 
     def __matmul__(self, Z: Any) -> Any:
         labelled = isinstance(Z, pd.Series | pd.DataFrame)
-        matrix = as_matrix(self._train.match(Z, "Z") if labelled else Z)
+        matrix = as_matrix(self.internals.history.match(Z, "Z") if labelled else Z)
         if matrix.ndim not in (1, 2) or matrix.shape[0] != self.shape[1]:
             raise ValueError(
                 f"Z has shape {matrix.shape}, but W has {self.shape[1]} training rows. "
@@ -246,7 +227,7 @@ class WeightMatrix(Record):
         require_room(8 * len(self) * np.prod(matrix.shape[1:]), "W @ Z", "Use fewer columns of Z")
         if sparse.issparse(matrix) and matrix.ndim == 1:
             matrix = matrix.toarray()
-        product = self._terms.weights.dot(matrix)
+        product = self.internals.terms.weights.dot(matrix)
         if isinstance(Z, pd.Series):
             return pd.Series(product, self.test_index, name=Z.name)
         return pd.DataFrame(product, self.test_index, Z.columns) if labelled else product
@@ -262,7 +243,7 @@ class WeightMatrix(Record):
         what = f"A dense {n_queries:,} x {n_rows:,} matrix"
         require_room(8 * n_queries * n_rows, what, STREAMING)
         entries = np.empty(self.shape)
-        for rows, block in self._blocks():
+        for rows, block in self.internals.blocks():
             entries[rows[0] : rows[-1] + 1] = as_dense(block)
         return entries
 
@@ -273,7 +254,7 @@ class WeightMatrix(Record):
     def to_sparse(self) -> Matrix:
         """Return the non-zero entries as a SciPy CSR array."""
         blocks, n_done, n_stored = [sparse.csr_array((0, self.shape[1]))], 0, 0
-        for rows, block in self._blocks():
+        for rows, block in self.internals.blocks():
             blocks.append(sparse.csr_array(block))
             n_done, n_stored = n_done + len(rows), n_stored + blocks[-1].nnz
             require_room(12 * n_stored * len(self) / n_done, "The sparse matrix", STREAMING)
@@ -281,52 +262,16 @@ class WeightMatrix(Record):
         matrix.eliminate_zeros()
         return matrix
 
-    def _blocks(self, order: Array | None = None) -> Iterator[tuple[Array, Matrix]]:
-        """Yield query positions and their entries, a batch at a time."""
-        operator = self._terms.weights
-        batches = operator.batches(order)
-        blocks = thread_map(lambda rows: operator.take(rows).entries(), batches, self._n_jobs)
-        if self._verbose:
-            from tqdm.auto import tqdm
-
-            blocks = iter(tqdm(blocks, "Weights", len(batches), unit="block"))
-        return zip(batches, blocks, strict=True)
-
-    def _groups(self, groups: Any) -> Groups:
-        return resolve_groups(groups, self._train)
-
-    @cached_property
-    def _test(self) -> Axis:
-        return Axis(self.test_index, self._test_origin)
-
-    @cached_property
-    def _train(self) -> Axis:
-        return Axis(self.train_index, self._train_origin)
-
-    @cached_property
-    def _window_sizes(self) -> Array:
-        """The number of rows that each query's model was trained on."""
-        if self._windows is None:
-            return np.full(len(self), self.shape[1])
-        return np.asarray(np.array([len(window) for window in self._windows])[self.fold])
-
-    @cached_property
-    def _centre(self) -> Array:
-        """Each query's mean target over its window; zero on the signed scales."""
-        if self.scale in SIGNED_SCALES:
-            return np.zeros(len(self))
-        windows = self._windows or (slice(None),)
-        return np.asarray(np.array([self.target[w].mean() for w in windows])[self.fold])
-
     def _facts(self) -> dict[str, str]:
         facts = {
             "route": f"{self.route} ({'exact' if self.exact else 'inexact'})",
             "scale": self.scale,
-            "queries": f"{len(self):,}, {self._test.timeline}",
-            "training rows": f"{self.shape[1]:,}, {self._train.timeline}",
+            "queries": f"{len(self):,}, {self.internals.queries.timeline}",
+            "training rows": f"{self.shape[1]:,}, {self.internals.history.timeline}",
             "largest error": f"{largest(self.error):.1e}",
         }
-        return facts if self._windows is None else facts | {"folds": str(len(self._windows))}
+        windows = self.internals.windows
+        return facts if windows is None else facts | {"folds": str(len(windows))}
 
 
 def largest(values: Array) -> float:
@@ -339,4 +284,4 @@ class _ByLabel:
     matrix: WeightMatrix
 
     def __getitem__(self, labels: Any) -> WeightMatrix:
-        return self.matrix[Selector(self.matrix._test).loc(labels)]
+        return self.matrix[Selector(self.matrix.internals.queries).loc(labels)]

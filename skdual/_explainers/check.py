@@ -1,24 +1,33 @@
 """The reconstruction check: ``prediction = W @ target + offset``, measured on every call."""
 
 import warnings
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from joblib import parallel_config
 
 from skdual._containers.weights import largest
 from skdual._errors import NeedsApproximation
 from skdual._inputs import count_rows, private_copy, take_rows
+from skdual._tolerances import (
+    FLOAT64_SUM_EPS,
+    NOTICEABLE,
+    PREDICTION_ROUNDINGS,
+    ROUNDING_NOISE,
+    SAME_NUMBER,
+)
 from skdual._typing import Array, Rows
-from skdual.adapters._route import Route, TrainingData
-from skdual.adapters._verify import DOUBLE, NOTICEABLE
+from skdual.adapters._data import TrainingData
+from skdual.adapters._route import Inexact, Route
 from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
 from skdual.operators import Terms
 
 #: Adapters compare what the model stores about every row, so a sample is enough here.
 _N_CHECKED = 512
-_N_WITNESSES = 8
+_N_PROBE_ROWS = 8
+_PREDICTION_EPS = PREDICTION_ROUNDINGS * FLOAT64_SUM_EPS
 _MIN_ROWS_FOR_THREADS = 2000
 CHANGED = "The model has changed since this explainer was fitted. Call fit again."
 _ALTERED = (
@@ -46,9 +55,8 @@ class CheckedRoute:
     """A route that has reproduced its model on the training rows."""
 
     def __init__(self, route: Route, data: TrainingData) -> None:
-        X, self.route, self._n_jobs = data.X, route, data.n_jobs
-        self._approximate = data.approximate
-        self._level = DOUBLE * 8 * np.abs(route.target).max()
+        X, self.route, self.data = data.X, route, data
+        self._level = _PREDICTION_EPS * np.abs(route.target).max()
         n_rows = count_rows(X)
         rows = np.unique(np.linspace(0, n_rows - 1, min(n_rows, _N_CHECKED)).astype(int))
         sample = X if len(rows) == n_rows else take_rows(X, rows)
@@ -65,10 +73,10 @@ class CheckedRoute:
         self.gap = float(np.sqrt(np.mean(measured.error[known] ** 2))) if known.any() else 0.0
         self._judge(measured, data)
         # An error cannot tell a changed model from a fault of the route, so some rows are kept.
-        kept = np.arange(0, len(rows), -(-len(rows) // _N_WITNESSES))
-        self._witnesses = take_rows(sample, kept)
-        self._testimony = (
-            measured.prediction[kept] if self.exact else self._predict(self._witnesses)
+        kept = np.arange(0, len(rows), -(-len(rows) // _N_PROBE_ROWS))
+        self._probe_rows = take_rows(sample, kept)
+        self._probe_predictions = (
+            measured.prediction[kept] if self.exact else self._predict(self._probe_rows)
         )
         self._slack = measured.tolerance[kept] if self.exact else self._level
 
@@ -88,17 +96,19 @@ class CheckedRoute:
             data.require_approximate(
                 f"What it stores follows from these data, yet {miss}", _ALTERED
             )
-            self.route, self.exact = replace(self.route, exact=False, advice=_ALTERED), False
-        if not self.route.exact:
+            self.route, self.exact = self.route.inexact(Inexact(_ALTERED)), False
+        if (how := self.route.shortcoming) is not None:
             beyond_rounding = gap - largest(measured.tolerance)
-            if beyond_rounding > self.route.max_gap * self._yardstick:
-                raise NeedsApproximation("Its solver is not at the optimum", self.route.advice)
+            # A converged fit may well be flat, so it is judged against y too.
+            yardstick = self.spread if how.max_gap <= NOTICEABLE else self._wider_spread
+            if beyond_rounding > how.max_gap * yardstick:
+                raise NeedsApproximation("Its solver is not at the optimum", how.advice)
             if beyond_rounding > NOTICEABLE * self.spread:
                 self.warning = self._gap_warning(gap, "typically")
             return
         spread = self._wider_spread
         if np.median(measured.tolerance) > NOTICEABLE * spread:
-            if gap > spread / 4:
+            if gap > ROUNDING_NOISE * spread:
                 raise UnsupportedEstimatorError(
                     f"The weights miss the fitted values by {gap:.3g}, and this fit is so "
                     "ill-conditioned that it may be rounding noise. Centre y, scale the "
@@ -112,27 +122,23 @@ class CheckedRoute:
                 "features or use float64, and refit."
             )
 
-    @property
-    def _yardstick(self) -> float:
-        """The spread that ``max_gap`` is a share of. A converged fit may well be flat."""
-        return self.spread if self.route.max_gap <= NOTICEABLE else self._wider_spread
-
-    def _gap_warning(self, gap: float, how: str) -> Warning:
+    def _gap_warning(self, gap: float, when: str) -> Warning:
         share = (
             f", {gap / self.spread:.1%} of the spread of its fitted values" if self.spread else ""
         )
-        return self.route.warning(
-            f"The weights miss the model {how} by {gap:.3g}{share}. The gap is in W.error. "
-            f"{self.route.advice}".strip()
+        how = self.route.shortcoming or Inexact("")
+        return how.warning(
+            f"The weights miss the model {when} by {gap:.3g}{share}. The gap is in W.error. "
+            f"{how.advice}".strip()
         )
 
     def _predict(self, X: Rows) -> Array:
         n_rows = count_rows(X)
         # Ensembles with no n_jobs of their own then use ours.
-        threaded = self._n_jobs is not None and n_rows >= _MIN_ROWS_FOR_THREADS
-        with parallel_config("threading", n_jobs=self._n_jobs) if threaded else nullcontext():
+        threaded = self.data.n_jobs is not None and n_rows >= _MIN_ROWS_FOR_THREADS
+        with parallel_config("threading", n_jobs=self.data.n_jobs) if threaded else nullcontext():
             # The model gets a copy: steps with copy=False edit their input.
-            return np.array(self.route.predict(private_copy(X)), dtype=float).reshape(n_rows)
+            return np.array(self.route.model_output(private_copy(X)), dtype=float).reshape(n_rows)
 
     def measure(self, X: Rows) -> Measured:
         """Explain some rows, without judging the result."""
@@ -147,7 +153,9 @@ class CheckedRoute:
                 f"{(len(prediction), len(target))}"
             )
         error = prediction - terms.weights.dot(target) - terms.offset
-        tolerance = terms.rounding + self._level + 8 * DOUBLE * np.abs(np.nan_to_num(prediction))
+        tolerance = (
+            terms.rounding + self._level + _PREDICTION_EPS * np.abs(np.nan_to_num(prediction))
+        )
         return Measured(terms, prediction, error, tolerance)
 
     def explain(self, X: Rows) -> Measured:
@@ -159,12 +167,37 @@ class CheckedRoute:
     def explain_out_of_bag(self) -> Measured:
         """Do the same for each training row, by the members that did not see it."""
         assert self.route.out_of_bag is not None
-        self.explain(self._witnesses)
+        self.explain(self._probe_rows)
         return self._accept(self._compare(*self.route.out_of_bag()))
 
+    def target_of(self, y: Array) -> Array:
+        """Return the target that further rows of y would have; 0 where an outcome is unknown."""
+        route, data = self.route, self.data
+        y = y.reshape(len(y), *data.y.shape[1:])
+        known = pd.notna(y if y.ndim == 1 else y[:, data.column])
+        target = np.zeros(len(y))
+        if route.classes is not None:
+            chosen = np.zeros(len(y), dtype=bool)
+            chosen[known] = y[known] == route.classes[data.class_position(route.classes)]
+            return np.where(chosen, 1.0, 0.0 if route.scale == "probability" else -1.0)
+        if known.any():
+            rows = np.where(pd.notna(y[known]), y[known], data.y[0]).astype(float)
+            if route.scale != "transformed":
+                target[known] = data.pick_column(rows)
+            elif route.transform_target is not None:
+                with np.errstate(all="ignore"), suppress(ValueError):  # outside its domain
+                    target[known] = route.transform_target(rows)
+        return np.nan_to_num(target, nan=0, posinf=0, neginf=0)
+
+    def validate(self, X: Rows | None) -> None:
+        """Refuse a model that has changed, and rows that it does not accept."""
+        self._require_unchanged()
+        if X is not None:
+            self._predict(X)
+
     def _require_unchanged(self) -> None:
-        now = self._predict(self._witnesses)
-        if (np.abs(now - self._testimony) > 1e-9 * np.abs(now) + self._slack).any():
+        now = self._predict(self._probe_rows)
+        if (np.abs(now - self._probe_predictions) > SAME_NUMBER * np.abs(now) + self._slack).any():
             raise ReconstructionError(CHANGED)
 
     def _accept(self, measured: Measured) -> Measured:
@@ -178,7 +211,7 @@ class CheckedRoute:
                     f"{miss} Either the model has changed since fit (call fit again), or fit was "
                     "given only part of the training rows."
                 )
-            if not self._approximate:
+            if not self.data.approximate:
                 raise UnsupportedEstimatorError(
                     f"{miss} {_ALTERED} With approximate=True the gap is reported in W.error."
                 )

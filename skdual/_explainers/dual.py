@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Self
 
@@ -14,13 +13,13 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skdual._containers.axis import Origin, require_same_order
+from skdual._containers.axis import Axis, require_same_order
+from skdual._containers.internals import SIGNED_SCALES, Internals
 from skdual._containers.weights import WeightMatrix
 from skdual._explainers.base import Explainer
 from skdual._explainers.check import CheckedRoute, Measured
-from skdual._explainers.fitting import fit_clone, is_fitted, require_supported, tags_of
 from skdual._explainers.joint import joint_table
-from skdual._explainers.refusals import checked_route
+from skdual._explainers.refusals import checked_route, require_supported
 from skdual._inputs import (
     as_rows,
     column_labels,
@@ -30,9 +29,11 @@ from skdual._inputs import (
     read_sample_weight,
     take_rows,
 )
-from skdual._typing import Array, Rows
-from skdual.adapters._route import LinearForm, TrainingData
-from skdual.adapters._sklearn_private import has_own_request
+from skdual._sklearn.fitting import fit_clone, is_fitted, tags_of
+from skdual._sklearn.private import has_own_request
+from skdual._typing import Rows
+from skdual.adapters._data import TrainingData
+from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
 
@@ -120,7 +121,7 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         if checked.warning is not None:
             warnings.warn(checked.warning, stacklevel=2)
         # Nothing is stored until all has passed, so a failed fit loses no earlier one.
-        self.estimator_, self._data, self._origin = model, data, Origin.of(X, y)
+        self.estimator_, self._data, self._history = model, data, Axis.of(X, y)
         self._columns = column_labels(X)
         self._checked: CheckedRoute | None = checked
         return self
@@ -129,9 +130,9 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         """Return the weights of these rows' predictions; by default the training rows'."""
         checked = self._route()
         if X is None:
-            return self._matrix(checked.explain(self._data.X), self._origin)
+            return self._matrix(checked.explain(self._data.X), self._history)
         X = self._read_queries(X)
-        return self._matrix(checked.explain(X), Origin.of(X))
+        return self._matrix(checked.explain(X), Axis.of(X))
 
     def explain_oob(self) -> WeightMatrix:
         """Return each training row's weights under the members that did not draw it.
@@ -151,7 +152,7 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
                 "prediction is NaN; more members would cover them.",
                 stacklevel=2,
             )
-        return self._matrix(measured, self._origin)
+        return self._matrix(measured, self._history)
 
     def embed(self, X: Rows | None = None) -> pd.DataFrame:
         """Return the whitened embedding of a linear model, in which weights are dot products.
@@ -164,8 +165,9 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             raise UnsupportedEstimatorError(
                 "This model's weights are not dot products of one embedding. Use explain."
             )
-        index = self.explain(X).test_index  # validates the rows, and the model
-        values = embed(None if X is None else as_rows(X))
+        X = None if X is None else self._read_queries(X)
+        self._route().validate(X)
+        values, index = embed(X), (self._history if X is None else Axis.of(X)).index
         return pd.DataFrame(values, index, [f"component_{k}" for k in range(values.shape[1])])
 
     def explain_joint(self, X: Rows | None, groups: Any) -> pd.DataFrame:
@@ -208,46 +210,28 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             )
         return route.linear
 
-    def _target_of(self, y: Array) -> Array:
-        """Return the target that further rows of y would have; 0 where an outcome is unknown."""
-        route, data = self._route().route, self._data
-        y = y.reshape(len(y), *data.y.shape[1:])
-        known = pd.notna(y if y.ndim == 1 else y[:, data.column])
-        target = np.zeros(len(y))
-        if route.classes is not None:
-            chosen = np.zeros(len(y), dtype=bool)
-            chosen[known] = y[known] == route.classes[data.class_position(route.classes)]
-            return np.where(chosen, 1.0, 0.0 if route.scale == "probability" else -1.0)
-        if known.any():
-            rows = np.where(pd.notna(y[known]), y[known], data.y[0]).astype(float)
-            if route.scale != "transformed":
-                target[known] = data.pick_column(rows)
-            elif route.transform_target is not None:
-                with np.errstate(all="ignore"), suppress(ValueError):  # outside its domain
-                    target[known] = route.transform_target(rows)
-        return np.nan_to_num(target, nan=0, posinf=0, neginf=0)
-
-    def _matrix(self, measured: Measured, queries: Origin) -> WeightMatrix:
-        checked, n_queries = self._route(), len(measured.prediction)
+    def _matrix(self, measured: Measured, queries: Axis) -> WeightMatrix:
+        checked = self._route()
         route = checked.route
         classes = [] if route.classes is None else np.asarray(route.classes).tolist()
         return WeightMatrix(
             prediction=measured.prediction,
             error=measured.error,
             target=route.target,
-            test_index=queries.index,
-            train_index=self._origin.index,
             route=route.name,
             scale=route.scale,
             exact=checked.exact,
-            fold=np.zeros(n_queries, dtype=int),
-            _terms=measured.terms,
-            _test_origin=queries,
-            _train_origin=self._origin,
-            _positive_class=classes[self._data.class_position(classes)] if classes else None,
-            _n_classes=len(classes),
-            _n_jobs=self.n_jobs,
-            _verbose=self.verbose,
+            internals=Internals(
+                terms=measured.terms,
+                queries=queries,
+                history=self._history,
+                fold=np.zeros(len(queries.index), dtype=int),
+                target_to_centre=None if route.scale in SIGNED_SCALES else route.target,
+                positive_class=classes[self._data.class_position(classes)] if classes else None,
+                has_probability=route.scale == "log_odds" and len(classes) == 2,
+                n_jobs=self.n_jobs,
+                verbose=self.verbose,
+            ),
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -323,3 +307,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             tags.classifier_tags.multi_label = False
             tags.classifier_tags.multi_class &= self.output is not None
         return tags
+
+
+def checked_route_of(explainer: DualExplainer) -> CheckedRoute:
+    """Return what a fitted explainer works from, for backtests and for the checker."""
+    return explainer._route()  # noqa: SLF001

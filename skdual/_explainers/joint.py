@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skdual._config import require_room
-from skdual._containers.groups import name_index
+from skdual._containers.groups import name_index, resolve_groups
 from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._explainers.tracing import Decomposition
@@ -23,18 +23,21 @@ def joint_table(
     A maps outcomes to coefficients, so each group has coefficients of its own, and the
     cells are their SHAP values.
     """
-    episodes, centre = W._groups(groups).require_disjoint(), W._centre[0]
+    episodes, centre = (
+        resolve_groups(groups, W.internals.history).require_disjoint(),
+        W.internals.centre[0],
+    )
     by_group = linear.coefficients(scale_rows(episodes.members, W.target - centre))
     base = linear.constant + linear.coefficients(np.full((W.shape[1], 1), centre))[:, 0]
     coefficients = np.column_stack([by_group, base])
-    decomposition = Decomposition(linear.steps, train, coefficients[1:])
+    decomposition = Decomposition(linear.steps, train, coefficients)
     features = name_index([*decomposition.names, "(intercept)"])
     names = name_index([*episodes.names, "base"])
     shape = (len(W), len(features), len(names))
     require_room(80 * np.prod(shape, dtype=float), "The joint table", "Use fewer queries or groups")
     cells = np.empty(shape)
     cells[:, :-1] = decomposition.split(decomposition.in_training_order(X))[0]
-    cells[:, -1] = coefficients[0] + decomposition.mean
+    cells[:, -1] = decomposition.mean
     query, feature, group = np.indices(shape).reshape(3, -1)
     columns = {"feature": features.take(feature), "episode_group": names.take(group)}
     return pd.DataFrame(

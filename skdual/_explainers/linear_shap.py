@@ -9,24 +9,25 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdual._config import require_room
 from skdual._containers.attribution import Attribution
-from skdual._containers.axis import Origin, require_same_order
+from skdual._containers.axis import Axis, require_same_order
 from skdual._explainers.base import Explainer
-from skdual._explainers.fitting import fit_clone, is_fitted
 from skdual._explainers.tracing import Decomposition
 from skdual._inputs import (
     as_dense,
     as_rows,
     column_labels,
     count_rows,
+    dtype_names,
     private_copy,
     read_only,
     read_sample_weight,
     take_rows,
 )
+from skdual._sklearn.fitting import fit_clone, is_fitted
+from skdual._sklearn.walk import copy_if_edited
+from skdual._tolerances import CHAINED_ROUNDINGS, FLOAT32_EPS
 from skdual._typing import Array, Rows
-from skdual.adapters._coefficients import read_linear_model
-from skdual.adapters._training_output import protected
-from skdual.adapters._verify import SINGLE
+from skdual.adapters._linear.coefficients import LinearModel, read_linear_model
 from skdual.exceptions import ReconstructionError
 
 
@@ -68,39 +69,40 @@ class LinearShapExplainer(Explainer):
         linear = read_linear_model(model, output)
         first = take_rows(X, np.arange(min(count_rows(X), 32)))
         linear.predict(private_copy(first))  # lets the model validate the columns
-        decomposition = Decomposition(linear.steps, X, linear.slopes[:, None])
+        decomposition = Decomposition(
+            linear.steps, X, np.r_[linear.intercept, linear.slopes][:, None]
+        )
         _attribute(linear, decomposition, first)
         self.estimator_, self._output, self._columns = model, output, column_labels(X)
-        self._decomposition, self._intercept = decomposition, linear.intercept
+        self._decomposition = decomposition
         return self
 
     def explain(self, X: Rows) -> Attribution:
         """Return the SHAP values of these rows."""
         check_is_fitted(self)
         linear = read_linear_model(self.estimator_, self._output)
-        return _attribute(linear, self._decomposition, self._read_queries(X), self._intercept)
+        return _attribute(linear, self._decomposition, self._read_queries(X))
 
 
-def _attribute(
-    linear: Any, decomposition: Decomposition, X: Rows, intercept: float | None = None
-) -> Attribution:
+def _attribute(linear: LinearModel, decomposition: Decomposition, X: Rows) -> Attribution:
     n_rows, names = count_rows(X), decomposition.names
     require_room(24 * n_rows * len(names), "The attribution", "Explain fewer rows at a time")
-    prediction = np.array(linear.predict(protected([*linear.steps, linear.final], X)), dtype=float)
+    prediction = np.array(
+        linear.predict(copy_if_edited([*linear.steps, linear.final], X)), dtype=float
+    )
     X = decomposition.in_training_order(X)
     values, size, data = decomposition.split(X)
-    intercept = linear.intercept if intercept is None else intercept
-    base = np.full(n_rows, intercept + decomposition.mean[0])
+    base = np.full(n_rows, decomposition.mean[0])
     error = prediction - base - values[:, :, 0] @ np.ones(len(names))
-    unit = SINGLE if _has_single(X) else linear.unit
-    size += decomposition.size + abs(intercept) + (linear.scale == "log")
-    if not (np.abs(error) <= 64 * unit * size).all():
+    rel_eps = FLOAT32_EPS if "float32" in dtype_names(X) else linear.rel_eps
+    size += decomposition.size + (linear.scale == "log")
+    if not (np.abs(error) <= CHAINED_ROUNDINGS * rel_eps * size).all():
         raise ReconstructionError(
             f"The SHAP values miss the model's predictions by up to {np.abs(error).max():.3g}. "
             "Either the model was refitted after this explainer's fit (call fit again), or it "
             "is not linear on these rows, as when a custom step treats some rows specially."
         )
-    origin = Origin.of(X)
+    rows = Axis.of(X)
     return Attribution(
         values=read_only(values[:, :, 0]),
         base_values=base,
@@ -108,8 +110,8 @@ def _attribute(
         error=error,
         data=read_only(_with_own_values(data, X, decomposition)),
         feature_names=list(names),
-        index=origin.index,
-        _origin=origin,
+        index=rows.index,
+        origin=rows.origin,
         fold=np.zeros(n_rows, dtype=int),
         scale=linear.scale,
         positive_class=linear.positive_class,
@@ -117,15 +119,9 @@ def _attribute(
     )
 
 
-def _has_single(X: Rows) -> bool:
-    """Say whether any step may have worked in single precision."""
-    dtypes = set(X.dtypes) if column_labels(X) is not None else {getattr(X, "dtype", None)}
-    return any("float32" in str(dtype).lower() for dtype in dtypes)
-
-
 def _with_own_values(data: Array, X: Rows, decomposition: Decomposition) -> Array:
     """Show the user's own columns as the user has them, not as the model sees them."""
-    if not any(tap.path for tap in decomposition.taps) and not np.isnan(data[0]).any():
+    if not any(source.path for source in decomposition.sources) and not np.isnan(data[0]).any():
         return data
     own = pd.Index(decomposition.inputs, tupleize_cols=False).get_indexer(decomposition.names)
     if (own < 0).all():

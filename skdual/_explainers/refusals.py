@@ -9,12 +9,12 @@ from sklearn.exceptions import NotFittedError
 from skdual._errors import ContractError, InputError, NeedsApproximation
 from skdual._explainers.check import CheckedRoute
 from skdual._inputs import private_copy
-from skdual.adapters._registry import build_route
-from skdual.adapters._route import TrainingData
+from skdual._sklearn.classes import is_sklearn
+from skdual._tolerances import MEANINGLESS
+from skdual.adapters._data import TrainingData
+from skdual.adapters._registry import build_route, find_adapter
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
-#: Approximate weights are offered up to this gap, as a share of the spread.
-_WORTH_OFFERING = 0.5
 #: These name their own cause. Warnings are raised where the user has made them errors.
 _DELIBERATE = (
     ContractError,
@@ -26,6 +26,13 @@ _DELIBERATE = (
 )
 
 
+def require_supported(model: Any) -> None:
+    """Refuse a class without a route before anything is asked of it."""
+    is_ours = not isinstance(model, type) and find_adapter(model)[1].is_ours
+    if is_ours and is_sklearn(model, "Pipeline"):
+        require_supported(model.steps[-1][1])
+
+
 def checked_route(model: Any, data: TrainingData) -> CheckedRoute:
     """Return the model's route. Adapters give the evidence against it; this adds the remedy."""
     try:
@@ -34,7 +41,7 @@ def checked_route(model: Any, data: TrainingData) -> CheckedRoute:
         reason = f"{type(model).__name__}: {need}"
     rough = _attempt(model, replace(data, approximate=True))  # may yet find the data wrong
     share = rough.gap / rough.spread if rough.spread else np.inf if rough.gap else 0.0
-    if share > _WORTH_OFFERING:
+    if share > MEANINGLESS:
         raise UnsupportedEstimatorError(
             f"{reason} approximate=True would give weights of little use, which typically miss it "
             f"by {share:.0%} of its spread. Check too that these are its training data."

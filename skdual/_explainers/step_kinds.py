@@ -12,19 +12,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import _safe_indexing
 
 from skdual._inputs import (
     as_dense,
     as_matrix,
     column_labels,
     count_rows,
-    is_single,
+    is_float32,
     private_copy,
     take_rows,
+    with_columns,
 )
+from skdual._sklearn.branches import width
+from skdual._sklearn.classes import is_sklearn
 from skdual._typing import Array, Matrix, Rows
-from skdual.adapters._branches import width
-from skdual.adapters._unwrap import is_a
 
 _MAX_PROBED_COLUMNS = 2000
 #: Steps whose output names contain the names of the columns that they come from.
@@ -101,7 +103,7 @@ class Claim:
             for bit, side in product(range(int(positions[-1]).bit_length()), (0, 1)):
                 replaced = (positions >> bit & 1) == side
                 try:
-                    after = self.step.transform(_with_columns(X, donor, positions[replaced]))
+                    after = self.step.transform(_with_donors(X, donor, positions[replaced]))
                 except Exception:  # it checks columns against each other
                     return False
                 if _moved(before, after)[traced & ~replaced[self.source]].any():
@@ -113,12 +115,12 @@ def kind_of(
     step: Any, sample: Rows, output: Rows, background: Callable[[], Rows]
 ) -> Affine | PerColumn | Mixing:
     """Classify a step, given some of its input rows, their output, and a way to get all rows."""
-    if is_a(step, *_MIXING):
+    if is_sklearn(step, *_MIXING):
         return Mixing()
     if type(step).__module__.startswith("sklearn."):
         if (jacobian := _known_jacobian(step, width(sample))) is not None:
             return Affine(jacobian)
-        if is_a(step, *_NAMED):
+        if is_sklearn(step, *_NAMED):
             return _from_names(step, width(sample)) or Mixing()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -142,24 +144,24 @@ def _is_affine_on(step: Any, jacobian: Matrix, X: Rows) -> bool:
 
 
 def _affine_tolerance(output: Rows) -> float:
-    return 1e-5 if is_single(output) else 1e-10
+    return 1e-5 if is_float32(output) else 1e-10
 
 
 def _known_jacobian(step: Any, n_inputs: int) -> Matrix | None:
-    if is_a(step, "SelectorMixin"):
+    if is_sklearn(step, "SelectorMixin"):
         return sparse.eye_array(n_inputs, format="csc")[:, step.get_support(indices=True)]
-    if is_a(step, "FunctionTransformer") and step.func is None:
+    if is_sklearn(step, "FunctionTransformer") and step.func is None:
         return sparse.eye_array(n_inputs, format="csc")
-    if is_a(step, "PCA", "IncrementalPCA", "TruncatedSVD", "BaseRandomProjection"):
+    if is_sklearn(step, "PCA", "IncrementalPCA", "TruncatedSVD", "BaseRandomProjection"):
         if not getattr(step, "whiten", False):
             return step.components_.T.astype(float)
         floor = np.finfo(step.components_.dtype).eps
         return step.components_.T / np.maximum(np.sqrt(step.explained_variance_), floor)
     if getattr(step, "clip", False):
         return None
-    if is_a(step, "MinMaxScaler"):
+    if is_sklearn(step, "MinMaxScaler"):
         return sparse.diags_array(step.scale_, format="csc", dtype=float)
-    if is_a(step, "StandardScaler", "RobustScaler", "MaxAbsScaler"):
+    if is_sklearn(step, "StandardScaler", "RobustScaler", "MaxAbsScaler"):
         scale = np.ones(n_inputs) if step.scale_ is None else step.scale_.astype(float)
         return sparse.diags_array(1 / scale, format="csc")
     return None
@@ -180,7 +182,7 @@ def _from_names(step: Any, n_inputs: int) -> PerColumn | None:
     if any(len(sources) > 1 for sources in found):
         return None
     source = np.array([int(sources.pop()) if sources else -1 for sources in found], dtype=int)
-    ordinal = is_a(step, *_RISING) or getattr(step, "encode", None) == "ordinal"
+    ordinal = is_sklearn(step, *_RISING) or getattr(step, "encode", None) == "ordinal"
     return PerColumn(source, np.where(ordinal & np.isin(names, marks), 1.0, np.nan))
 
 
@@ -192,10 +194,7 @@ def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | Mixing
         return Mixing()
     rolled = take_rows(sample, np.roll(np.arange(n_rows), 1))
     depends = np.array(
-        [
-            _moved(output, step.transform(_with_columns(sample, rolled, [k])))
-            for k in range(n_inputs)
-        ]
+        [_moved(output, step.transform(_with_donors(sample, rolled, [k]))) for k in range(n_inputs)]
     )
     donor = private_copy(take_rows(sample, np.arange(1)))
     source = np.where(depends.any(axis=0), depends.argmax(axis=0), -1)
@@ -250,17 +249,8 @@ def _direction(x: pd.Series, z: pd.Series) -> float:
     return float(slopes[0] if np.allclose(slopes, slopes[0], 1e-6, 0) else np.sign(slopes.sum()))
 
 
-def _with_columns(X: Rows, donor: Rows, positions: Any) -> Rows:
-    X = private_copy(X)
-    if isinstance(X, np.ndarray):
-        X[:, positions] = np.asarray(donor)[:, positions]
-    elif isinstance(X, pd.DataFrame):
-        donor = pd.DataFrame(donor)
-        for k in positions:
-            X.isetitem(k, donor.iloc[:, k].array)
-    else:  # polars
-        X = X.with_columns(donor[:, int(k)] for k in positions)
-    return X
+def _with_donors(X: Rows, donor: Rows, positions: Any) -> Rows:
+    return with_columns(X, positions, _safe_indexing(donor, list(positions), axis=1))
 
 
 def _probe_affine(step: Any, sample: Rows, output: Rows) -> Affine | None:
@@ -268,12 +258,12 @@ def _probe_affine(step: Any, sample: Rows, output: Rows) -> Affine | None:
     centre, steps = X.mean(axis=0), np.where(np.ptp(X, axis=0), np.ptp(X, axis=0), 1)
 
     def image(points: Any) -> Array:
-        if isinstance(sample, pd.DataFrame):
-            points = pd.DataFrame(
-                points, sample.index[np.arange(len(points)) % len(X)], sample.columns
-            )
-        elif not isinstance(sample, np.ndarray):
-            points = type(sample)(points, schema=sample.columns, orient="row")
+        if not isinstance(sample, np.ndarray):
+            import narwhals
+
+            rows = narwhals.from_native(take_rows(sample, np.arange(len(points)) % len(X)))
+            floats = rows.select(narwhals.all().cast(narwhals.Float64)).to_native()
+            points = with_columns(floats, range(len(centre)), points)
         return as_dense(as_matrix(step.transform(points)))
 
     images = image(np.vstack([centre, centre + np.diag(steps)]))

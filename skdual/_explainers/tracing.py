@@ -17,11 +17,10 @@ import pandas as pd
 from scipy import sparse
 
 from skdual._explainers.step_kinds import Affine, Claim, Mixing, kind_of
-from skdual._inputs import as_dense, as_matrix, column_labels, count_rows, private_copy, take_rows
+from skdual._inputs import as_dense, as_matrix, column_labels, count_rows, take_rows
+from skdual._sklearn.branches import Branch, branches_of, width
+from skdual._sklearn.walk import flatten, is_frozen, transform
 from skdual._typing import Array, Matrix, Rows
-from skdual.adapters._branches import Branch, branches_of, width
-from skdual.adapters._training_output import protected
-from skdual.adapters._unwrap import is_a, is_passthrough, transform
 from skdual.exceptions import UnsupportedEstimatorError
 
 _N_SAMPLE_ROWS = 200
@@ -42,7 +41,7 @@ class _Column:
 
 
 @dataclass(frozen=True)
-class _Tap:
+class _LinearColumns:
     """Columns that the model is linear in: those at ``positions`` at the end of ``path``."""
 
     path: Path
@@ -68,8 +67,8 @@ def _follow(path: Path, X: Rows) -> Rows:
     return X
 
 
-#: From slopes on a step's outputs to slopes on its inputs, noting any taps on the way.
-Pull = Callable[[Array, Array, list[_Tap]], tuple[Array, Array]]
+#: From slopes on a step's outputs to slopes on its inputs, noting any sources on the way.
+Pull = Callable[[Array, Array, list[_LinearColumns]], tuple[Array, Array]]
 
 
 class Decomposition:
@@ -79,10 +78,11 @@ class Decomposition:
     ----------
     steps : fitted transformers
     background : rows
-    slopes : array of the last step's outputs by functions
+    coefficients : array with a column for each function: its intercept, then its slopes
     """
 
-    def __init__(self, steps: Sequence[Any], background: Rows, slopes: Array) -> None:
+    def __init__(self, steps: Sequence[Any], background: Rows, coefficients: Array) -> None:
+        intercepts, slopes = coefficients[0], coefficients[1:]
         labels = column_labels(background)
         n_inputs = width(background)
         self.labels = labels
@@ -93,15 +93,17 @@ class Decomposition:
         pull = _trace_chain(steps, sample, columns, (), "", trace)[2]
         self.claims = trace.claims
         self.n_functions = slopes.shape[1]
-        self.taps: list[_Tap] = []
-        direct, used = pull(slopes, np.ones(len(slopes), dtype=bool), self.taps)
-        self.taps += _taps((), columns, direct, used)
+        self.sources: list[_LinearColumns] = []
+        direct, used = pull(slopes, np.ones(len(slopes), dtype=bool), self.sources)
+        self.sources += _linear_columns((), columns, direct, used)
         self.names = self._feature_names()
         places = {name: k for k, name in enumerate(self.names)}
-        self.owners = [np.array([places[c.owner] for c in tap.columns]) for tap in self.taps]
+        self.owners = [
+            np.array([places[c.owner] for c in source.columns]) for source in self.sources
+        ]
         self.means = []
-        for tap in self.taps:
-            values = tap.read(background)
+        for source in self.sources:
+            values = source.read(background)
             self.means.append(np.full(values.shape[0], 1 / values.shape[0]) @ values)
         if not all(np.isfinite(mean).all() for mean in self.means):
             raise ValueError(
@@ -110,17 +112,17 @@ class Decomposition:
             )
         # Affine steps add constants. One row, through the steps themselves, gives their sum.
         row = take_rows(background, np.arange(1))
-        output = as_matrix(transform(steps, private_copy(row)))
+        output = as_matrix(transform(steps, row))
         values, size, _ = self.split(row)
         #: Each function's mean over the background, and a bound on the terms behind it.
-        self.mean = (output @ slopes)[0] - values[0].sum(axis=0)
-        pairs = zip(self.taps, self.means, strict=True)
-        self.size = size[0] + (abs(output) @ np.abs(slopes)).max()
-        self.size += sum(np.abs(mean) @ np.abs(tap.slopes).max(axis=1) for tap, mean in pairs)
+        self.mean = intercepts + (output @ slopes)[0] - values[0].sum(axis=0)
+        pairs = zip(self.sources, self.means, strict=True)
+        self.size = size[0] + np.abs(intercepts).max() + (abs(output) @ np.abs(slopes)).max()
+        self.size += sum(np.abs(mean) @ np.abs(source.slopes).max(axis=1) for source, mean in pairs)
 
     def _feature_names(self) -> list[Any]:
         """Return the user's columns, less those that only reach the model mixed."""
-        columns = [column for tap in self.taps for column in tap.columns]
+        columns = [column for source in self.sources for column in source.columns]
         owners = dict.fromkeys(column.owner for column in columns)
         reaching = frozenset().union(*{column.roots for column in columns})
         own = [name for k, name in enumerate(self.inputs) if name in owners or k not in reaching]
@@ -149,16 +151,16 @@ class Decomposition:
         values = np.zeros((count_rows(X), len(self.names), self.n_functions))
         size, data = np.zeros(len(values)), np.full(values.shape[:2], np.nan)
         n_terms = self._term_counts()
-        for tap, owners, mean in zip(self.taps, self.owners, self.means, strict=True):
-            terms = tap.read(X)
-            size += abs(terms) @ np.abs(tap.slopes).max(axis=1)
+        for source, owners, mean in zip(self.sources, self.owners, self.means, strict=True):
+            terms = source.read(X)
+            size += abs(terms) @ np.abs(source.slopes).max(axis=1)
             if (n_terms[owners] == 1).all():
                 terms = as_dense(terms)
                 place = slice(None) if np.array_equal(owners, np.arange(len(n_terms))) else owners
-                values[:, place] = (terms - mean)[:, :, None] * tap.slopes
+                values[:, place] = (terms - mean)[:, :, None] * source.slopes
                 data[:, place] = terms
                 continue
-            for j, slopes in enumerate(tap.slopes.T):
+            for j, slopes in enumerate(source.slopes.T):
                 gather = sparse.csr_array(
                     (slopes, (np.arange(len(owners)), owners)), (len(owners), len(n_terms))
                 )
@@ -173,8 +175,8 @@ class Decomposition:
     def coefficients(self) -> Array:
         """Return the first function's slope in each feature; NaN if it has several terms."""
         slopes = np.zeros(len(self.names))
-        for tap, owners in zip(self.taps, self.owners, strict=True):
-            slopes[owners] = tap.slopes[:, 0] * [column.slope for column in tap.columns]
+        for source, owners in zip(self.sources, self.owners, strict=True):
+            slopes[owners] = source.slopes[:, 0] * [column.slope for column in source.columns]
         return np.where(self._term_counts() > 1, np.nan, slopes)
 
 
@@ -192,14 +194,12 @@ def _numeric_columns(X: Rows, positions: Array) -> Matrix:
     return as_matrix(sparse.csr_array(X)[:, positions] if sparse.issparse(X) else X[:, positions])
 
 
-def _taps(path: Path, columns: list[_Column], slopes: Array, used: Array) -> list[_Tap]:
+def _linear_columns(
+    path: Path, columns: list[_Column], slopes: Array, used: Array
+) -> list[_LinearColumns]:
     positions = np.flatnonzero(used & np.array([c.owner is not None for c in columns], dtype=bool))
     chosen = [columns[k] for k in positions]
-    return [_Tap(path, positions, chosen, slopes[positions])] if chosen else []
-
-
-def _apply(step: Any, X: Rows) -> Rows:
-    return step.transform(protected([step], X))
+    return [_LinearColumns(path, positions, chosen, slopes[positions])] if chosen else []
 
 
 def _trace_chain(
@@ -211,18 +211,16 @@ def _trace_chain(
     trace: _Trace,
 ) -> tuple[Rows, list[_Column], Pull]:
     pulls = []
-    for step in steps:
-        if is_passthrough(step):
-            continue
-        output = step.transform(private_copy(sample))
-        after: Path = (*path, partial(_apply, step))
+    for step in flatten(steps):
+        output = transform([step], sample)
+        after: Path = (*path, partial(transform, [step]))
         columns, pull = _trace_step(step, sample, output, columns, path, after, prefix, trace)
         sample, path = output, after
         pulls.append(pull)
 
-    def pull_all(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
+    def pull_all(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
         for pull in reversed(pulls):
-            slopes, used = pull(slopes, used, taps)
+            slopes, used = pull(slopes, used, sources)
         return slopes, used
 
     return sample, columns, pull_all
@@ -238,12 +236,8 @@ def _trace_step(
     prefix: str,
     trace: _Trace,
 ) -> tuple[list[_Column], Pull]:
-    if is_a(step, "FrozenEstimator"):
-        step = step.estimator
-    if is_a(step, "Pipeline"):
-        return _trace_chain(
-            [inner for _, inner in step.steps], sample, columns, path, prefix, trace
-        )[1:]
+    if is_frozen(step):
+        return _trace_chain([step.estimator], sample, columns, path, prefix, trace)[1:]
     if (branches := branches_of(step, sample)) is not None:
         return _trace_branches(branches, sample, columns, path, prefix, trace)
     kind = kind_of(step, sample, output, partial(_follow, path, trace.background))
@@ -275,8 +269,8 @@ def _trace_step(
             )
         ]
 
-    def stop(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
-        taps += _taps(after, outputs, slopes, used)
+    def stop(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
+        sources += _linear_columns(after, outputs, slopes, used)
         return np.zeros((len(columns), slopes.shape[1])), np.zeros(len(columns), dtype=bool)
 
     return outputs, stop
@@ -292,7 +286,7 @@ def _trace_affine(
     else:
         outputs = mixed()
 
-    def pull(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
+    def pull(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
         return np.asarray(jacobian @ slopes), abs(pattern) @ used > 0
 
     return outputs, pull
@@ -339,13 +333,13 @@ def _trace_branches(
         outputs += [replace(column, slope=column.slope * branch.weight) for column in own]
         pulls.append(pull)
 
-    def pull_all(slopes: Array, used: Array, taps: list[_Tap]) -> tuple[Array, Array]:
+    def pull_all(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
         total, reached = (
             np.zeros((len(columns), slopes.shape[1])),
             np.zeros(len(columns), dtype=bool),
         )
         for branch, pull in zip(branches, pulls, strict=True):
-            part, own = pull(branch.weight * slopes[branch.outputs], used[branch.outputs], taps)
+            part, own = pull(branch.weight * slopes[branch.outputs], used[branch.outputs], sources)
             np.add.at(total, branch.inputs, part)
             reached[branch.inputs[own]] = True
         return total, reached

@@ -1,7 +1,9 @@
 """Adapters: functions from a fitted model and its training data to a :class:`Route`."""
 
-from skdual.adapters._embedding import EmbeddingModel
+from skdual.adapters._data import TrainingData
+from skdual.adapters._linear.embedding import EmbeddingModel
+from skdual.adapters._meta import pipeline  # noqa: F401  (registers the wrappers)
 from skdual.adapters._registry import build_route
-from skdual.adapters._route import Route, TrainingData
+from skdual.adapters._route import Route
 
 __all__ = ["EmbeddingModel", "Route", "TrainingData", "build_route"]

@@ -1,4 +1,4 @@
-"""Finding the adapter for a model, and completing the route that it returns."""
+"""Finding the adapter for a model, and resolving the defaults of the route that it returns."""
 
 import inspect
 from collections.abc import Callable
@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from skdual._containers.weights import SIGNED_SCALES
+from skdual._containers.internals import SIGNED_SCALES
 from skdual._errors import ContractError, InputError, ReplayError
 from skdual._inputs import column_labels, read_only, require_same_columns
+from skdual._sklearn.classes import qualified_name
 from skdual._typing import Array, Rows
-from skdual.adapters._route import Route, TrainingData, class_score
+from skdual.adapters._data import TrainingData, class_score
+from skdual.adapters._route import Route
 from skdual.adapters._versions import require_recent
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
@@ -26,27 +28,30 @@ _METHODS = {"probability": "predict_proba"} | dict.fromkeys(SIGNED_SCALES, "deci
 
 # Adapter modules load when a class from their package first arrives.
 _MODULES = {
-    "sklearn.compose": ["_target_transform"],
-    "sklearn.cross_decomposition": ["_bayes_pls"],
-    "sklearn.dummy": ["_neighbors"],
-    "sklearn.ensemble": ["_forest", "_sklearn_boosting", "_bagging", "_voting"],
-    "sklearn.feature_selection": ["_pipeline"],
-    "sklearn.frozen": ["_pipeline"],
-    "sklearn.gaussian_process": ["_kernel"],
-    "sklearn.kernel_ridge": ["_kernel"],
-    "sklearn.linear_model": ["_ridge", "_lasso", "_bayes_pls", "_robust", "_glm", "_logistic"],
-    "sklearn.model_selection": ["_pipeline"],
-    "sklearn.multioutput": ["_voting"],
-    "sklearn.neighbors": ["_neighbors"],
-    "sklearn.neural_network": ["_neural"],
-    "sklearn.pipeline": ["_pipeline"],
-    "sklearn.svm": ["_svm"],
-    "sklearn.tree": ["_forest"],
-    "catboost": ["_catboost"],
-    "lightgbm": ["_lightgbm"],
-    "macroforecast": ["_lgb_plus"],
-    "skdual": ["_neural", "_pipeline"],
-    "xgboost": ["_xgboost"],
+    "sklearn.compose": ["_meta.target"],
+    "sklearn.cross_decomposition": ["_linear.bayes_pls"],
+    "sklearn.dummy": ["_averaging.neighbors"],
+    "sklearn.ensemble": [
+        "_averaging.forest",
+        "_boosting.readers.scikit_learn",
+        "_meta.bagging",
+        "_meta.ensembles",
+    ],
+    "sklearn.gaussian_process": ["_kernel.ridge_gp"],
+    "sklearn.kernel_ridge": ["_kernel.ridge_gp"],
+    "sklearn.linear_model": [
+        f"_linear.{name}" for name in ("ridge", "lasso", "bayes_pls", "robust", "glm", "logistic")
+    ],
+    "sklearn.multioutput": ["_meta.ensembles"],
+    "sklearn.neighbors": ["_averaging.neighbors"],
+    "sklearn.neural_network": ["_linear.neural"],
+    "sklearn.svm": ["_kernel.svm"],
+    "sklearn.tree": ["_averaging.forest"],
+    "catboost": ["_boosting.readers.catboost"],
+    "lightgbm": ["_boosting.readers.lightgbm"],
+    "macroforecast": ["_boosting.readers.lgb_plus"],
+    "skdual": ["_linear.neural"],
+    "xgboost": ["_boosting.readers.xgboost"],
 }
 _ADVICE = {
     "lightgbm.CVBooster": "Explain each of its boosters, with the rows that it was trained on. ",
@@ -90,8 +95,9 @@ def register_adapter(
     def register(adapter: Adapter) -> Adapter:
         entry = _Entry(adapter, route or adapter.__name__, closed_form)
         for cls in classes:
-            # Ours load late, and must not displace what a user registered earlier.
-            if cls not in _entries or not entry.is_ours:
+            if entry.is_ours:  # ours load late, and must not displace a user's
+                _entries.setdefault(qualified_name(cls), entry)
+            else:
                 _entries[cls] = entry
         return adapter
 
@@ -102,6 +108,7 @@ def supported_estimators() -> pd.DataFrame:
     """List the registered classes: ``library``, ``estimator``, ``route``, ``weights``."""
     for package in _MODULES:
         _load(package)
+    replaced = {qualified_name(cls) for cls in _entries if isinstance(cls, type)}
     rows = [
         (
             *qualified_name(cls).split(".", 1),
@@ -109,14 +116,10 @@ def supported_estimators() -> pd.DataFrame:
             " ".join((inspect.getdoc(entry.adapter) or "").split("\n\n")[0].split()),
         )
         for cls, entry in _entries.items()
+        if not (entry.is_ours and cls in replaced)
     ]
     table = pd.DataFrame(rows, columns=["library", "estimator", "route", "weights"])
     return table.sort_values(["library", "estimator"], ignore_index=True)
-
-
-def qualified_name(cls: type | str) -> str:
-    """Return a class's top-level package and name."""
-    return cls if isinstance(cls, str) else f"{cls.__module__.split('.')[0]}.{cls.__name__}"
 
 
 def _load(package: str) -> None:
@@ -165,7 +168,7 @@ def build_route(model: Any, data: TrainingData) -> Route:
     if own_fit and not route.exact and entry.route != "wrapper":
         raise unproven
     verified = entry.is_ours and route.verified is not False
-    return _complete(replace(route, verified=verified), model, data)
+    return _resolve(replace(route, verified=verified), model, data)
 
 
 def _require_model_columns(model: Any, X: Rows) -> None:
@@ -179,14 +182,18 @@ def _require_model_columns(model: Any, X: Rows) -> None:
         raise ReconstructionError(f"X has shape {shape} and the model has {expected} features")
 
 
-def _complete(route: Route, model: Any, data: TrainingData) -> Route:
+def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
     """Fill in the target and the prediction that the route's scale implies."""
     if route.scale not in SCALES:
         raise InputError(f"A route's scale must be one of {SCALES}; got {route.scale!r}.")
     signed, classes = route.scale in SIGNED_SCALES, route.classes
     if classes is None and (signed or route.scale == "probability"):
         classes = model.classes_
-    elif classes is None and route.predict is None and hasattr(model, "predict_proba"):
+    elif (
+        classes is None
+        and not (route.predict or route.model_output)
+        and hasattr(model, "predict_proba")
+    ):
         raise InputError("A classifier's route needs scale='probability', 'log_odds' or 'margin'.")
     target = route.target
     if target is None:
@@ -194,25 +201,13 @@ def _complete(route: Route, model: Any, data: TrainingData) -> Route:
     if not (isinstance(target, np.ndarray) and not target.flags.writeable):
         target = read_only(np.array(target, dtype=float))
 
-    predict, method = route.predict, _METHODS.get(route.scale, "predict")
-    # A wrapper that passes on its inner route must still answer for its own predictions.
-    inherited = isinstance(predict, Predictor) and route.scale != "transformed"
-    if predict is None or (inherited and hasattr(model, method)):
-        predict = Predictor(partial(_model_output, model, data, route.scale, classes), usual=True)
-    elif not isinstance(predict, Predictor):
-        predict = Predictor(predict, usual=False)
-    return replace(route, target=target, predict=predict, classes=classes)
-
-
-@dataclass(frozen=True)
-class Predictor:
-    """A completed route's ``predict``, and whether it is the usual method of its scale."""
-
-    function: Callable[[Rows], Any]
-    usual: bool
-
-    def __call__(self, X: Rows) -> Any:
-        return self.function(X)
+    predict = route.predict
+    if route.model_output is not None and predict in (None, route.model_output):
+        # A wrapper that passes on its inner route must still answer for its own predictions.
+        has_method = hasattr(model, _METHODS.get(route.scale, "predict"))
+        predict = None if has_method and route.scale != "transformed" else route.model_output
+    output = predict or partial(_model_output, model, data, route.scale, classes)
+    return replace(route, target=target, classes=classes, predict=predict, model_output=output)
 
 
 def _model_output(model: Any, data: TrainingData, scale: str, classes: Any, X: Rows) -> Array:

@@ -4,6 +4,7 @@ import re
 import sys
 from typing import Any
 
+from skdual._sklearn.classes import libraries
 from skdual.exceptions import UnsupportedEstimatorError
 
 OLDEST = {"lightgbm": (4, 0, 0), "xgboost": (2, 1, 4)}
@@ -16,7 +17,7 @@ def installed_version(library: str) -> tuple[int, ...]:
 
 def require_recent(model: Any) -> None:
     """Refuse a model whose library is older than that."""
-    for library in OLDEST.keys() & {cls.__module__.split(".")[0] for cls in type(model).__mro__}:
+    for library in OLDEST.keys() & libraries(model):
         installed = sys.modules[library].__version__
         if installed_version(library) < OLDEST[library]:
             oldest = ".".join(map(str, OLDEST[library]))

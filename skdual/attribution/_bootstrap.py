@@ -79,10 +79,10 @@ class _Bootstrap(TableTransformer):
     def _periods(self, a: Attribution, by_rows: bool, independent: bool) -> Array:
         """Return each row's period, in time order. Independent ones need no order."""
         if by_rows:
-            timeline = a._rows.timeline
+            timeline = a.axis.timeline
             return np.arange(len(a)) if independent and not timeline.has_order else timeline.ranks
         try:
-            timeline = periods(self.by, a._rows, a.fold)
+            timeline = periods(self.by, a.axis, a.fold)
         except ValueError as error:
             raise ValueError(f"{error} If the rows are independent, pass by='rows'.") from None
         if independent and not timeline.timed and not timeline.index.hasnans:

@@ -34,7 +34,7 @@ class _Conviction(TableTransformer):
 
     def _calls(self, attribution: Any, y: Any) -> _Calls:
         a = read_attribution(attribution)
-        actual = _signed_outcomes(a, aligned_outcomes(y, a._rows))
+        actual = _signed_outcomes(a, aligned_outcomes(y, a.axis))
         call = a.prediction - (0.5 if a.scale == "probability" else 0)
         if np.isnan(call).any():
             raise ValueError("Some predictions are NaN or unknown. Drop those rows first.")

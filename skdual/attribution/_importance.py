@@ -42,7 +42,7 @@ class GlobalImportance(TableTransformer):
         if self.by is None:
             codes, groups = np.zeros(len(a), dtype=int), pd.RangeIndex(1)
         else:
-            codes, groups = partition(read_by(self.by, a._rows, a.fold))
+            codes, groups = partition(read_by(self.by, a.axis, a.fold))
         if codes.min() < 0:
             raise ValueError("by is missing for some rows. Give every row a label.")
         totals, counts = absolute_totals(a.values, codes, len(groups))

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import fft, special
 
 from skdual._containers.attribution import Attribution
-from skdual._containers.axis import Axis, Origin
+from skdual._containers.axis import Axis
 from skdual._containers.record import Summarised
 from skdual._containers.weights import WeightMatrix
-from skdual._inputs import as_matrix, as_rows, require_count, row_labels
+from skdual._inputs import as_matrix, require_count, row_labels
 from skdual._optional import import_extra
 from skdual._typing import Array
 from skdual.attribution._inputs import aligned_outcomes, periods, read_attribution
@@ -102,12 +102,11 @@ def information_coefficient(
 def _read_prediction(prediction: Any) -> tuple[Array, Axis, Array | None]:
     """Return the predictions, their rows, and their folds if they have any."""
     if isinstance(prediction, WeightMatrix):
-        return prediction.prediction, prediction._test, prediction.fold
+        return prediction.prediction, prediction.internals.queries, prediction.fold
     if isinstance(prediction, Attribution) or hasattr(prediction, "base_values"):
         a = read_attribution(prediction)
-        return a.prediction, a._rows, a.fold
-    origin = Origin.of(as_rows(prediction))
-    return np.ravel(as_matrix(prediction)), Axis(origin.index, origin), None
+        return a.prediction, a.axis, a.fold
+    return np.ravel(as_matrix(prediction)), Axis.of(prediction), None
 
 
 def _cosine_test(series: Array, horizon: int) -> float:

@@ -48,7 +48,7 @@ def _from_shap(explanation: Any) -> Attribution:
         index=as_index(None if labels is None else list(labels), len(values), "instance_names"),
         fold=np.zeros(len(values), dtype=int),
         scale="unknown",
-        _origin=Origin(len(values), labelled=False) if labels is None else None,
+        origin=Origin(len(values), labelled=False) if labels is None else None,
     )
 
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
 
@@ -36,9 +35,13 @@ class Diagnostic(TableTransformer):
 
     def transform(self, W: WeightMatrix) -> pd.DataFrame:
         """Return the table of these weights."""
-        return tabulate(W, [self._reducer(require_weights(W))])[0]
+        return tabulate(W, [self.reducer(require_weights(W))])[0]
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
+    def reducer(self, W: WeightMatrix) -> Reducer:
+        """Return what builds the table, so that several tables can share one pass.
+
+        :meta private:
+        """
         raise NotImplementedError
 
 
@@ -55,7 +58,7 @@ def require_weights(W: Any) -> WeightMatrix:
 def tabulate(W: WeightMatrix, reducers: Sequence[Reducer]) -> list[pd.DataFrame]:
     """Return the reducers' tables, producing each block of weights once."""
     order = next((each.order for each in reducers if each.order is not None), None)
-    for rows, block in W._blocks(order):
+    for rows, block in W.internals.blocks(order):
         # Reducers read a dense block several times, so hand it over in cache-sized parts.
         step = len(rows) if sparse.issparse(block) else max(_CACHED_ENTRIES // W.shape[1], 1)
         for start in range(0, len(rows), step):
@@ -78,10 +81,3 @@ def stored_rows(block: Matrix) -> Iterator[tuple[Array | None, Array]]:
         return
     for start, stop in zip(block.indptr[:-1], block.indptr[1:], strict=True):
         yield block.indices[start:stop], block.data[start:stop]
-
-
-def in_window(W: WeightMatrix, fold: int) -> Array:
-    """Return which training rows a fold's model was trained on."""
-    if W._windows is None:
-        return np.ones(W.shape[1], dtype=bool)
-    return np.asarray(np.bincount(W._windows[fold], minlength=W.shape[1]) > 0)

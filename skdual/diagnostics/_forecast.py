@@ -46,7 +46,7 @@ class ForecastDiagnostics(Diagnostic):
         self.top_q = top_q
         self.by = by
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
+    def reducer(self, W: WeightMatrix) -> Reducer:
         if not isinstance(self.top_q, Real) or not self.top_q > 0:
             raise ValueError(f"top_q must be a share above 0, such as 0.05; got {self.top_q!r}.")
         if self.top_q > 1:
@@ -67,9 +67,11 @@ def read_metrics(diagnostics: ForecastDiagnostics, W: WeightMatrix, names: list[
 class _Portfolio(Reducer):
     def __init__(self, W: WeightMatrix, top_q: float, by: Any) -> None:
         self.W, self.top_q = W, top_q
-        self.order, self.follows = W._test.timeline.sequences(by)
+        self.order, self.follows = W.internals.queries.timeline.sequences(by)
         # Rounding first keeps 0.07 * 100 at 7.
-        self.top_k = np.maximum(np.ceil(np.round(top_q * W._window_sizes, 9)), 1).astype(int)
+        self.top_k = np.maximum(np.ceil(np.round(top_q * W.internals.window_sizes, 9)), 1).astype(
+            int
+        )
         self.net, self.gross, self.squares, self.top, self.turnover = np.zeros((5, len(W)))
         self.previous: Matrix = None
 
@@ -103,7 +105,7 @@ class _Portfolio(Reducer):
             gross**2 / np.where(self.squares > 0, self.squares, np.nan),
             self.top_q,
             self.top_k,
-            W._window_sizes,
+            W.internals.window_sizes,
         )
         labels = label_columns("test", W.test_index, np.arange(len(W)))
         return pd.DataFrame(labels | dict(zip(METRICS, values, strict=True)))

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skdual._containers.groups import resolve_groups
 from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, in_window, require_table_room
+from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room
 from skdual.operators._base import scale_rows
 
 _MIN_RUN_LENGTH = 16  # shorter runs are quicker to sum with a sparse product
@@ -32,13 +33,13 @@ class GroupWeights(Diagnostic):
     def __init__(self, groups: Any) -> None:
         self.groups = groups
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
+    def reducer(self, W: WeightMatrix) -> Reducer:
         return _Totals(W, self.groups)
 
 
 class _Totals(Reducer):
     def __init__(self, W: WeightMatrix, groups: Any) -> None:
-        self.W, self.groups = W, W._groups(groups)
+        self.W, self.groups = W, resolve_groups(groups, W.internals.history)
         members = self.groups.members
         require_table_room(W, len(W) * members.shape[1], 4)
         self.signed, self.absolute = np.empty((2, len(W), 2 * members.shape[1]))
@@ -65,7 +66,9 @@ class _Totals(Reducer):
     def table(self) -> pd.DataFrame:
         W, names = self.W, self.groups.names
         folds, places = np.unique(W.fold, return_inverse=True)
-        counts = np.array([in_window(W, fold) @ self.groups.members for fold in folds], dtype=int)
+        counts = np.array(
+            [W.internals.in_window(fold) @ self.groups.members for fold in folds], dtype=int
+        )
         (weight, contribution), (size, abs_contribution) = (
             np.hsplit(totals, 2) for totals in (self.signed, self.absolute)
         )

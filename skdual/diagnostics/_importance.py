@@ -16,7 +16,7 @@ class HistoricalImportance(Diagnostic):
     The means run over all queries. ``share`` is the row's part of all absolute weight.
     """
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
+    def reducer(self, W: WeightMatrix) -> Reducer:
         if not len(W):
             raise ValueError("W has no queries to average over. Check how they were selected.")
         return _ColumnMeans(W)

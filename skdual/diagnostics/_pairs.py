@@ -51,7 +51,7 @@ class ObservationWeights(Diagnostic):
     def __init__(self, normalize: bool = False) -> None:
         self.normalize = normalize
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
+    def reducer(self, W: WeightMatrix) -> Reducer:
         def build(weights: Array) -> tuple[Array, dict[str, Any]]:
             if self.normalize:
                 sums, gross = weights.sum(axis=1), np.abs(weights).sum(axis=1)
@@ -83,9 +83,9 @@ class ObservationContributions(Diagnostic):
         self.center = center
         self.include_base = include_base
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
+    def reducer(self, W: WeightMatrix) -> Reducer:
         def build(weights: Array) -> tuple[Array, dict[str, Any]]:
-            centre = W._centre if self.center else np.zeros(len(W))
+            centre = W.internals.centre if self.center else np.zeros(len(W))
             centred = W.target - centre[:, None]
             columns = {
                 "weight": weights,
@@ -118,14 +118,14 @@ class CumulativeContributions(Diagnostic):
     ``probability``.
     """
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
-        order = W._train.timeline.order
+    def reducer(self, W: WeightMatrix) -> Reducer:
+        order = W.internals.history.timeline.order
 
         def build(weights: Array) -> tuple[Array, dict[str, Any]]:
             start, steps = path_steps(W, weights)
             path = start[:, None] + np.cumsum(steps[:, order], axis=1)
             columns = {"cumulative": path, "error": np.repeat(W.error, len(order))}
-            if W._has_probability:
+            if W.internals.has_probability:
                 columns["probability"] = expit(path)
             return order, columns
 
@@ -134,5 +134,5 @@ class CumulativeContributions(Diagnostic):
 
 def path_steps(W: WeightMatrix, weights: Array) -> tuple[Array, Array]:
     """Return where each query's path starts, and what each training row adds to it."""
-    centre = W._centre
+    centre = W.internals.centre
     return centre * weights.sum(axis=1) + W.offset, weights * (W.target - centre[:, None])

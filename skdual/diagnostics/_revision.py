@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._containers.groups import name_index
+from skdual._containers.groups import name_index, resolve_groups
 from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, in_window, require_table_room
+from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room
 
 _COMPONENTS = pd.Index(["shift", "entering", "leaving", "offset"])
 
@@ -38,17 +38,21 @@ class ForecastRevision(Diagnostic):
         self.groups = groups
         self.by = by
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
+    def reducer(self, W: WeightMatrix) -> Reducer:
         return _Changes(W, self.groups, self.by)
 
 
 class _Changes(Reducer):
     def __init__(self, W: WeightMatrix, groups: Any, by: Any) -> None:
         self.W = W
-        self.order, self.follows = W._test.timeline.sequences(by)
+        self.order, self.follows = W.internals.queries.timeline.sequences(by)
         self.before = np.zeros(len(W), dtype=int)
         self.before[self.order[1:]] = self.order[:-1]
-        self.groups = None if groups is None else W._groups(groups).require_disjoint()
+        self.groups = (
+            None
+            if groups is None
+            else resolve_groups(groups, W.internals.history).require_disjoint()
+        )
         self.units = np.arange(W.shape[1]) if self.groups is None else self.groups.members.indices
         require_table_room(W, self.follows.sum() * (self.units.max() + 2.0), 4)
         self.previous = np.empty(0)
@@ -58,7 +62,7 @@ class _Changes(Reducer):
     def _cells(self, folds: tuple[int, int]) -> tuple[Array, Matrix]:
         """Return the (unit, component) keys between two folds, and the sums that fill them."""
         if self._layout is None or self._layout[0] != folds:
-            old, new = (in_window(self.W, fold) for fold in folds)
+            old, new = (self.W.internals.in_window(fold) for fold in folds)
             rows = np.flatnonzero(old | new)
             component = np.where(old & new, 0, np.where(new, 1, 2))[rows]
             keys, cells = np.unique(4 * self.units[rows] + component, return_inverse=True)

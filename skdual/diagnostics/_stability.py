@@ -30,7 +30,7 @@ class AnalogyStability(TableTransformer):
     def transform(self, W: WeightMatrix) -> pd.DataFrame:
         """Return the table of these weights."""
         n = require_count("n", self.n)
-        split = require_weights(W)._terms.members
+        split = require_weights(W).internals.terms.members
         members = [terms.weights for terms in split().values()] if split else []
         if len(members) < 2:
             raise ValueError(
@@ -41,7 +41,7 @@ class AnalogyStability(TableTransformer):
         whole, halves = Leaders(W, n), (Leaders(W, n), Leaders(W, n))
         tabulate(W, [whole])
         count, deviations = len(members), np.zeros(whole.weights.shape)
-        for rows in W._terms.weights.batches():
+        for rows in W.internals.terms.weights.batches():
             top = (np.arange(len(rows))[:, None], np.maximum(whole.columns[rows], 0))
             for leaders, half in zip(
                 halves, (members[: count // 2], members[count // 2 :]), strict=True

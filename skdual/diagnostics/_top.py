@@ -10,7 +10,7 @@ from skdual._containers.labels import label_columns
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import require_count
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, in_window, require_table_room, stored_rows
+from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room, stored_rows
 
 _SORT_KEYS = ("weight", "abs_weight", "contribution", "abs_contribution")
 
@@ -32,7 +32,7 @@ class TopObservations(Diagnostic):
         self.n = n
         self.sort_by = sort_by
 
-    def _reducer(self, W: WeightMatrix) -> Reducer:
+    def reducer(self, W: WeightMatrix) -> Reducer:
         if self.sort_by not in _SORT_KEYS:
             raise ValueError(f"sort_by must be one of {_SORT_KEYS}; got {self.sort_by!r}.")
         return Leaders(W, require_count("n", self.n), self.sort_by)
@@ -50,7 +50,7 @@ class Leaders(Reducer):
 
     def update(self, rows: Array, block: Matrix) -> None:
         for row, (columns, weights) in zip(rows, stored_rows(block), strict=True):
-            if columns is None and self.W._windows is not None:
+            if columns is None and self.W.internals.windows is not None:
                 columns = self._window_of(row)
                 weights = weights[columns]
             elif (
@@ -73,13 +73,13 @@ class Leaders(Reducer):
     @cached_property
     def _time_ranks(self) -> Array:
         """What breaks ties. Any choice is right, so unreadable dates need not stop the table."""
-        timeline = self.W._train.timeline
+        timeline = self.W.internals.history.timeline
         return timeline.ranks if timeline.has_order else np.arange(self.W.shape[1])
 
     def _window_of(self, row: int) -> Array:
         fold = self.W.fold[row]
         if self._window[0] != fold:
-            rows = np.flatnonzero(in_window(self.W, fold))
+            rows = np.flatnonzero(self.W.internals.in_window(fold))
             self._window = (fold, rows[np.argsort(self._time_ranks[rows], kind="stable")])
         return self._window[1]
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from skdual._containers.attribution import Attribution
+from skdual._containers.internals import SIGNED_SCALES, Internals
 from skdual._containers.weights import WeightMatrix, largest
-from skdual._explainers.dual import DualExplainer
-from skdual._explainers.fitting import require_supported
+from skdual._explainers.dual import DualExplainer, checked_route_of
 from skdual._explainers.linear_shap import LinearShapExplainer
+from skdual._explainers.refusals import require_supported
 from skdual._inputs import read_only
 from skdual._typing import Array, Rows
 from skdual.model_selection._finished import require_training_rows
@@ -69,29 +70,32 @@ def cross_explain(
     outcomes = np.asarray(y)[unseen]
     results = backtest.run(partial(_explain, explainer_params, outcomes), n_jobs, verbose)
     parts = [W for W, _ in results]
-    _require_alike([(part.scale, part._positive_class) for part in parts])
+    _require_alike([(part.scale, part.internals.positive_class) for part in parts])
     windows, n_rows = [read_only(fold.train) for fold in backtest.folds], len(backtest.index)
     target = np.zeros(n_rows)
     target[unseen] = results[-1][1]
+    target = _joint_target(parts, windows, target)
+    first, inner = parts[0], [part.internals for part in parts]
+    placed = [each.terms.placed(rows, n_rows) for each, rows in zip(inner, windows, strict=True)]
     return replace(
-        parts[0],
+        first,
         prediction=np.concatenate([part.prediction for part in parts]),
         error=np.concatenate([part.error for part in parts]),
-        target=_joint_target(parts, windows, target),
-        test_index=backtest.test_origin.index,
-        train_index=backtest.index,
+        target=target,
         route="+".join(dict.fromkeys(part.route for part in parts)),
         exact=all(part.exact for part in parts),
-        fold=backtest.fold_of_query,
-        _terms=Terms.stack(
-            [p._terms.placed(w, n_rows) for p, w in zip(parts, windows, strict=True)]
+        internals=Internals(
+            terms=Terms.stack(placed),
+            queries=backtest.queries,
+            history=backtest.rows,
+            fold=backtest.fold_of_query,
+            target_to_centre=None if first.scale in SIGNED_SCALES else target,
+            windows=tuple(windows),
+            positive_class=inner[0].positive_class,
+            has_probability=all(each.has_probability for each in inner),
+            n_jobs=n_jobs,
+            verbose=verbose,
         ),
-        _windows=tuple(windows),
-        _test_origin=backtest.test_origin,
-        _train_origin=backtest.origin,
-        _n_classes=max(part._n_classes for part in parts),
-        _n_jobs=n_jobs,
-        _verbose=verbose,
     )
 
 
@@ -135,8 +139,8 @@ def cross_attribute(
         error=np.concatenate([part.error for part in parts]),
         data=read_only(joined("data", np.nan)),
         feature_names=names,
-        index=backtest.test_origin.index,
-        _origin=backtest.test_origin,
+        index=backtest.queries.index,
+        origin=backtest.queries.origin,
         fold=backtest.fold_of_query,
         coefficients=joined("coefficients", 0.0),
     )
@@ -147,7 +151,7 @@ def _explain(
 ) -> tuple[WeightMatrix, Array]:
     """Return a fold's weights, and the target of the outcomes that no fold is trained on."""
     explainer = DualExplainer(model, **params).fit(X, y, weights)
-    return explainer.explain(queries), explainer._target_of(unseen)
+    return explainer.explain(queries), checked_route_of(explainer).target_of(unseen)
 
 
 def _attribute(

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from skdual._explainers.dual import DualExplainer
-from skdual._explainers.fitting import fit_clone
 from skdual._inputs import as_matrix, count_rows, private_copy
+from skdual._sklearn.classes import is_sklearn
+from skdual._sklearn.fitting import fit_clone
+from skdual._sklearn.walk import is_frozen, transform, unwrap
+from skdual._tolerances import REFIT_SCATTER, STORED_MEANS
 from skdual._typing import Array, Rows
-from skdual.adapters._unwrap import is_a, unwrap
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
 _REMEDY = "Pass X and y as the backtest saw them: all rows, in the same order."
-#: Generous for float32, yet one row in a hundred thousand moves a mean by more.
-_SAME = 1e-5
 
 
 def require_training_rows(
@@ -46,7 +46,7 @@ def _require_same_refit(model: Any, X: Rows, y: Any, weights: Array | None) -> N
         for each in (model, *(fit_clone(model, X, y, weights, seed) for seed in (0, 100, 200, 300)))
     )
     chance = max(np.std(other - refit) for other in reseeded)
-    if np.std(own - refit) > 5 * chance + _SAME * own.std():
+    if np.std(own - refit) > REFIT_SCATTER * chance + STORED_MEANS * own.std():
         raise ReconstructionError(
             f"A refit on these rows gives another model than this {type(model).__name__}. {_REMEDY}"
         )
@@ -55,17 +55,17 @@ def _require_same_refit(model: Any, X: Rows, y: Any, weights: Array | None) -> N
 def _has_same_means(model: Any, X: Rows, weights: Array | None) -> bool:
     """Say whether a scaler or a PCA recorded these rows' means. Other means raise."""
     for step in unwrap(model)[0]:
-        if is_a(step, "FrozenEstimator"):  # it was fitted elsewhere
+        if is_frozen(step):  # it was fitted elsewhere
             pass
-        elif is_a(step, "StandardScaler", "PCA") and step.mean_ is not None:
+        elif is_sklearn(step, "StandardScaler", "PCA") and step.mean_ is not None:
             rows = as_matrix(X)
             options = (np.ones(count_rows(X)), weights)
             gaps = [np.abs(w @ rows / w.sum() - step.mean_) for w in options if w is not None]
             size = np.abs(step.mean_) + abs(rows).sum(axis=0) / count_rows(X)
-            if all((gap > _SAME * size).any() for gap in gaps):
+            if all((gap > STORED_MEANS * size).any() for gap in gaps):
                 raise ReconstructionError(
                     f"Its {type(step).__name__} was fitted on rows with other means. {_REMEDY}"
                 )
             return True
-        X = step.transform(private_copy(X))
+        X = transform([step], X)
     return False

@@ -1,7 +1,7 @@
 """Running one explainer for each split."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,11 +10,11 @@ from joblib.parallel import get_active_backend
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from skdual._containers.axis import Origin, require_same_order
+from skdual._containers.axis import Axis, require_same_order
 from skdual._containers.labels import label_text
 from skdual._containers.timeline import Timeline
-from skdual._explainers.fitting import fit_clone, tags_of
 from skdual._inputs import as_rows, count_rows, read_sample_weight, take_rows
+from skdual._sklearn.fitting import fit_clone, tags_of
 from skdual._typing import Array, Rows
 
 Result = TypeVar("Result")
@@ -44,8 +44,8 @@ class Backtest:
                 f"X has {n_rows} rows but y has {count_rows(y)}. Pass one outcome for each."
             )
         self.weights = read_sample_weight(sample_weight, n_rows)
-        self.origin = Origin.of(self.X, y)
-        self.index = self.origin.index
+        self.rows = Axis.of(self.X, y)
+        self.index = self.rows.index
         self.finished = fitted = isinstance(estimator, Mapping | list | tuple)
         require_same_order(X, y=y, sample_weight=sample_weight, groups=groups)
         models, splits = _finished(estimator, cv) if fitted else (None, None)
@@ -73,7 +73,7 @@ class Backtest:
         #: Whether the dates confirm that the rows are in the order that the splits take.
         self.in_time_order = self._check_time_order()
         test_rows = np.concatenate([fold.test for fold in self.folds])
-        self.test_origin = replace(self.origin, by_fold=True).take(test_rows)
+        self.queries = self.rows.take(test_rows, by_fold=True)
         self.fold_of_query = np.repeat(
             np.arange(len(splits)), [len(fold.test) for fold in self.folds]
         )
@@ -83,7 +83,7 @@ class Backtest:
         folds = [fold for fold in self.folds if len(fold.train) and len(fold.test)]
         if any(fold.train.max() >= fold.test.min() for fold in folds):
             return False
-        timeline = next((t for t in map(Timeline, self.origin.indexes) if t.timed), None)
+        timeline = next((t for t in map(Timeline, self.rows.origin.indexes) if t.timed), None)
         if timeline is None:
             return False
         if len(folds) == 1:  # one split may hold out firms, unless all that it tests comes first

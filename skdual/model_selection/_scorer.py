@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skdual._explainers.dual import DualExplainer
+from skdual._sklearn.walk import transform, unwrap_once
 from skdual._typing import Rows
-from skdual.adapters._unwrap import transform, unwrap_once
 from skdual.diagnostics._forecast import METRICS, ForecastDiagnostics, read_metrics
 
 
@@ -42,12 +42,12 @@ class _DualScorer:
 
     def __call__(self, estimator: Any, X: Rows, y: Any = None, sample_weight: Any = None) -> float:
         while not isinstance(estimator, DualExplainer):
-            if (parts := unwrap_once(estimator)) is None:
+            if (inside := unwrap_once(estimator)) is None:
                 raise TypeError(
                     f"A dual scorer needs the training rows, which {type(estimator).__name__} does "
                     "not keep. Search over DualExplainer(model), and its estimator__* parameters."
                 )
-            X, estimator = transform(parts[0], X), parts[1]
+            X, estimator = transform(inside.steps, X), inside.model
         values = read_metrics(self.diagnostics, estimator.explain(X), [self.metric]).to_numpy()[
             :, 0
         ]

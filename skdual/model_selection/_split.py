@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator, TimeSeriesSplit
 
-from skdual._containers.axis import Origin, require_same_order
+from skdual._containers.axis import Axis, require_same_order
 from skdual._containers.labels import as_index
 from skdual._containers.timeline import Timeline
 from skdual._inputs import count_rows
@@ -81,7 +81,7 @@ def _timeline(X: Rows, y: Any, groups: Any) -> Timeline:
     if groups is not None:
         require_same_order(X, groups=groups)
         return Timeline(as_index(groups, count_rows(X), "groups"), is_time=True)
-    for index in Origin.of(X, y).indexes:
+    for index in Axis.of(X, y).origin.indexes:
         if (timeline := Timeline(index)).timed:
             return timeline
     raise ValueError("No dates were found in the index of X or y. Pass each row's date as groups.")

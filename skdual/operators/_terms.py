@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skdual._errors import InputError
+from skdual._tolerances import SUMS_TO_ONE
 from skdual._typing import Array, Matrix
 from skdual.operators._base import Entries, Operator
 from skdual.operators._combine import Placed, Stack, Sum
@@ -107,17 +108,21 @@ class Terms:
         parts = self._on_parts(Terms.placed, columns, n_columns)
         return Terms(weights, self.offset, self.rounding, *parts)
 
-    def around_mean(self, rounding: float) -> "Terms":
+    def shortfall(self) -> Array:
+        """Return what each query's weights lack of summing to one."""
+        return 1 - self.weights.dot(np.ones((self.weights.shape[1], 1)))[:, 0]
+
+    def around_mean(self, rounding: float, shortfall: Array | None = None) -> "Terms":
         """Return the terms of a model fitted to y less its mean, with the mean put back.
 
         Whatever a row's weights lack of summing to one is spread evenly.
         """
         n_rows = self.weights.shape[1]
-        shortfall = 1 - self.weights.dot(np.ones((n_rows, 1)))
-        if np.abs(shortfall).max() < 1e-12:  # and sparse weights stay sparse
+        shortfall = self.shortfall() if shortfall is None else shortfall
+        if np.abs(shortfall).max() < SUMS_TO_ONE:  # and sparse weights stay sparse
             return replace(self, rounding=self.rounding + rounding)
-        mean = Factored(shortfall, MatrixMap(np.full((1, n_rows), 1 / n_rows)))
-        spread = Terms.of(mean, 0.0, rounding * (1 + np.abs(shortfall[:, 0])))
+        mean = Factored(shortfall[:, None], MatrixMap(np.full((1, n_rows), 1 / n_rows)))
+        spread = Terms.of(mean, 0.0, rounding * (1 + np.abs(shortfall)))
         return replace(Terms.sum({"model": self, "mean": spread}), channels=None)
 
     def _on_parts(self, method: Callable[..., "Terms"], *args: Any) -> list[Parts | None]:

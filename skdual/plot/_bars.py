@@ -84,7 +84,7 @@ class GroupWeightsDisplay(_Bars):
         )
         data = pd.DataFrame(table[value])
         if value == "weight" and W.scale in ("response", "probability"):
-            data["share of rows"] = table["n_episodes"] / one._window_sizes[0]
+            data["share of rows"] = table["n_episodes"] / one.internals.window_sizes[0]
         shown = (
             f"Largest {len(kept)} of {len(table)} episodes"
             if len(kept) < len(table)

@@ -15,7 +15,7 @@ from skdual._containers.selection import Selector
 from skdual._containers.weights import WeightMatrix
 from skdual._optional import import_extra
 from skdual._typing import Array
-from skdual.diagnostics._base import in_window, require_weights
+from skdual.diagnostics._base import require_weights
 
 # Okabe and Ito's colours. The first two also differ in lightness, for grey print.
 BLUE, ORANGE = "#0072b2", "#e69f00"
@@ -76,7 +76,7 @@ def texts(labels: Iterable[Any]) -> list[str]:
 
 def one_forecast(W: WeightMatrix, query: Any) -> WeightMatrix:
     """Return one query: by position if ``query`` is an integer, else by label."""
-    return W[find_query(require_weights(W)._test, query)]
+    return W[find_query(require_weights(W).internals.queries, query)]
 
 
 def find_query(queries: Axis, query: Any) -> int:
@@ -99,7 +99,7 @@ def find_query(queries: Axis, query: Any) -> int:
 
 def trained_span(W: WeightMatrix, codes: Array) -> slice:
     """Return the range of the training rows' ``codes`` that W's models were trained on."""
-    used = codes[np.any([in_window(W, fold) for fold in np.unique(W.fold)], axis=0)]
+    used = codes[np.any([W.internals.in_window(fold) for fold in np.unique(W.fold)], axis=0)]
     return slice(used.min(), used.max() + 1)
 
 

@@ -64,7 +64,7 @@ class WeightsHeatmapDisplay(Display):
         """
         if not len(require_weights(W)):
             raise ValueError("W has no forecasts to plot. Check how they were selected.")
-        history, forecasts = W._train.timeline, W._test.timeline
+        history, forecasts = W.internals.history.timeline, W.internals.queries.timeline
         columns, column_labels, size = _bins(history, max_bins)
         rows, row_labels, _ = _bins(forecasts, max_bins)
         means = indicator(rows, len(row_labels), 1 / np.bincount(rows)[rows]).T

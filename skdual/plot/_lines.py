@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skdual._containers.groups import resolve_groups
 from skdual._containers.selection import OutsideError
 from skdual._containers.timeline import gaps
 from skdual._containers.weights import WeightMatrix
 from skdual._inputs import require_count
-from skdual.diagnostics._base import in_window, require_weights
+from skdual.diagnostics._base import require_weights
 from skdual.diagnostics._forecast import METRICS, ForecastDiagnostics, read_metrics
 from skdual.diagnostics._history import dated_path, outline
 from skdual.plot._base import (
@@ -58,11 +59,11 @@ def _episodes(models: Sequence[WeightMatrix], groups: Any) -> dict[Any, pd.Serie
         outside = []
         for W in models:
             try:
-                resolved = W._groups(part)
+                resolved = resolve_groups(part, W.internals.history)
             except OutsideError as error:  # another model's sample may hold it
                 outside.append(error)
                 continue
-            timeline, columns = W._train.timeline, resolved.members.tocsc()
+            timeline, columns = W.internals.history.timeline, resolved.members.tocsc()
             for k, name in enumerate(resolved.names):
                 if not isinstance(name, str) or name != "other":
                     inside = timeline.total(columns[:, [k]].toarray()[:, 0]) > 0
@@ -127,9 +128,11 @@ class WeightsDisplay(Display):
             The number of dates to name, by absolute weight.
         ax : matplotlib Axes, optional
         """
-        one, timeline = one_forecast(W, query), W._train.timeline
+        one, timeline = one_forecast(W, query), W.internals.history.timeline
         weights = pd.Series(timeline.total(one.to_numpy()[0]), timeline.times)
-        data = weights.where(timeline.total(in_window(one, one.fold[0])) > 0).to_frame("weight")
+        data = weights.where(timeline.total(one.internals.in_window(one.fold[0])) > 0).to_frame(
+            "weight"
+        )
         if moving_average is not None:
             window = require_count("moving_average", moving_average)
             runs = data["weight"].groupby(np.r_[0, np.cumsum(gaps(data.index))])
@@ -231,7 +234,7 @@ class CumulativeContributionsDisplay(Display):
             )
         paths = {}
         for label, one in chosen.items():
-            timeline = models[label]._train.timeline
+            timeline = models[label].internals.history.timeline
             path = pd.Series(dated_path(one, timeline)[1:], timeline.times)
             paths[label] = path.iloc[trained_span(one, timeline.codes)]
         first = next(iter(chosen.values()))
@@ -298,7 +301,10 @@ class DiagnosticsDisplay(Display):
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         if not names or not set(names) <= set(METRICS):
             raise ValueError(f"metrics must be among {METRICS}; got {names}.")
-        table, timeline = read_metrics(ForecastDiagnostics(top_q), W, names), W._test.timeline
+        table, timeline = (
+            read_metrics(ForecastDiagnostics(top_q), W, names),
+            W.internals.queries.timeline,
+        )
         data = table.groupby(timeline.complete().codes).mean().set_axis(timeline.times)
         averaged = ", mean by date" * (len(data) < len(W))
         return cls(data, title=f"Forecast diagnostics{averaged}").plot(ax)

@@ -41,12 +41,12 @@ def write_page(
     environment.filters |= {"number": _number, "percent": _percent, "label": _label}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     places = np.linspace(0, len(W) - 1, min(len(W), _MAX_FORECASTS)).round().astype(int)
-    queries = W._test.timeline
+    queries = W.internals.queries.timeline
     shown = queries.order[places] if queries.has_order else places
     page = template.render(
         title=title,
         metadata=metadata,
-        history=W._train.timeline.span(),
+        history=W.internals.history.timeline.span(),
         spread=float(np.nanstd(W.prediction)),
         no_order=None if queries.has_order or len(W) == 1 else queries.problem,
         has_offset=bool(largest(W.offset)),
@@ -63,16 +63,20 @@ def _forecasts(
     W: WeightMatrix, shown: Array, transformers: dict[str, Diagnostic]
 ) -> list[dict[str, Any]]:
     # Turnover needs each forecast's predecessor, whether or not that is shown.
-    queries, unknown = W._test.timeline, (np.arange(len(W)), np.zeros(len(W), dtype=bool))
+    queries, unknown = (
+        W.internals.queries.timeline,
+        (np.arange(len(W)), np.zeros(len(W), dtype=bool)),
+    )
     order, follows = queries.sequences() if queries.has_order else unknown
     places = np.argsort(order)[shown]
     needed = np.union1d(places, places[follows[shown]] - 1)
-    part = replace(W[order[needed]], _verbose=False).with_index(test=range(len(needed)))
+    part = W[order[needed]].with_index(test=range(len(needed)))
+    part = replace(part, internals=replace(part.internals, verbose=False))
     names = ["forecast_diagnostics", "top_observations", "group_observation_weights"]
     tables = tabulate(
-        part, [transformers[name]._reducer(part) for name in names if name in transformers]
+        part, [transformers[name].reducer(part) for name in names if name in transformers]
     )
-    timeline, forecasts = W._train.timeline, []
+    timeline, forecasts = W.internals.history.timeline, []
     for query, row in zip(shown, np.searchsorted(needed, places), strict=True):
         diagnostics, top, *groups = (table[table["test_row"] == row] for table in tables)
         prediction = part.prediction[row]
@@ -81,7 +85,7 @@ def _forecasts(
             {
                 "label": W.test_index[query],
                 "prediction": prediction,
-                "probability": expit(prediction) if W._has_probability else None,
+                "probability": expit(prediction) if W.internals.has_probability else None,
                 "offset": part.offset[row],
                 "error": part.error[row],
                 "chart": _chart(dated_path(part[row], timeline), timeline),

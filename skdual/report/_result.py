@@ -9,11 +9,12 @@ import pandas as pd
 
 from skdual._config import SizeLimitError
 from skdual._containers.dates import TimeError
-from skdual._containers.record import Summarised
+from skdual._containers.groups import resolve_groups
+from skdual._containers.record import Summarised, facts_of
 from skdual._containers.weights import WeightMatrix, largest
 from skdual._explainers.dual import DualExplainer
+from skdual._sklearn.walk import unwrap
 from skdual._typing import Rows
-from skdual.adapters._unwrap import unwrap
 from skdual.diagnostics import (
     ForecastDiagnostics,
     GroupWeights,
@@ -109,8 +110,8 @@ class DualInterpretationResult(Summarised):
         """
         first = require_weights(W)[:1]
         # Bad options fail here, and not when a table is first used.
-        ForecastDiagnostics(top_q)._reducer(first)
-        TopObservations(top_n, top_sort_by)._reducer(first)
+        ForecastDiagnostics(top_q).reducer(first)
+        TopObservations(top_n, top_sort_by).reducer(first)
         transformers: dict[str, Diagnostic] = {
             "observation_weights": ObservationWeights(),
             "observation_contributions": ObservationContributions(center, include_base),
@@ -118,11 +119,17 @@ class DualInterpretationResult(Summarised):
             "top_observations": TopObservations(top_n, top_sort_by),
         }
         if groups is not None:
-            transformers["group_observation_weights"] = GroupWeights(W._groups(groups))
+            transformers["group_observation_weights"] = GroupWeights(
+                resolve_groups(groups, W.internals.history)
+            )
         metadata = {
             "route": W.route,
             "scale": W.scale,
-            **({} if W._positive_class is None else {"class": str(W._positive_class)}),
+            **(
+                {}
+                if W.internals.positive_class is None
+                else {"class": str(W.internals.positive_class)}
+            ),
             "exact": W.exact,
             "max_abs_error": largest(W.error),
             "n_test": W.shape[0],
@@ -175,7 +182,7 @@ class DualInterpretationResult(Summarised):
         for name in dict.fromkeys([*required, *optional]):
             if name in self._transformers and name not in self._tables:
                 try:
-                    reducers[name] = self._transformers[name]._reducer(self.matrix)
+                    reducers[name] = self._transformers[name].reducer(self.matrix)
                 except excuse:
                     if name in required:
                         raise
@@ -228,5 +235,5 @@ class DualInterpretationResult(Summarised):
         tables = ["weights", "contributions", "diagnostics", "top_observations", "group_weights"]
         model = {"model": self.metadata["model"]} if "model" in self.metadata else {}
         return (
-            model | self.matrix._facts() | {"tables": ", ".join(tables[: len(self._transformers)])}
+            model | facts_of(self.matrix) | {"tables": ", ".join(tables[: len(self._transformers)])}
         )

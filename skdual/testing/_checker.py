@@ -10,9 +10,9 @@ from scipy import sparse
 from sklearn.base import clone
 
 from skdual._containers.weights import WeightMatrix, largest
-from skdual._explainers.dual import DualExplainer
-from skdual._explainers.fitting import fit_clone, is_fitted
+from skdual._explainers.dual import DualExplainer, checked_route_of
 from skdual._inputs import as_rows, count_rows, private_copy, read_sample_weight, take_rows
+from skdual._sklearn.fitting import fit_clone, is_fitted
 from skdual._typing import Array, Rows
 from skdual.exceptions import ReconstructionError
 
@@ -62,10 +62,15 @@ def check_explainer(
     entries = W.to_numpy()
     _check_identity(W, entries)
     if W.scale == "response" and hasattr(model, "get_params"):
-        own = explainer._data.pick_column(model.predict(private_copy(queries)))
-        gap = np.nan_to_num(W.prediction - own)
+        predicted = checked_route_of(explainer).data.pick_column(
+            model.predict(private_copy(queries))
+        )
+        gap = np.nan_to_num(W.prediction - predicted)
         _require_equal(
-            gap, 0 * gap, 1e-9 * largest(own) + W._terms.rounding, "W.prediction is not the model's"
+            gap,
+            0 * gap,
+            1e-9 * largest(predicted) + W.internals.terms.rounding,
+            "W.prediction is not the model's",
         )
     _check_forms(W, entries)
     _check_queries(explainer, queries, W, entries)
@@ -106,7 +111,7 @@ def _require_equal(first: Any, second: Any, tolerance: Any, claim: str) -> None:
 
 def _relative_rounding(W: WeightMatrix) -> float:
     """Return the agreement to expect between two ways of computing the same weights."""
-    return 1e-7 + largest(W._terms.rounding) / (W.target.std() or largest(W.target) or 1)
+    return 1e-7 + largest(W.internals.terms.rounding) / (W.target.std() or largest(W.target) or 1)
 
 
 def _size(entries: Array) -> Array:
@@ -115,7 +120,7 @@ def _size(entries: Array) -> Array:
 
 def _check_identity(W: WeightMatrix, entries: Array) -> None:
     known = ~np.isnan(W.prediction)
-    tolerance = W._terms.rounding + (1e-8 if W.exact else 1e-6) * (
+    tolerance = W.internals.terms.rounding + (1e-8 if W.exact else 1e-6) * (
         _size(entries)[:, 0] * largest(W.target) + np.abs(W.offset)
     )
     rebuilt = entries @ W.target + W.offset + W.error
@@ -172,13 +177,13 @@ def _check_other_outcomes(
     explainer: DualExplainer, queries: Rows, W: WeightMatrix, entries: Array
 ) -> None:
     """Where refits show that the model is linear in y, W must predict those refits."""
-    model, data = explainer.estimator_, explainer._data
+    model, data = explainer.estimator_, checked_route_of(explainer).data
     precise = W.exact and _relative_rounding(W) < 1e-3
     if not (precise and W.scale == "response" and _can_be_linear(model)):
         return
     rng, spread = np.random.default_rng(0), W.target.std() or largest(W.target) or 1
-    own = np.array(data.y, dtype=float)
-    first, second = (own + spread * rng.standard_normal(own.shape) for _ in range(2))
+    given_y = np.array(data.y, dtype=float)
+    first, second = (given_y + spread * rng.standard_normal(given_y.shape) for _ in range(2))
     stretch = -1e3 / min(spread, 1)  # exposes models that are linear only in pieces
 
     def refit(outcomes: Array) -> Array:
@@ -190,9 +195,9 @@ def _check_other_outcomes(
         try:
             moved = refit(first)
             bends = [
-                moved + refit(second) - refit(first + second - own) - W.prediction,
+                moved + refit(second) - refit(first + second - given_y) - W.prediction,
                 moved - refit(stretch * first) / stretch,
-                moved - refit(first - own) - W.prediction,
+                moved - refit(first - given_y) - W.prediction,
             ]
         except (
             RuntimeError,
@@ -200,11 +205,13 @@ def _check_other_outcomes(
             ValueError,
         ):  # it takes only some outcomes, such as positive ones
             return
-    tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(own)) * _size(entries)[:, 0]
+    tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(given_y)) * _size(entries)[
+        :, 0
+    ]
     if (np.abs(bends) <= np.minimum(1e-2 * tolerance, 1e-3 * largest(moved - W.prediction))).all():
         claim = "The weights add up, but do not predict a refit on other outcomes"
         _require_equal(
-            entries @ data.pick_column(first - own), moved - W.prediction, tolerance, claim
+            entries @ data.pick_column(first - given_y), moved - W.prediction, tolerance, claim
         )
 
 

@@ -1,0 +1,82 @@
+"""What tables, plots and backtests need of a weight matrix, beyond what its users see."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skdual._containers.axis import Axis
+from skdual._containers.record import Record
+from skdual._parallel import thread_map
+from skdual._typing import Array, Matrix
+from skdual.operators import Terms
+
+#: Scales whose target is +1 and -1, and on which nothing is centred.
+SIGNED_SCALES = ("log_odds", "margin")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Internals(Record):
+    """The package's own interface to a weight matrix, as ``W.internals``.
+
+    Attributes
+    ----------
+    terms : the operator, with its offset, rounding and parts
+    queries, history : the labels and times of the queries and of the training rows
+    fold : which model made each prediction
+    windows : the training rows of each fold; None for one model trained on all
+    target_to_centre : the target; None on the signed scales
+    positive_class : the class explained; None in regression
+    has_probability : whether the logistic function turns the prediction into a probability
+    n_jobs, verbose : how to make passes over the entries
+    """
+
+    terms: Terms
+    queries: Axis
+    history: Axis
+    fold: Array
+    target_to_centre: Array | None
+    windows: tuple[Array, ...] | None = None
+    positive_class: Any = None
+    has_probability: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def take(self, rows: Array) -> "Internals":
+        """Keep the queries at these positions."""
+        terms, queries = self.terms.take(rows), self.queries.take(rows)
+        return replace(self, terms=terms, queries=queries, fold=self.fold[rows])
+
+    def blocks(self, order: Array | None = None) -> Iterator[tuple[Array, Matrix]]:
+        """Yield query positions and their entries, a batch at a time."""
+        operator = self.terms.weights
+        batches = operator.batches(order)
+        blocks = thread_map(lambda rows: operator.take(rows).entries(), batches, self.n_jobs)
+        if self.verbose:
+            from tqdm.auto import tqdm
+
+            blocks = iter(tqdm(blocks, "Weights", len(batches), unit="block"))
+        return zip(batches, blocks, strict=True)
+
+    def in_window(self, fold: int) -> Array:
+        """Return which training rows a fold's model was trained on."""
+        n_rows = len(self.history.index)
+        if self.windows is None:
+            return np.ones(n_rows, dtype=bool)
+        return np.asarray(np.bincount(self.windows[fold], minlength=n_rows) > 0)
+
+    @cached_property
+    def window_sizes(self) -> Array:
+        """The number of rows that each query's model was trained on."""
+        sizes = [len(window) for window in self.windows or [self.history.index]]
+        return np.asarray(np.array(sizes)[self.fold])
+
+    @cached_property
+    def centre(self) -> Array:
+        """Each query's mean target over its window; zero on the signed scales."""
+        if self.target_to_centre is None:
+            return np.zeros(len(self.fold))
+        means = [self.target_to_centre[rows].mean() for rows in self.windows or [slice(None)]]
+        return np.asarray(np.array(means)[self.fold])

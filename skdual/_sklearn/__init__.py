@@ -1,0 +1,1 @@
+"""How scikit-learn's estimators are built: wrappers, steps, seeds and private attributes."""

@@ -1,0 +1,158 @@
+"""Telling fitted models from unfitted ones, and every fit that the package makes."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from skdual._inputs import private_copy
+from skdual._sklearn.classes import is_sklearn, libraries, look_up
+from skdual._sklearn.walk import is_frozen, pipeline_steps
+from skdual._typing import Array, Rows
+
+#: Libraries that take a fixed seed when given none, and so are repeatable as they are.
+_SEEDED_BY_DEFAULT = {"catboost", "lightgbm", "xgboost"}
+#: Models and steps whose replay needs an integer seed, and that draw from it in one stream.
+_REPLAYED = ("BaseGradientBoosting", "NMF", "TargetEncoder")
+#: Wrappers that hand the keywords of ``fit`` to the model in this parameter.
+_FIT_THROUGH = {
+    "sklearn.BaseSearchCV": "estimator",
+    "sklearn.TransformedTargetRegressor": "regressor",
+}
+
+
+def tags_of(model: Any) -> Any:
+    """Return a model's scikit-learn tags; None if it has none, or they do not work."""
+    try:
+        return type(model).__sklearn_tags__(model)
+    except AttributeError:
+        return None
+
+
+def is_fitted(model: Any) -> bool:
+    """Say whether a model is fitted. Objects that are not estimators count as fitted."""
+    if isinstance(model, type):
+        raise TypeError(f"Pass an estimator, such as {model.__name__}(), and not its class.")
+    if steps := pipeline_steps(model):
+        # A frozen model is always fitted, and says nothing of the steps before it.
+        return all(map(is_fitted, [step for _, step in steps if not is_frozen(step)][-1:]))
+    if not (hasattr(type(model), "get_params") and hasattr(model, "fit")):
+        return True
+    for method in ("is_fitted", "__sklearn_is_fitted__"):  # the first is CatBoost's
+        if callable(getattr(type(model), method, None)):
+            return bool(getattr(model, method)())
+    if tags_of(model) is None:
+        return any(name.endswith("_") and not name.startswith("__") for name in vars(model))
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
+def seeded_clone(model: Any, seed: int = 0) -> Any:
+    """Return a clone with its unset seeds fixed, from ``seed`` on."""
+    if not hasattr(model, "get_params"):
+        return copy.deepcopy(model)
+    twin = clone(model)
+    _fix_seeds(twin, seed)
+    return twin
+
+
+def fit_clone(model: Any, X: Rows, y: Any, sample_weight: Array | None, seed: int = 0) -> Any:
+    """Return a seeded clone, fitted on copies of the data."""
+    twin = seeded_clone(model, seed)
+    weights = {} if sample_weight is None else {_weight_parameter(model): sample_weight.copy()}
+    twin.fit(private_copy(X), private_copy(y), **weights)
+    return twin
+
+
+def fit_twin(model: Any, X: Rows, y: Array, sample_weight: Array | None) -> Any:
+    """Return scikit-learn's own class fitted with a model's settings; None if it refuses."""
+    cls = next(cls for cls in type(model).__mro__ if cls.__module__.startswith("sklearn."))
+    plain = cls(**{name: getattr(model, name) for name in signature(cls).parameters})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the user saw these when fitting
+        try:
+            return fit_clone(plain, X, y, sample_weight)
+        except (TypeError, ValueError):
+            return None
+
+
+def _fix_seeds(model: Any, first: int) -> None:
+    if is_frozen(model):
+        return
+    parameters = model.get_params()
+    frozen = tuple(f"{name}__" for name, part in parameters.items() if is_frozen(part))
+    seeds: dict[str, Any] = {}
+    for name, value in parameters.items():
+        if name.startswith(frozen):
+            continue
+        owner_name, _, setting = name.rpartition("__")
+        owner = parameters.get(owner_name, model)
+        seed = first + len(seeds)  # members of one ensemble must still differ
+        if setting == "random_state" and value is None:
+            seeds |= {} if libraries(owner) & _SEEDED_BY_DEFAULT else {name: seed}
+        elif setting == "random_state" and (known := _equivalent_seed(owner, value)) is not None:
+            seeds[name] = known
+        elif setting in ("param_grid", "param_distributions"):
+            for candidate in _candidates(value):
+                _fix_seeds(candidate, first)
+        elif _shuffles_without_a_seed(value):
+            seeds[f"{name}__cv"] = _shuffled_folds(value.cv, model, first)
+        elif hasattr(value, "split") and getattr(value, "shuffle", False) is True:
+            seeds[name] = copy.copy(value)
+            seeds[name].random_state = seed if value.random_state is None else value.random_state
+    if seeds:
+        model.set_params(**seeds)
+
+
+def _candidates(grids: Any) -> Iterator[Any]:
+    """Yield the estimators among a search's values."""
+    for grid in grids if isinstance(grids, list) else [grids]:
+        for values in grid.values():
+            if isinstance(values, list | tuple):
+                yield from (value for value in values if hasattr(value, "get_params"))
+
+
+def _equivalent_seed(model: Any, generator: Any) -> int | None:
+    """Return the seed of a generator that has not been used, if a replay needs one."""
+    if not (isinstance(generator, np.random.RandomState) and is_sklearn(model, *_REPLAYED)):
+        return None
+    state = generator.get_state(legacy=False)["state"]
+    fresh = np.random.RandomState(state["key"][0]).get_state(legacy=False)["state"]
+    unused = state["pos"] == fresh["pos"] and np.array_equal(state["key"], fresh["key"])
+    # Early stopping draws its split from the same generator, but from a new one if given a seed.
+    stops_early = getattr(model, "n_iter_no_change", None) is not None
+    return int(state["key"][0]) if unused and not stops_early else None
+
+
+def _shuffles_without_a_seed(step: Any) -> bool:
+    """From scikit-learn 1.9, a TargetEncoder takes its seed only through a splitter."""
+    if not (is_sklearn(step, "TargetEncoder") and isinstance(step.cv, int) and step.shuffle):
+        return False
+    return bool(getattr(step, "random_state", "deprecated") == "deprecated")
+
+
+def _shuffled_folds(n_splits: int, model: Any, seed: int) -> Any:
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    splitter = StratifiedKFold if is_classifier(model) else KFold
+    return splitter(n_splits, shuffle=True, random_state=seed)
+
+
+def _weight_parameter(model: Any) -> str:
+    """Return the keyword under which ``fit`` hands sample weights to the final model."""
+    if get_config()["enable_metadata_routing"]:
+        return "sample_weight"
+    for name, final in pipeline_steps(model)[-1:]:
+        return f"{name}__{_weight_parameter(final)}"
+    holder = look_up(_FIT_THROUGH, model)
+    return "sample_weight" if holder is None else _weight_parameter(getattr(model, holder))

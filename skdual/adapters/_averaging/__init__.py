@@ -1,0 +1,1 @@
+"""Models that average outcomes: trees, forests and neighbours."""

@@ -1,0 +1,273 @@
+"""Decision trees and forests."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import __version__ as sklearn_version
+from sklearn import ensemble, tree
+from sklearn.base import is_classifier
+
+from skdual._errors import Cause, refuse_setting
+from skdual._inputs import as_matrix
+from skdual._parallel import thread_map
+from skdual._sklearn.private import ensemble_row_count, tree_encoder, weights_steer_draws
+from skdual._tolerances import FLOAT64_SUM_EPS, STORED_TOTALS
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._checks import (
+    moved_by_rounding,
+    require_close,
+    require_related,
+    require_row_count,
+)
+from skdual.adapters._data import TrainingData
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route
+from skdual.exceptions import ReconstructionError
+from skdual.operators import Factored, MatrixMap, Terms
+from skdual.operators._base import indicator
+
+_ROWS_PER_TASK = 2**16  # small trees are handled together, large ones one by one
+
+
+@register_adapter(
+    tree.DecisionTreeClassifier,
+    tree.DecisionTreeRegressor,
+    tree.ExtraTreeClassifier,
+    tree.ExtraTreeRegressor,
+    route="tree",
+)
+def decision_tree(model: Any, data: TrainingData) -> Route:
+    """Each row's share of the sample weight in the query's leaf."""
+    return _Forest(model, [model], data).route("tree")
+
+
+@register_adapter(
+    ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, route="random_forest"
+)
+def random_forest(model: Any, data: TrainingData) -> Route:
+    """The mean over trees of each row's share of the draws in the query's leaf."""
+    return _Forest(model, model.estimators_, data).route("random_forest")
+
+
+@register_adapter(ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor, route="extra_trees")
+def extra_trees(model: Any, data: TrainingData) -> Route:
+    """As the random forest."""
+    return _Forest(model, model.estimators_, data).route("extra_trees")
+
+
+def tree_input(X: Rows) -> Matrix:
+    """Convert rows once to the form that ``Tree.apply`` takes unchecked."""
+    matrix = as_matrix(X, np.float32)
+    if not sparse.issparse(matrix):
+        return np.ascontiguousarray(matrix)
+    matrix = sparse.csr_matrix(matrix)
+    matrix.indices, matrix.indptr = (
+        matrix.indices.astype(np.int32),
+        matrix.indptr.astype(np.int32),
+    )
+    return matrix
+
+
+class _Forest:
+    """The trees' nodes, numbered in one sequence, and each leaf's shares of the rows."""
+
+    def __init__(self, model: Any, members: Sequence[Any], data: TrainingData) -> None:
+        if model.criterion == "absolute_error":
+            raise refuse_setting(
+                model,
+                "criterion='absolute_error'",
+                "its leaves are medians",
+                "Refit with criterion='squared_error'",
+            )
+        self.model, self.data = model, data
+        self.trees = [member.tree_ for member in members]
+        self.starts = np.cumsum([0, *(tree.node_count for tree in self.trees)])
+        self.encode = tree_encoder(model)
+        self.X = tree_input(self.encode(data.X))
+        self.classifies = is_classifier(model)
+        if self.classifies:
+            self.codes = data.class_codes(model.classes_)
+            self.position = data.class_position(model.classes_)
+            self.target = data.class_target(model.classes_, signed=False)
+        else:
+            self.target = data.outcomes
+        self.rounding = FLOAT64_SUM_EPS * (4 + np.sqrt(len(data.y))) * np.abs(self.target).max()
+        self.bagged = getattr(model, "bootstrap", False)
+        self.warm = getattr(model, "warm_start", False)
+        if self.bagged:  # further rows would simply never be drawn
+            require_row_count(ensemble_row_count(model), len(data.y))
+        draws = model.estimators_samples_ if self.bagged else None
+        # Rows that are alike take the same branches, which processors route faster.
+        self.order = np.argsort(self.trees[0].apply(self.X), kind="stable")
+        tasks = self._tasks(len(data.y))
+        self.remedy: str | None = None  # set if the fit cannot be followed
+        try:
+            shares = list(thread_map(partial(self._shares, draws), tasks, data.n_jobs))
+        except ReconstructionError:
+            if (cause := self._likely_cause(draws)) is None:
+                raise
+            data.allow_failed_replay(*cause)
+            self.remedy = cause[1]
+            shares = list(thread_map(partial(self._shares, draws), tasks, data.n_jobs))
+        self.map = MatrixMap(sparse.vstack(shares, format="csr"))
+
+    def _tasks(self, n_rows: int) -> list[range]:
+        step, n_trees = max(_ROWS_PER_TASK // n_rows, 1), len(self.trees)
+        return [range(k, min(k + step, n_trees)) for k in range(0, n_trees, step)]
+
+    def _row_weights(self, k: int, draws: list[Array] | None) -> Array:
+        """Return the weight of each row in tree k."""
+        weights = self.data.weights
+        if draws is not None:
+            counts = np.bincount(draws[k], minlength=len(weights))
+            weights = counts if weights_steer_draws(self.model) else counts * weights
+        if self.classifies and self.model.class_weight is not None:
+            # However the class weights were chosen, the root holds each class's total.
+            root = self.trees[k]
+            stored = root.value[0, 0] * root.weighted_n_node_samples[0]
+            given = np.bincount(self.codes, weights, len(stored))
+            weights = weights * (stored / np.where(given, given, 1))[self.codes]
+        return weights
+
+    def _node_values(self, k: int) -> Array:
+        values = self.trees[k].value
+        if self.classifies:
+            return np.asarray(values[:, 0, self.position])
+        return np.asarray(self.data.pick(values[:, :, 0].T))
+
+    def _shares(self, draws: list[Array] | None, task: range) -> Matrix:
+        """Return the nodes-by-rows shares of some trees, checked against their leaves."""
+        first, per_tree = self.starts[task.start], []
+        for k in task:
+            weights = self._row_weights(k, draws)
+            rows = self.order[weights.take(self.order) > 0]
+            if draws is not None and self.X.shape[1] <= 64:  # else copying costs more
+                nodes = self.trees[k].apply(_take(self.X, rows))
+            else:
+                nodes = self.trees[k].apply(self.X)[rows]
+            per_tree.append((nodes + (self.starts[k] - first), rows, weights[rows]))
+        nodes, rows, weights = map(np.concatenate, zip(*per_tree, strict=True))
+        totals = np.bincount(nodes, weights, self.starts[task.stop] - first)
+        trees = self.trees[task.start : task.stop]
+        is_leaf = np.concatenate([tree.children_left for tree in trees]) < 0
+        stored = np.concatenate([tree.weighted_n_node_samples for tree in trees])
+        other = (
+            np.abs(totals - stored * is_leaf)
+            > STORED_TOTALS * stored + FLOAT64_SUM_EPS * stored.max()
+        )
+        if other.any() and self.remedy is None:
+            raise ReconstructionError("its leaves hold other counts of rows than these data give")
+        if (other & (totals == 0)).any() and draws is not None:
+            return self._shares(None, task)  # the draws are not this tree's, so take all rows
+        by_node = indicator(nodes, len(totals), weights / totals[nodes]).T.tocsr()
+        columns = rows.astype(by_node.indices.dtype).take(by_node.indices)
+        shares = sparse.csr_array(
+            (by_node.data, columns, by_node.indptr), (len(totals), len(self.target))
+        )
+        values = np.concatenate([self._node_values(k) for k in task]) * is_leaf
+        if self.remedy is None:
+            self._require_leaf_means(values, shares @ self.target)
+        return shares
+
+    def _likely_cause(self, draws: list[Array] | None) -> Cause | None:
+        """Return what explains a failed check, if wrong data need not."""
+        if self.warm and self._follows(len(self.trees) - 1, draws) and not self._follows(0, draws):
+            return Cause(
+                "Its earlier trees were grown on other rows or settings than its later ones, as "
+                "warm_start allows",
+                "Refit it in one call.",
+            )
+        has_nan = not sparse.issparse(self.X) and np.isnan(self.X).any()
+        old_routing = has_nan and sklearn_version.startswith(("1.6.", "1.7."))
+        if not (old_routing or self.data.rounding):
+            return None
+        moved, fitted = 0.0, np.zeros(len(self.target))
+        for k, member in enumerate(self.trees):
+            nodes, weights = member.apply(self.X), self._row_weights(k, draws)
+            stored = member.weighted_n_node_samples * (member.children_left < 0)
+            if not np.isclose(weights.sum(), stored.sum()):
+                return None
+            totals = np.bincount(nodes, weights, len(stored))
+            moved = max(moved, np.abs(totals - stored).sum() / 2 / stored.sum())
+            fitted += self._node_values(k)[nodes]
+        require_related(fitted, self.target)
+        if old_routing and moved:
+            return Cause(
+                "Before scikit-learn 1.8, trees route some rows with NaN differently after fitting",
+                "Upgrade and refit, or impute.",
+            )
+        return moved_by_rounding(self.data, moved)
+
+    def _follows(self, k: int, draws: list[Array] | None) -> bool:
+        try:
+            self._shares(draws, range(k, k + 1))
+        except ReconstructionError:
+            return False
+        return True
+
+    def _require_leaf_means(self, stored: Array, rebuilt: Array) -> None:
+        tolerance = self.rounding + STORED_TOTALS * self.target.std() * (
+            self.data.sample_weight is not None
+        )
+        if self.model.monotonic_cst is not None and np.abs(stored - rebuilt).max() > tolerance:
+            why = "the constraint clips leaves, which are then not means of y"
+            raise refuse_setting(self.model, "monotonic_cst", why, "Refit without it")
+        require_close(stored, rebuilt, tolerance, "leaf values")
+
+    def _nodes(self, X: Matrix) -> Array:
+        """Return each row's node in each tree, as rows by trees."""
+        nodes = np.empty((len(self.trees), X.shape[0]), dtype=np.intp)
+
+        def fill(task: range) -> None:
+            for k in task:
+                nodes[k] = self.trees[k].apply(X)
+
+        list(thread_map(fill, self._tasks(X.shape[0]), self.data.n_jobs))
+        nodes += self.starts[:-1, None]
+        return nodes.T
+
+    def _weights(self, X: Rows) -> Terms:
+        leaves = indicator(
+            self._nodes(tree_input(self.encode(X))), self.map.shape[0], 1 / len(self.trees)
+        )
+        whole = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
+        members = partial(_per_tree, leaves, self.map) if len(self.trees) > 1 else None
+        return Terms(whole.weights, whole.offset, whole.rounding, members, members)
+
+    def _out_of_bag(self) -> tuple[Terms, Array]:
+        nodes = self._nodes(self.X)
+        missed = np.ones(nodes.shape, dtype=bool, order="F")
+        for k, drawn in enumerate(self.model.estimators_samples_):
+            missed[drawn, k] = False
+        counts = missed.sum(axis=1, keepdims=True)
+        leaves = indicator(nodes, self.map.shape[0], missed / np.maximum(counts, 1))
+        leaves.eliminate_zeros()
+        own = leaves @ np.concatenate([self._node_values(k) for k in range(len(self.trees))])
+        terms = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
+        return terms, np.where(counts[:, 0], own, np.nan)
+
+    def route(self, name: str) -> Route:
+        return Route(
+            name,
+            self._weights,
+            target=self.target,
+            scale="probability" if self.classifies else "response",
+            out_of_bag=self._out_of_bag if self.bagged else None,
+            exact=self.remedy is None,
+            advice=self.remedy or "",
+        )
+
+
+def _take(X: Matrix, rows: Array) -> Matrix:
+    return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
+
+
+def _per_tree(leaves: Matrix, shares: MatrixMap) -> dict[str, Terms]:
+    nodes = leaves.indices.reshape(leaves.shape[0], -1).T
+    return {
+        f"tree_{k}": Terms.of(Factored(indicator(own, shares.shape[0], 1 / len(nodes)), shares))
+        for k, own in enumerate(nodes)
+    }

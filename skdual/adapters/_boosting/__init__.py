@@ -1,0 +1,1 @@
+"""Boosted trees. A reader fills in ``model``, which ``route`` replays and checks."""

@@ -1,0 +1,148 @@
+"""How each leaf's value follows from its rows, checked against the stored value."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import cast
+
+import numpy as np
+
+from skdual._tolerances import STORED_GAINS, STORED_TOTALS
+from skdual._typing import Array
+from skdual.adapters._boosting.trees import ReplayedTree
+from skdual.exceptions import ReconstructionError
+
+
+@dataclass(frozen=True)
+class LeafSteps:
+    """``value = step * (sum of weighted gradients) + shift``, for each leaf of a tree."""
+
+    step: Array
+    shift: Array
+    #: What that gives less the stored values, and where it is more than rounding.
+    gap: Array
+    misses: Array
+
+
+@dataclass(frozen=True)
+class NewtonRule:
+    """``value = rate * (sum - l1 * sign) / (hessian + l2)``, clipped at ``rate * max_step``.
+
+    Attributes
+    ----------
+    min_hessian : leaves with less are zero
+    is_known : False if the settings were lost when the model was saved
+    solved : the rate and l2 that replace those of the trees
+    """
+
+    l1: float = 0.0
+    max_step: float = 0.0
+    min_hessian: float = 0.0
+    is_known: bool = True
+    solved: tuple[float, float] | None = None
+
+    def all_steps(self, trees: Sequence[ReplayedTree], *, check: bool) -> list[LeafSteps]:
+        """Return each tree's steps. With ``check``, they must give the stored values."""
+        if not check:
+            rule = self if self.is_known else next(self.solutions(trees), self)
+            return [rule.steps(tree) for tree in trees]
+        for rule in self.candidates(trees):
+            steps = list(takewhile(bool, map(rule.verified_steps, trees)))
+            if len(steps) == len(trees):
+                return cast(list[LeafSteps], steps)
+        raise ReconstructionError("its leaf values are not those that these data give")
+
+    def steps(self, tree: ReplayedTree, rate: float | None = None) -> LeafSteps:
+        """Return a tree's steps, at its declared rate or at another."""
+        stored, sums = tree.stored, tree.sums
+        declared, l2 = self.solved or (stored.rate, stored.l2)
+        rate = declared if rate is None else rate
+        denominator = tree.hessians + l2
+        live = (denominator > 1e-150) & ~(stored.totals < self.min_hessian * (1 - 1e-7))
+        step = np.divide(rate, denominator, out=np.zeros(len(sums)), where=live)
+        relative = np.divide(tree.hessian_slack, denominator, out=0 * step, where=live)
+        slack = step * tree.sum_slack + relative * np.abs(stored.values) + tree.value_slack
+        shift = 0 * step
+        if self.l1:
+            step = step * (np.abs(sums) > self.l1)
+            shift = -self.l1 * np.sign(sums) * step
+        if self.max_step:
+            limit = rate * self.max_step
+            clipped = np.abs(step * sums + shift) > limit
+            step, shift = step * ~clipped, np.where(clipped, limit * np.sign(sums), shift)
+        gap = step * sums + shift - stored.values
+        return LeafSteps(step, shift, gap, ~(np.abs(gap) <= slack))
+
+    def verified_steps(self, tree: ReplayedTree) -> LeafSteps | None:
+        """Return a tree's steps, if they give its stored values."""
+        stored, rounding = tree.stored, tree.precision.rates
+        rate = self.solved[0] if self.solved else stored.rate
+        steps = self.steps(tree)
+        if steps.misses.any() and (stored.rate_is_doubtful or rounding):
+            rate = self.best_rate(tree)
+            steps = self.steps(tree, rate)
+        if steps.misses.any():
+            return None
+        if abs(rate - stored.rate) <= rounding * stored.rate:
+            return steps
+        # A rate that was solved for would absorb any scale of y. The gain does not.
+        return steps if stored.rate_is_doubtful and not self.gain_differs(tree) else None
+
+    def best_rate(self, tree: ReplayedTree) -> float:
+        """Return the rate that best explains a tree's leaves, which can then verify it."""
+        at_one = self.steps(tree, 1.0).gap + tree.stored.values
+        weighted = at_one * tree.hessians
+        size = weighted @ at_one
+        rate = weighted @ tree.stored.values / size if size else -1.0
+        return float(rate if rate >= 0 else tree.stored.rate)
+
+    def gain_differs(self, tree: ReplayedTree) -> bool:
+        """Say whether the rows contradict the gain that a tree's splits recorded."""
+
+        def gain(sums: Array, hessians: Array, l1: float) -> float:
+            shrunk = np.maximum(np.abs(sums) - self.l1, 0)
+            step = np.divide(shrunk, hessians, out=0 * shrunk, where=hessians > 0)
+            step = np.minimum(step, self.max_step or np.inf)
+            return float(step @ (2 * (np.abs(sums) - l1) - hessians * step))
+
+        l2, recorded = self.solved[1] if self.solved else tree.stored.l2, tree.stored.gain
+        root = tree.sums.sum(keepdims=True), tree.hessians.sum(keepdims=True) + np.min(l2)
+        for l1 in {self.l1, 0.0 if self.max_step else self.l1}:  # XGBoost drops it if it clips
+            leaves = gain(tree.sums, tree.hessians + l2, l1)
+            slack = gain(np.abs(tree.sums) + tree.sum_slack, tree.hessians + l2, l1) - leaves
+            # scikit-learn does not take off the root's own gain.
+            gap = min(abs(recorded - leaves + gain(*root, l1)), abs(recorded - leaves))
+            if not gap > STORED_GAINS * leaves + 2 * slack:
+                return False
+        return True
+
+    def candidates(self, trees: Sequence[ReplayedTree]) -> Iterator["NewtonRule"]:
+        """Yield this rule, and then any that the leaves imply if its settings were lost."""
+        yield self
+        if not self.is_known:
+            yield from self.solutions(trees)
+
+    def solutions(self, trees: Sequence[ReplayedTree]) -> Iterator["NewtonRule"]:
+        """Yield the rules that the leaves imply.
+
+        A free leaf obeys ``value * (hessian + l2) = rate * (sum - l1 * sign)``, which is
+        linear in rate, l2 and rate * l1. The other leaves must then agree.
+        """
+        for sample in (trees, trees[:1]):  # under a rate schedule, only one tree will do
+            values = np.concatenate([tree.stored.values for tree in sample])
+            sums = np.concatenate([tree.sums for tree in sample])
+            hessians = np.concatenate([tree.hessians for tree in sample])
+            largest = np.abs(values).max()
+            at_limit = np.abs(values) >= largest * (1 - STORED_TOTALS)
+            for with_l1, clipped in ((False, False), (True, False), (False, True), (True, True)):
+                free = (values != 0) & ~(at_limit & clipped)
+                columns = np.column_stack([sums, -values, -np.sign(values)])[free, : 2 + with_l1]
+                if free.sum() <= columns.shape[1]:
+                    continue
+                scale = 1 / (hessians[free] + 1)
+                known = (values * hessians)[free] * scale
+                rate, l2, *rest = np.linalg.lstsq(columns * scale[:, None], known, rcond=None)[0]
+                if rate > 0 and l2 > -1e-3:
+                    l1 = max(rest[0] / rate, 0) if with_l1 else 0.0
+                    limit, solved = largest / rate * clipped, (rate, max(l2, 0))
+                    yield replace(self, l1=l1, max_step=limit, min_hessian=0.0, solved=solved)

@@ -1,0 +1,347 @@
+"""LightGBM, read from its model text, which also survives saving and loading."""
+
+import copy
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.utils.class_weight import compute_sample_weight
+
+from skdual._errors import Cause, refuse_setting
+from skdual._inputs import column_labels, count_rows, require_same_columns
+from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
+from skdual._typing import Array, Rows
+from skdual.adapters._boosting.leaf_rules import NewtonRule
+from skdual.adapters._boosting.losses import LogLoss, SquaredError
+from skdual.adapters._boosting.model import Boosted, Suspects
+from skdual.adapters._boosting.route import boosting_route
+from skdual.adapters._boosting.sampling import Bags, RowSampler
+from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
+from skdual.adapters._checks import require_settings
+from skdual.adapters._data import TrainingData, class_score
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route
+from skdual.exceptions import ReconstructionError
+
+#: Settings that change how leaves are computed, and the values at which they do not.
+_ALLOWED = {
+    "objective": ("regression", "binary", "multiclass"),
+    "boosting": ("gbdt",),
+    "data_sample_strategy": ("bagging",),
+    "linear_tree": ("0",),
+    "path_smooth": ("0",),
+    "reg_sqrt": ("0",),
+    "sigmoid": ("1",),
+    "bagging_by_query": ("0",),
+}
+#: The numbers that a replay needs, and the other names under which users may give them.
+_NUMBERS = {
+    "lambda_l1": ("reg_alpha", "l1_regularization"),
+    "lambda_l2": ("reg_lambda", "lambda", "l2_regularization"),
+    "cat_l2": (),
+    "max_delta_step": ("max_tree_output", "max_leaf_output"),
+    "scale_pos_weight": (),
+    "bagging_fraction": ("sub_row", "subsample", "bagging"),
+    "pos_bagging_fraction": ("pos_sub_row", "pos_subsample", "pos_bagging"),
+    "neg_bagging_fraction": ("neg_sub_row", "neg_subsample", "neg_bagging"),
+    "learning_rate": ("shrinkage_rate", "eta"),
+}
+_ALTER_GAINS = (
+    "feature_contri",
+    "use_quantized_grad",
+    "cegb_penalty_split",
+    "cegb_penalty_feature_lazy",
+    "cegb_penalty_feature_coupled",
+)
+_INIT_SCORE = Cause("It was trained with an init_score, which it does not keep", "Refit without.")
+#: Of the rows, the share in which two features of one bundle may both be set.
+_BUNDLE_CONFLICTS = 1e-4
+_ROWS_PER_GENERATOR = 1024
+
+
+@register_adapter("lightgbm.Booster", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor")
+def lightgbm(model: Any, data: TrainingData) -> Route:
+    """As gradient boosting, with L2 in each leaf. L1 shrinkage and clipping are offset."""
+    booster = getattr(model, "booster_", model)
+    columns = column_labels(data.X)
+    _require_feature_names(booster, columns)
+    text = ModelText(model, booster)
+    weights = data.sample_weight
+    classes: Any = None
+    if text.settings["objective"] == "regression":
+        outcomes = data.pick([data.outcomes])[:, None]
+    else:
+        labels = np.unique(data.y)  # a binary Booster takes any two labels about zero
+        signed = (
+            text.n_scores == 1 and len(labels) == 2 and labels.dtype.kind in "if" and labels[0] < 0
+        )
+        classes = getattr(model, "classes_", labels if signed else np.arange(max(text.n_scores, 2)))
+        outcomes = data.class_indicators(classes)
+        if text.n_scores == 2:
+            raise refuse_setting(
+                model, "objective='multiclass'", "it has two classes", "Use 'binary'"
+            )
+    if getattr(model, "class_weight", None) is not None:
+        weights = data.weights * compute_sample_weight(model.class_weight, data.y)
+    source, n_rounds = copy.copy(model) if model is not booster else booster, text.n_rounds
+
+    def leaves(X: Rows) -> Array:
+        require_same_columns(columns, X)  # LightGBM itself goes by position
+        found = source.predict(X, pred_leaf=True, num_iteration=n_rounds)
+        return text.compact(found, count_rows(X))
+
+    def predict(X: Rows) -> Array:
+        require_same_columns(columns, X)
+        scores = model.predict(X, raw_score=True)
+        return class_score(scores, data.class_position(classes), len(classes))
+
+    boosted = text.describe(leaves, outcomes, weights, classes)
+    suspects = _suspects(model, booster, text, boosted, weights is None)
+    boosted = replace(boosted, suspects=suspects, predict=None if classes is None else predict)
+    return boosting_route(boosted, data)
+
+
+def _suspects(
+    model: Any, booster: Any, text: "ModelText", boosted: Boosted, unweighted: bool
+) -> Suspects:
+    first, settings, evident = text.records[0], text.settings, None
+    hessians, counts = (
+        np.array(first.get(f"leaf_{n}", "").split(), float) for n in ("weight", "count")
+    )
+    # In a first tree all rows have one hessian, unless they have weights or scores of their own.
+    uneven = len(counts) > 1 and np.ptp(hessians / counts) > 1e-3 * hessians.sum() / counts.sum()
+    by_label = settings["is_unbalance"] == "1" or float(settings["scale_pos_weight"]) != 1
+    reloaded = booster.params.keys() >= _NUMBERS.keys()  # it then lists every setting
+    bare_classifier = model is booster and boosted.loss.classes is not None
+    if "refit_decay_rate" in booster.params and not reloaded:
+        evident = Cause(
+            "Booster.refit blended its leaves with those of other data",
+            "Explain the booster as it was before refit.",
+        )
+    elif uneven and unweighted and not by_label and bare_classifier:
+        evident = Cause(
+            "It was trained with class_weight, sample weights or an init_score, which a Booster "
+            "does not keep",
+            "Pass the LGBMClassifier itself, or the weights as sample_weight.",
+        )
+    elif (
+        first["shrinkage"] != "1"
+        and abs(boosted.base[0]) > FLOAT32_EPS * np.abs(boosted.outcomes).max()
+    ):
+        # The mean would have been folded into the first tree, which then reports a rate of 1.
+        evident = _INIT_SCORE
+    strays = Cause(
+        "A few rows were trained in other leaves than they are predicted in, as enable_bundle "
+        "allows where two sparse features are both set",
+        "Refit with enable_bundle=False.",
+    )
+    possible = {
+        "refit blended its leaves with those of other data": reloaded,
+        "its bagging changed during training": boosted.sampler.start_bags is not None,
+        "it had a class_weight, which a Booster does not keep": bare_classifier,
+    }
+    others = [cause for cause, applies in possible.items() if applies]
+    return Suspects(
+        evident=evident,
+        scores_are_partial=evident is _INIT_SCORE,
+        midway="a reset_parameter schedule such as of lambda_l2, an init_model, or refit"
+        + ", or with goss" * ("data_sample_strategy" not in settings),
+        throughout=None if first["shrinkage"] == "1" else "an init_score",
+        hint=f" (or else {', or '.join(others)})" if others else "",
+        strays=strays if settings["enable_bundle"] == "1" else None,
+        # Each of several bundles may have its conflicts, and a bag holds only part of the rows.
+        stray_share=10 * _BUNDLE_CONFLICTS * (len(boosted.outcomes) * _BUNDLE_CONFLICTS >= 1),
+    )
+
+
+def _require_feature_names(booster: Any, columns: Any) -> None:
+    names = booster.feature_name()
+    if columns is not None and names[0] != "Column_0":
+        given = [re.sub(r"\s", "_", str(name)) for name in columns]
+        if given != names and sorted(given) == sorted(names):
+            raise ReconstructionError("the columns of X are its feature names in another order")
+
+
+class ModelText:
+    """The settings and trees in a booster's text form."""
+
+    def __init__(self, model: Any, booster: Any) -> None:
+        body, _, settings = booster.model_to_string().partition("\nend of trees")
+        head, *blocks = body.split("\nTree=")
+        self.settings = dict(re.findall(r"^\[(\w+): (.*)\]$", settings, flags=re.MULTILINE))
+        self.header, *self.records = (
+            dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+            for block in (head, *blocks)
+        )
+        self.n_scores = int(self.header["num_tree_per_iteration"])
+        self.n_rounds = len(self.records) // self.n_scores
+        if "goss" in [value for value in booster.params.values() if isinstance(value, str)]:
+            self.settings["data_sample_strategy"] = "goss"  # the text of 4.0 leaves it out
+        self._refuse_unsupported(model)
+        # The text keeps six digits. A booster that was not reloaded still has them all.
+        for name, aliases in _NUMBERS.items():
+            for value in map(booster.params.get, (*aliases, name)):
+                if isinstance(value, Real) and f"{value:g}" == f"{float(self.settings[name]):g}":
+                    self.settings[name] = repr(float(value))
+        self.rounded = [
+            name
+            for name in _NUMBERS.keys() - {"learning_rate"}  # rates are solved for
+            if re.fullmatch(r"[1-9]\d{3,5}", _digits(self.settings[name]))
+        ]
+
+    def _refuse_unsupported(self, model: Any) -> None:
+        settings, why = self.settings, "its leaves are not plain Newton steps"
+        require_settings(model, settings, _ALLOWED, why)
+        if "1" in settings["monotone_constraints"]:
+            raise refuse_setting(model, "monotone_constraints", why, "Refit without them")
+        if settings.get("use_quantized_grad") == "1" and settings["quant_train_renew_leaf"] == "0":
+            raise refuse_setting(
+                model, "use_quantized_grad", why, "Add quant_train_renew_leaf=True"
+            )
+
+    def compact(self, found: Array, n_rows: int) -> Array:
+        """Return predicted leaves as trees by rows, in the smallest integer type."""
+        size = max(int(record["num_leaves"]) for record in self.records)
+        return trees_by_rows(found, n_rows, size)
+
+    def describe(
+        self,
+        leaves: Callable[[Rows], Any],
+        outcomes: Array,
+        weights: Array | None,
+        classes: Any = None,
+    ) -> Boosted:
+        """Return the model as trained on these outcomes."""
+        l1, max_step = (float(self.settings[name]) for name in ("lambda_l1", "max_delta_step"))
+        hessian_factor = self.n_scores / (self.n_scores - 1) if self.n_scores > 1 else 1
+        # LightGBM rounds labels and weights on input.
+        labels = outcomes.astype(np.float32).astype(float)
+        weights = None if weights is None else weights.astype(np.float32).astype(float)
+        unsplit = all(record["num_leaves"] == "1" for record in self.records[: self.n_scores])
+        averaged = self.settings["boost_from_average"] == "1" or unsplit
+        base = np.average(labels, axis=0, weights=weights)
+        if classes is not None:
+            base = np.clip(base, 1e-15, 1 - 1e-15)
+            base = logit(base) if self.n_scores == 1 else np.log(base)
+        base = base * averaged
+        trees = [self._tree(k, base) for k in range(len(self.records))]
+        if self.settings["objective"] == "binary":
+            weights = self._label_weights(labels[:, 0]) * (1 if weights is None else weights)
+        return Boosted(
+            "lightgbm",
+            trees,
+            leaves,
+            labels,
+            base,
+            base_is_mean=averaged,
+            weights=weights,
+            per_round=self.n_scores,
+            totals="rows",
+            loss=SquaredError() if classes is None else LogLoss(classes, hessian_factor),
+            leaf_rule=NewtonRule(l1, max(max_step, 0)),
+            sampler=RowSampler(start_bags=self._sampler(labels[:, 0])),
+            precision=Precision(
+                gradients=FLOAT32_EPS,
+                settings=SIX_DIGITS * bool(self.rounded),
+                rates=2 * SIX_DIGITS,
+            ),
+        )
+
+    def _label_weights(self, labels: Array) -> Array:
+        positive, negative = labels.sum(), (1 - labels).sum()
+        factors = np.array([1.0, float(self.settings["scale_pos_weight"])])
+        if self.settings["is_unbalance"] == "1" and positive and negative:
+            factors *= max(positive, negative) / np.array([negative, positive])
+        return np.asarray(factors[labels.astype(int)])
+
+    def _tree(self, number: int, base: Array) -> Tree:
+        record, output = self.records[number], number % self.n_scores
+
+        def field(name: str) -> Array:
+            return np.array(record.get(name, "").split(), dtype=float)
+
+        values, first = field("leaf_value"), number < self.n_scores
+        values -= base[output] * first  # the initial score is folded into the first round
+        if len(values) == 1:  # a tree that found no split adds nothing, and keeps no count
+            return Tree(values, np.full(1, np.nan), 0.0, output=output)
+        l2 = np.full(len(values), float(self.settings["lambda_l2"]))
+        if record["num_cat"] != "0":
+            bins = [info.count(":") + 1 for info in self.header["feature_infos"].split()]
+            many = np.take(bins, field("split_feature").astype(int)) > int(
+                self.settings["max_cat_to_onehot"]
+            )
+            sorted_split = many & (field("decision_type") % 2 == 1)
+            children = np.r_[field("left_child")[sorted_split], field("right_child")[sorted_split]]
+            l2[~children[children < 0].astype(int)] += float(self.settings["cat_l2"])
+        unrecorded = bool(first and base[output])
+        rate = self.settings["learning_rate"] if unrecorded else record["shrinkage"]
+        doubtful = unrecorded and self.n_rounds > 1
+        altered = any(self.settings.get(name, "0") not in ("", "0") for name in _ALTER_GAINS)
+        gain = np.nan if altered or record["num_cat"] != "0" else field("split_gain").sum()
+        return Tree(values, field("leaf_count"), float(rate), l2, output, doubtful, gain)
+
+    def _sampler(self, labels: Array) -> Callable[[], Bags] | None:
+        settings = self.settings
+        shares: Any = float(settings["bagging_fraction"])
+        by_class = [float(settings[f"{side}_bagging_fraction"]) for side in ("neg", "pos")]
+        if settings["objective"] == "binary" and min(by_class) < 1:
+            shares = np.take(by_class, labels.astype(int))
+        period = int(settings["bagging_freq"]) * self.n_scores
+        if period <= 0 or np.min(shares) >= 1:
+            return None
+        return partial(self._bags, shares, period, len(labels))
+
+    def _bags(self, shares: Any, period: int, n_rows: int) -> Bags:
+        settings = self.settings
+        draw = _uniform_draws(int(settings["bagging_seed"]), n_rows)
+        # A round that finds no split uses up a bag, and leaves no tree.
+        spare = iter(range(min(int(settings["num_iterations"]) - self.n_rounds, 1000)))
+        split = [record["num_leaves"] != "1" for record in self.records]
+        # A first round without splits is kept, for its initial score, but is not counted.
+        uncounted = 0 if any(split[: self.n_scores]) else self.n_scores
+        bag = draws = np.empty(0)
+        confirmed = True
+        # A rounded fraction may lie on either side of one of the generator's 32,768 values.
+        shifts = (0, -5e-7, 5e-7) if "bagging_fraction" in self.rounded else (0,)
+
+        def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
+            nonlocal bag, draws, confirmed
+            if number == 0 or (number >= uncounted and (number - uncounted) % period == 0):
+                draws, confirmed = draw(), False
+                bag = draws < shares
+            while split[number] and not confirmed:
+                found = next(filter(holds, (draws < shares + shift for shift in shifts)), None)
+                if found is None and next(spare, None) is not None:
+                    draws = draw()
+                else:
+                    bag, confirmed = (bag if found is None else found), True
+            return bag
+
+        return bags
+
+
+def _digits(number: str) -> str:
+    return number.partition("e")[0].replace(".", "").lstrip("0")
+
+
+def _uniform_draws(seed: int, n_rows: int) -> Callable[[], Array]:
+    """Return LightGBM's stream: a congruential generator for each block of rows."""
+    multipliers = np.cumprod(np.full(_ROWS_PER_GENERATOR, 214013), dtype=np.uint32)
+    increments = np.cumsum(
+        np.r_[np.uint32(1), multipliers[:-1]] * np.uint32(2531011), dtype=np.uint32
+    )
+    starts = np.arange(0, n_rows, _ROWS_PER_GENERATOR)
+    lasts = np.minimum(starts + _ROWS_PER_GENERATOR, n_rows) - 1
+    states = (seed + np.arange(len(starts))).astype(np.uint32)
+
+    def draw() -> Array:
+        words = (states[:, None] * multipliers + increments).ravel()[:n_rows]
+        states[:] = words[lasts]
+        return np.asarray((words >> 16 & 0x7FFF) / 32768)
+
+    return draw

@@ -1,0 +1,234 @@
+"""scikit-learn's two gradient boosting families."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+from sklearn import ensemble
+from sklearn.base import is_classifier
+from sklearn.model_selection import train_test_split
+from sklearn.utils.class_weight import compute_sample_weight
+
+from skdual._errors import Cause, refuse_setting
+from skdual._inputs import as_matrix, column_labels
+from skdual._parallel import thread_map
+from skdual._sklearn import private
+from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, SIX_DIGITS
+from skdual._typing import Array, Rows
+from skdual.adapters._averaging.forest import tree_input
+from skdual.adapters._boosting.losses import LogLoss, SquaredError
+from skdual.adapters._boosting.model import Boosted, Suspects
+from skdual.adapters._boosting.route import boosting_route
+from skdual.adapters._boosting.sampling import Bags, RowSampler, row_mask
+from skdual.adapters._boosting.trees import Precision, Tree
+from skdual.adapters._data import TrainingData
+from skdual.adapters._meta.members import as_exact_as, member_route
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route
+from skdual.operators import Terms
+from skdual.operators._combine import OnResiduals
+
+
+@register_adapter(ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
+def gradient_boosting(model: Any, data: TrainingData) -> Route:
+    """The boosting recursion; for classifiers, each row's gradient in the query's leaves."""
+    outcomes, classes = _outcomes(model, data)
+    n_scores = outcomes.shape[1]
+    trees = [member.tree_ for member in model.estimators_.ravel()]
+    shrink = (n_scores - 1) / n_scores or 1
+
+    def leaves(X: Rows) -> list[Array]:
+        matrix = tree_input(X)
+
+        def apply(tree: Any) -> Array:
+            return np.asarray(tree.apply(matrix), dtype=np.min_scalar_type(tree.node_count))
+
+        return list(thread_map(apply, trees, data.n_jobs if matrix.shape[0] > 2000 else None))
+
+    sampler, rows = _sampler(model, data)
+    boosted = Boosted(
+        "gradient_boosting",
+        [
+            Tree(
+                model.learning_rate * tree.value[:, 0, 0] * (tree.children_left < 0),
+                tree.weighted_n_node_samples * (tree.children_left < 0),
+                model.learning_rate * shrink,
+                output=number % n_scores,
+            )
+            for number, tree in enumerate(trees)
+        ],
+        leaves,
+        outcomes,
+        np.zeros(n_scores),
+        base_is_mean=False,
+        weights=data.sample_weight,
+        per_round=n_scores,
+        loss=SquaredError() if classes is None else LogLoss(classes, mean_from_gradient=True),
+        sampler=sampler,
+        suspects=_suspects(model),
+    )
+    return _with_init(model, boosted, data, rows)
+
+
+def _sampler(model: Any, data: TrainingData) -> tuple[RowSampler, Array]:
+    """Return the sampler, and the rows that were not held out, in their order in training."""
+    n_rows, stops_early = len(data.y), model.n_iter_no_change is not None
+    rows = np.arange(n_rows)
+    if model.subsample == 1 and not stops_early:
+        return RowSampler(), rows
+    if not isinstance(model.random_state, int | np.integer):
+        setting = "subsample" if model.subsample < 1 else "n_iter_no_change"
+        remedy = "Refit with an integer random_state"
+        if model.random_state is None:
+            remedy += ", or hand DualExplainer the unfitted estimator"
+        reason = f"The rows that {setting} chose cannot be replayed without an integer seed"
+        return RowSampler(unreplayable=Cause(reason, f"{remedy}.")), rows
+    if stops_early:
+        rows = _training_split(model, data, int(model.random_state))
+    bags = partial(_bags, model, rows, n_rows) if model.subsample < 1 else None
+    return RowSampler(row_mask(rows, n_rows) if stops_early else None, bags), rows
+
+
+def _suspects(model: Any) -> Suspects:
+    if not model.warm_start:
+        return Suspects()
+    return Suspects(midway="a warm_start with other settings or other data")
+
+
+def _bags(model: Any, rows: Array, n_rows: int) -> Bags:
+    generator = np.random.RandomState(model.random_state)
+    size, n_scores = max(1, int(model.subsample * len(rows))), model.estimators_.shape[1]
+    bag = np.empty(0)
+
+    def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
+        nonlocal bag
+        if number % n_scores == 0:
+            bag = np.zeros(n_rows, dtype=bool)
+            bag[rows] = private.boosting_bag(len(rows), size, generator)
+        generator.randint(0, 2**31 - 1)  # each tree draws the seed of its splitter
+        return bag
+
+    return bags
+
+
+def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) -> Route:
+    init = model.init_
+    if isinstance(init, str):  # "zero"
+        return boosting_route(boosted, data)
+    if model.init is None:
+        if boosted.loss.is_quadratic:
+            base = np.ravel(init.constant_)
+            if boosted.sampler.unreplayable and model.n_iter_no_change is not None:
+                base = np.average(boosted.outcomes, 0, data.sample_weight)  # its rows are unknown
+            return boosting_route(replace(boosted, base=base, base_is_mean=True), data)
+        prior = np.clip(init.class_prior_, np.finfo(float).eps, 1 - np.finfo(float).eps)
+        base = logit(prior[1:]) if len(prior) == 2 else np.log(prior) - np.log(prior).mean()
+        return boosting_route(replace(boosted, base=base), data)
+    if not boosted.loss.is_quadratic:
+        why = "its log-odds are not a sum over rows"
+        raise refuse_setting(model, "an init estimator", why, "Use init=None or 'zero'")
+    X, n_rows = tree_input(data.X), len(data.y)
+    first = member_route(model, init, replace(data, X=X).subset(rows), "response")
+    fitted = first.evaluate(X).placed(rows, n_rows)
+    trees = boosting_route(replace(boosted, base=first.model_output(X)[:, None]), data)
+    shift = fitted.offset[:, None] if fitted.offset.any() else None
+
+    def weights(queries: Rows) -> Terms:
+        later = trees.evaluate(queries)
+        offset = later.offset if shift is None else later.offset - later.weights.dot(shift)[:, 0]
+        rounding = later.rounding + 4 * fitted.rounding.max()
+        return Terms.sum(
+            {
+                "base": first.evaluate(tree_input(queries)).placed(rows, n_rows),
+                "tree": Terms(OnResiduals(later.weights, fitted.weights), offset, rounding),
+            }
+        )
+
+    return as_exact_as([trees, first], Route(trees.name, weights))
+
+
+@register_adapter(ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
+def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
+    """As gradient boosting. Rows held out for early stopping get zero weight."""
+    outcomes, classes = _outcomes(model, data)
+    constraints = model.monotonic_cst
+    constraints = list(constraints.values()) if isinstance(constraints, dict) else constraints
+    if constraints is not None and np.any(constraints):
+        raise refuse_setting(model, "monotonic_cst", "it clips the leaves", "Refit without it")
+    n_rows, n_scores = outcomes.shape
+    trees = [
+        Tree(
+            nodes["value"] * nodes["is_leaf"],
+            nodes["count"] * nodes["is_leaf"].astype(float),
+            model.learning_rate * (len(nodes) > 1),  # an unsplit tree adds nothing
+            model.l2_regularization + 1e-15,
+            number % n_scores,
+            rate_is_doubtful=model.warm_start,
+            gain=nodes["gain"][nodes["is_leaf"] == 0].sum(),
+        )
+        for number, nodes in enumerate(private.hist_nodes(model))
+    ]
+    weights, rows = data.sample_weight, None
+    if getattr(model, "class_weight", None) is not None:
+        codes = outcomes.argmax(axis=1) if n_scores > 1 else outcomes[:, 0].astype(int)
+        weights = data.weights * compute_sample_weight(model.class_weight, codes)
+    # With X_val the flags are the same but no rows are held out, so count them.
+    if model.do_early_stopping_ and model.validation_fraction and trees[0].totals.sum() < n_rows:
+        rows = row_mask(_training_split(model, data, private.hist_split_seed(model)), n_rows)
+    boosted = Boosted(
+        "hist_gradient_boosting",
+        trees,
+        private.hist_router(model),
+        outcomes,
+        private.hist_baseline(model),
+        weights=weights,
+        per_round=n_scores,
+        totals="rows",
+        loss=SquaredError() if classes is None else LogLoss(classes),
+        sampler=RowSampler(rows),
+        precision=Precision(gradients=FLOAT32_EPS, rates=2 * SIX_DIGITS * model.warm_start),
+        suspects=_suspects(model),
+    )
+    return boosting_route(boosted, data, _with_lowered_rows(model, boosted, data))
+
+
+def _with_lowered_rows(
+    model: Any, boosted: Boosted, data: TrainingData
+) -> Iterator[tuple[Boosted, Any]]:
+    """Yield the model with the training rows that sat on a threshold sent left, as they were.
+
+    Its thresholds are training values, so a pipeline step's last digit can move such a row.
+    """
+    if model.is_categorical_ is None:
+        X = as_matrix(data.X)
+        lowered = X - (CANCELLING_SUM_EPS + data.rounding) * np.nanmax(np.abs(X), axis=0, initial=0)
+        if (columns := column_labels(data.X)) is not None:
+            lowered = pd.DataFrame(lowered, columns=columns)
+        yield boosted, boosted.leaves(lowered)
+
+
+def _outcomes(model: Any, data: TrainingData) -> tuple[Array, Any]:
+    supported = "log_loss" if is_classifier(model) else "squared_error"
+    if model.loss != supported:
+        why = "its leaves are not the Newton steps of a supported loss"
+        raise refuse_setting(model, f"loss={model.loss!r}", why, f"Refit with loss={supported!r}")
+    if not is_classifier(model):
+        return data.pick([data.outcomes])[:, None], None
+    return data.class_indicators(model.classes_), model.classes_
+
+
+def _training_split(model: Any, data: TrainingData, seed: int) -> Array:
+    """Return the rows left after holding out the validation set, in their new order."""
+    classes = data.class_codes(model.classes_) if is_classifier(model) else None
+    return np.asarray(
+        train_test_split(
+            np.arange(len(data.y)),
+            test_size=model.validation_fraction,
+            random_state=seed,
+            stratify=classes,
+        )[0]
+    )

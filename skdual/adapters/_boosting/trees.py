@@ -1,0 +1,81 @@
+"""One tree: as its library stores it, and beside its training rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdual._typing import Array
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Arrays run over a tree's leaves, or over all its nodes.
+
+    Attributes
+    ----------
+    values : what each leaf adds to the score; 0 on other nodes
+    totals : the rows, weight or hessian that each leaf held; 0 on other nodes, and NaN
+        where none was recorded
+    rate : the learning rate
+    l2 : the penalty, for the tree or for each leaf
+    output : which score the tree adds to
+    rate_is_doubtful : whether ``rate`` is only the last of what may have been a schedule
+    gain : the sum of its splits' gains, which does not depend on the rate; NaN if unknown
+    """
+
+    values: Array
+    totals: Array
+    rate: float
+    l2: Any = 0.0
+    output: int = 0
+    rate_is_doubtful: bool = False
+    gain: float = np.nan
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The relative rounding in a library's numbers. Zero stands for double precision.
+
+    Attributes
+    ----------
+    gradients, scores : of its gradients, and of its running scores
+    settings, rates : of its penalties and its learning rates, if saved as short text
+    """
+
+    gradients: float = 0.0
+    scores: float = 0.0
+    settings: float = 0.0
+    rates: float = 0.0
+
+
+@dataclass(frozen=True)
+class ReplayedTree:
+    """A tree beside its training rows.
+
+    Attributes
+    ----------
+    leaves, bag : each row's leaf, and whether the tree saw it (None for all)
+    gradients : each row's weighted negative gradient, unless the loss is quadratic
+    sums, hessians : each leaf's totals of those gradients and of their hessians
+    sum_slack, hessian_slack : how far rounding may move these
+    value_slack : how far it may move each stored value
+    surplus : what the leaves hold less what the tree stores; 0 where that is only rounding
+    """
+
+    stored: Tree
+    precision: Precision
+    leaves: Array
+    bag: Array | None
+    gradients: Array | None
+    sums: Array
+    hessians: Array
+    sum_slack: Array
+    hessian_slack: Array
+    value_slack: Array
+    surplus: Array
+
+
+def trees_by_rows(leaves: Array, n_rows: int, size: int) -> Array:
+    """Return each row's leaves as trees by rows, in the smallest type that holds ``size``."""
+    return np.ascontiguousarray(leaves.reshape(n_rows, -1).astype(np.min_scalar_type(size)).T)

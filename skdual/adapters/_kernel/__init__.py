@@ -1,0 +1,1 @@
+"""Kernel methods: ridge, Gaussian processes and support vector machines."""

@@ -1,0 +1,131 @@
+"""Kernel ridge and Gaussian processes."""
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.utils import check_array
+from sklearn.utils.extmath import row_norms
+
+from skdual._config import require_kernel_room
+from skdual._errors import refuse_setting
+from skdual._inputs import as_dense, as_matrix, count_rows
+from skdual._sklearn.fitting import fit_twin
+from skdual._tolerances import FLOAT64_SUM_EPS, PREDICTION_ROUNDINGS, stored_eps
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._checks import require_close, require_row_count, require_same_rows
+from skdual.adapters._data import TrainingData
+from skdual.adapters._linear.rounding import Probes, Rounding
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route
+from skdual.exceptions import ReconstructionError
+from skdual.operators import Factored, Terms
+from skdual.operators._base import scale_rows
+from skdual.operators._factored import InverseMap
+from skdual.operators._solvers import Cholesky, Solver, cholesky, eigen
+
+
+@register_adapter(KernelRidge, route="krr")
+def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
+    """``W = k(x, X) R (R K R + alpha I)^-1 R``, R holding the root sample weights."""
+    require_same_rows(model.X_fit_, data.X)
+    rows, metric = copy.deepcopy(model.X_fit_), model.kernel
+    options = {"gamma": model.gamma, "degree": model.degree, "coef0": model.coef0}
+    options = (model.kernel_params or {}) if callable(metric) else options
+
+    def kernel(X: Matrix) -> Array:
+        if metric == "precomputed":
+            return np.array(as_dense(X), dtype=float)
+        values = pairwise_kernels(X, rows, metric=metric, filter_params=True, **options)
+        return np.asarray(values, dtype=float)
+
+    alphas = np.ravel(model.alpha)
+    alpha = alphas[0] if len(alphas) == 1 else data.pick(alphas)
+    root = None if data.sample_weight is None else np.sqrt(data.sample_weight)
+    system = scale_rows(scale_rows(kernel(rows), root).T, root)
+    system.flat[:: len(system) + 1] += alpha
+    solver: Solver | None = cholesky(system, 1 / FLOAT64_SUM_EPS)
+    if solver is None:  # kernels such as the sigmoid are not positive definite
+        solver = eigen(system)
+        if len(solver.values) < len(system):
+            raise refuse_setting(
+                model,
+                f"alpha={alpha:g}",
+                "its kernel matrix is singular, so the fit itself is rounding noise",
+                "Refit with a larger alpha, or on scaled features",
+            )
+    inverse = InverseMap(solver, len(system), root)
+    params = data.pick_column(model.dual_coef_)
+    size = np.sqrt(np.abs(system.diagonal())) if isinstance(solver, Cholesky) else 1.0
+    size = size * np.sqrt(max(1, np.abs(system).max() / np.max(size) ** 2))
+    rel_eps = stored_eps(rows)
+    if metric == "rbf":  # its distances are differences of squared lengths
+        rel_eps += (
+            FLOAT64_SUM_EPS
+            * (model.gamma or 1 / rows.shape[1])
+            * row_norms(as_matrix(rows)).max() ** 2
+        )
+    outcomes = scale_rows(data.outcomes, root)
+
+    def solves(dual: Array) -> tuple[bool, Array]:
+        """Say whether the model's equations hold, and return the rounding in each."""
+        solved = dual if root is None else np.divide(dual, root, out=0 * dual, where=root > 0)
+        slack = rel_eps * (size * np.linalg.norm(size * solved) + np.abs(outcomes))
+        gap = np.abs(system @ solved - outcomes)
+        return bool((gap <= (PREDICTION_ROUNDINGS + np.sqrt(len(dual))) * slack).all()), slack
+
+    # The model's own equations test y and the weights, however ill-conditioned they are.
+    holds, slack = solves(params)
+    if not holds:
+        twin = fit_twin(model, rows, data.y, data.sample_weight)
+        if twin is None or solves(data.pick_column(twin.dual_coef_))[0]:
+            raise ReconstructionError("its coefficients do not give these outcomes")
+        why = f"in {rows.dtype} its kernel matrix is singular, so the fit itself is rounding noise"
+        remedy = "Refit on scaled features, in float64, or with a larger alpha"
+        raise refuse_setting(model, f"alpha={alpha:g}", why, remedy)
+    weights = _kernel_weights(inverse, params, slack, rel_eps)
+
+    def evaluate(X: Rows) -> Terms:
+        require_kernel_room(count_rows(X), len(params))
+        return weights(kernel(check_array(X, accept_sparse=("csr", "csc"))))
+
+    return Route("krr", evaluate)
+
+
+@register_adapter(GaussianProcessRegressor, route="gaussian_process")
+def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Route:
+    """``W = k(x, X) (K + alpha I)^-1``; ``normalize_y`` spreads ``1 - sum(W)`` evenly."""
+    kernel, rows, y = model.kernel_, copy.deepcopy(model.X_train_), data.outcomes
+    require_row_count(len(rows), len(y))
+    if kernel.requires_vector_input:
+        require_same_rows(rows, data.X)
+    mean, spread = (y.mean(), y.std() if np.ptp(y) else 1) if model.normalize_y else (0, 1)
+    stored = data.pick_column(model.y_train_) * spread
+    rel_eps = stored_eps(model.y_train_)
+    require_close(stored, y - mean, 16 * rel_eps * np.abs(y).max(), "outcomes")
+    inverse = InverseMap(Cholesky(model.L_), len(y))
+    params = data.pick_column(model.alpha_) * spread
+    size = np.linalg.norm(model.L_, axis=1)
+    slack = rel_eps * (size * np.linalg.norm(size * params) + np.abs(y - mean))
+    weights = _kernel_weights(inverse, params, slack, rel_eps)
+    centred = model.normalize_y
+
+    def evaluate(X: Rows) -> Terms:
+        require_kernel_room(count_rows(X), len(params))
+        X = check_array(X) if kernel.requires_vector_input else np.asarray(X)
+        terms = weights(np.asarray(kernel(X, rows), dtype=float))
+        return terms.around_mean(rel_eps * np.abs(y).max()) if centred else terms
+
+    return Route("gaussian_process", evaluate)
+
+
+def _kernel_weights(
+    inverse: InverseMap, params: Array, slack: Array, rel_eps: float
+) -> Callable[[Array], Terms]:
+    """Return a function from kernel rows to terms, given the rounding in each equation."""
+    noise = scale_rows(inverse.solver.solve(Probes()(slack)), inverse.root)
+    rounding = Rounding(noise, 4 * rel_eps * np.abs(params))
+    return lambda kernel: Terms.of(Factored(kernel, inverse), 0.0, rounding.of_scores(kernel))

@@ -1,0 +1,170 @@
+"""Support vector machines."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.svm import SVC, SVR
+
+from skdual._config import require_kernel_room
+from skdual._errors import refuse_setting
+from skdual._inputs import as_dense, as_matrix
+from skdual._sklearn.private import svm_gamma
+from skdual._tolerances import (
+    CANCELLING_SUM_EPS,
+    FLOAT32_EPS,
+    SOLVER_SLACK,
+    STORED_TOTALS,
+)
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._checks import require_related, require_row_count, require_same_rows
+from skdual.adapters._data import TrainingData
+from skdual.adapters._linear.verify_iterative import solver_gap, stopped_early
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route
+from skdual.exceptions import ReconstructionError
+from skdual.operators import Entries, Factored, MatrixMap, Terms
+from skdual.operators._solvers import cholesky, eigen
+
+
+@register_adapter(SVC, closed_form=False)
+def svc(model: SVC, data: TrainingData) -> Route:
+    """``W = |dual_coef_| k(x, X)`` on the support vectors; the intercept is the offset."""
+    if len(model.classes_) != 2:
+        why = "it votes among pairs of classes"
+        raise refuse_setting(model, f"{len(model.classes_)} classes", why, "Fit two at a time")
+    rows, dual, kernel = _support(model, data)
+    sign = 1 if data.class_position(model.classes_) else -1
+    target = data.class_target(model.classes_, signed=True)
+    if (sign * dual * target[rows] < 0).any():
+        raise ReconstructionError("its support vectors have other labels")
+    by_class = model.class_weight_[data.class_codes(model.classes_)]
+    _require_within(dual, model.C * (data.weights * by_class)[rows])
+    intercept, n_rows = float(model.intercept_[0]), len(target)
+    if model.fit_status_ == 0:
+        scores, slack = _fitted(model, data, dual, kernel)
+        outside = data.weights * by_class > 0
+        outside[rows] = False
+        if ((sign * target * scores < 1 - slack) & outside).any():
+            raise ReconstructionError("rows that are not support vectors lie inside its margin")
+
+    def weights(X: Rows) -> Terms:
+        block = kernel(X) * np.abs(dual)
+        rounding = CANCELLING_SUM_EPS * (np.abs(block).sum(axis=1) + abs(intercept))
+        return Terms.of(Entries(block), sign * intercept, rounding).placed(rows, n_rows)
+
+    return Route("svc", weights, scale="margin")
+
+
+@register_adapter(SVR, closed_form=False)
+def svr(model: SVR, data: TrainingData) -> Route:
+    """Kernel interpolation of the support vectors on the tube's edge; the rest is offset.
+
+    Their coefficients a and the intercept b solve ``K a + b = y - epsilon sign(a)`` and
+    ``sum(a) = 0``, with the coefficients of rows outside the tube fixed at ``C``.
+    """
+    rows, dual, kernel = _support(model, data)
+    y, limit = data.outcomes, model.C * data.weights[rows]
+    _require_within(dual, limit)
+    free = np.abs(dual) < limit * (1 - 1e-12)
+    scores, slack = _fitted(model, data, dual, kernel)
+    if model.fit_status_:
+        require_related(scores, y)
+        how = stopped_early(model, data, "max_iter=-1")
+    else:
+        how = solver_gap(data, "Refit SVR with a smaller tol.")
+        # Beyond the tube: nothing for plain rows, zero on the edge, anything at the limit.
+        beyond = np.where(data.weights > 0, np.abs(y - scores) - model.epsilon, 0)
+        signed = np.sign(dual) * (y - scores)[rows] - model.epsilon
+        beyond[rows] = np.where(free, np.abs(signed), -signed)
+        if (beyond > slack).any():
+            raise ReconstructionError("its support vectors are not those of these data")
+    n_free, bound = int(free.sum()), np.where(free, 0, dual)
+    inverse, constant = np.zeros((1, 0)), model.intercept_.copy()
+    if n_free:  # otherwise no single outcome pins the intercept
+        edge = kernel(as_matrix(data.X)[rows[free]])
+        inverse, level = _bordered_inverse(edge[:, free])
+        pull = -model.epsilon * np.sign(dual[free]) - edge @ bound
+        constant = inverse @ pull - level * bound.sum()
+    solve = MatrixMap(inverse)
+
+    def weights(X: Rows) -> Terms:
+        block = kernel(X)
+        features = np.column_stack([block[:, free], np.ones(len(block))])
+        terms = Terms.of(Factored(features, solve), features @ constant + block @ bound)
+        return terms.placed(rows[free], len(y))
+
+    return Route("svr", weights).inexact(how)
+
+
+def _require_within(dual: Array, limit: Array) -> None:
+    if (np.abs(dual) > limit * (1 + STORED_TOTALS)).any():
+        raise ReconstructionError("its dual coefficients exceed C times the sample weights")
+
+
+def _bordered_inverse(kernel: Array) -> tuple[Array, Array]:
+    """Return the (a, b) that solve ``K a + b = z, sum(a) = c``, per unit of z and of c."""
+    size = len(kernel)
+    means = kernel.mean(axis=0)
+    # Centring K enforces the sum; the added constant removes the null direction it makes.
+    centred = kernel - means - means[:, None] + means.mean()
+    centred += np.trace(centred) / size**2
+    centring = np.eye(size) - 1 / size
+    slopes = (cholesky(centred, 1e12) or eigen(centred)).solve(centring)
+    inverse = np.vstack([slopes, 1 / size - means @ slopes])
+    return inverse, np.r_[np.full(size, 1 / size), 0] - inverse @ means
+
+
+def _support(model: Any, data: TrainingData) -> tuple[Array, Array, Callable[[Rows], Array]]:
+    """Return the support vectors' rows, their coefficients, and the kernel against them."""
+    X, metric = as_matrix(data.X), model.kernel
+    require_row_count(model.shape_fit_[0], X.shape[0])
+    # support_ counts the rows that are left once those of zero weight are dropped.
+    kept = np.flatnonzero(data.weights > 0)
+    if len(model.support_) and model.support_.max() >= len(kept):
+        raise ReconstructionError("it was fitted with fewer zero sample weights")
+    stored = not callable(metric) and metric != "precomputed"
+    if not stored and len(kept) < X.shape[0]:
+        why = "scikit-learn then matches the kernel's columns to the wrong rows"
+        raise refuse_setting(
+            model, "its own kernel and zero sample weights", why, "Drop those rows"
+        )
+    rows = kept[model.support_]
+    vectors = copy.deepcopy(X[rows])
+    if stored:
+        require_same_rows(model.support_vectors_, vectors)
+        vectors = as_matrix(model.support_vectors_).copy()
+    options = {"gamma": svm_gamma(model), "degree": model.degree, "coef0": model.coef0}
+    # Distances from the mean keep large means out of the expanded square.
+    dense = isinstance(vectors, np.ndarray) and len(rows)
+    origin = vectors.mean(axis=0) if metric == "rbf" and dense else None
+
+    def kernel(queries: Rows) -> Array:
+        matrix: Matrix = as_matrix(queries)
+        require_kernel_room(matrix.shape[0], len(rows))
+        if metric == "precomputed" or not len(rows):
+            return as_dense(matrix[:, rows])
+        if callable(metric):
+            return as_dense(metric(matrix, vectors))
+        pair = (
+            (matrix, vectors) if origin is None else (as_dense(matrix) - origin, vectors - origin)
+        )
+        return as_dense(pairwise_kernels(*pair, metric=metric, filter_params=True, **options))
+
+    return rows, as_dense(model.dual_coef_)[0].copy(), kernel
+
+
+def _fitted(
+    model: Any, data: TrainingData, dual: Array, kernel: Callable[[Rows], Array]
+) -> tuple[Array, Array]:
+    """Return the training scores, and how far the solver lets each miss its condition."""
+    X, scores, slack = as_matrix(data.X), [], []
+    step = max(2**22 // max(len(dual), 1), 1)
+    for start in range(0, X.shape[0], step):
+        block = kernel(X[start : start + step])
+        scores.append(block @ dual + model.intercept_[0])
+        # libsvm caches its kernel in single precision.
+        slack.append(SOLVER_SLACK * model.tol + FLOAT32_EPS * (np.abs(block) @ np.abs(dual)))
+    return np.concatenate(scores), np.concatenate(slack) + slack[0].max()

@@ -1,0 +1,1 @@
+"""Linear models, and networks through their last layer. Start at ``route``."""

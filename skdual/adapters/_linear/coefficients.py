@@ -1,0 +1,164 @@
+"""Reading any linear model as one intercept and one vector of slopes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skdual._inputs import as_dense
+from skdual._sklearn.classes import is_sklearn
+from skdual._sklearn.walk import transform, unwrap
+from skdual._tolerances import stored_eps
+from skdual._typing import Array, Rows
+from skdual.adapters._data import TrainingData, class_position, class_score
+from skdual.adapters._registry import find_adapter
+from skdual.exceptions import UnsupportedEstimatorError
+
+_LOG_ODDS = ("LogisticRegression", "LinearDiscriminantAnalysis")
+_LOG_LINK = ("PoissonRegressor", "GammaRegressor")
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """``predict(X) = transform(steps, X) @ slopes + intercept``."""
+
+    steps: tuple[Any, ...]
+    intercept: float
+    slopes: Array
+    #: From the outermost model's input to its own output on ``scale``.
+    predict: Callable[[Rows], Array]
+    scale: str
+    rel_eps: float
+    positive_class: Any = None
+    final: Any = None
+
+
+def read_linear_model(model: Any, output: Any) -> LinearModel:
+    """Look through a fitted model's wrappers to its coefficients for one output."""
+    steps, final = unwrap(model)
+    if is_sklearn(final, "RANSACRegressor"):
+        linear = read_linear_model(final.estimator_, output)
+    elif is_sklearn(final, "MultiOutputRegressor"):
+        linear = read_linear_model(
+            _targets(len(final.estimators_), output).pick(final.estimators_), None
+        )
+    elif is_sklearn(final, "TransformedTargetRegressor"):
+        linear = _in_target_units(final, output)
+    else:
+        linear = _read_final(final, output)
+    inner = linear.predict
+
+    def predict(X: Rows) -> Array:
+        if linear.scale == "transformed":
+            return inner(transform(steps, X))
+        if linear.positive_class is not None:
+            classes = final.classes_
+            position = class_position(classes, output)
+            return class_score(model.decision_function(X), position, len(classes))
+        values = np.asarray(model.predict(X), dtype=float)
+        values = _targets(values[0].size, output).pick_column(values)
+        return np.log(values) if linear.scale == "log" else values
+
+    return replace(linear, steps=(*steps, *linear.steps), predict=predict, final=final)
+
+
+def stacked_coefficients(model: Any) -> Array:
+    """Return a row for each output: its intercept, then its slopes."""
+    coef = np.atleast_2d(as_dense(model.coef_)).astype(float)
+    return np.column_stack([np.broadcast_to(model.intercept_, len(coef)), coef])
+
+
+def has_log_link(model: Any) -> bool:
+    """Say whether a regressor is linear in the log of its prediction."""
+    link = getattr(model, "link", None)
+    return is_sklearn(model, *_LOG_LINK) or link == "log" or (link == "auto" and model.power > 0)
+
+
+def _targets(count: int, output: Any) -> TrainingData:
+    return TrainingData(None, np.empty((0, count)), output=output)
+
+
+def _read_final(model: Any, output: Any) -> LinearModel:
+    name = type(model).__name__
+    stored, classes = getattr(model, "coef_", None), getattr(model, "classes_", None)
+    if stored is None or callable(stored) or not hasattr(model, "intercept_"):
+        try:
+            find_adapter(model)
+            cause, other = "is not a linear model.", ", or DualExplainer for its training rows"
+        except UnsupportedEstimatorError:
+            other = ", or if it is linear, fit the same model with scikit-learn"
+            cause = "has no coef_ and intercept_, which is how skdual reads a linear model."
+        raise UnsupportedEstimatorError(
+            f"{name} {cause} Use the shap package for its features (skdual.attribution takes a "
+            f"shap.Explanation){other}."
+        )
+    params = stacked_coefficients(model)
+    if hasattr(model, "x_rotations_"):  # PLS stores its prediction at the mean row
+        params[:, 0] -= (
+            params[:, 1:] @ model.inverse_transform(np.zeros((1, model.n_components)))[0]
+        )
+    if classes is None:
+        targets = _targets(len(params), output)
+        params = targets.pick(params)
+        scale = "log" if has_log_link(model) else "response"
+        return LinearModel(
+            (),
+            params[0],
+            params[1:],
+            lambda X: targets.pick_column(model.predict(X)),
+            scale,
+            stored_eps(stored),
+        )
+    if len(classes) > 2 and hasattr(model, "support_vectors_"):
+        raise UnsupportedEstimatorError(
+            f"{name} votes among pairs of classes, so no class has a linear score. Use LinearSVC."
+        )
+    position = class_position(classes, output)
+    params = class_score(params.T, position, len(classes))
+    log_odds = is_sklearn(model, *_LOG_ODDS) or getattr(model, "loss", None) == "log_loss"
+    label = np.asarray(classes).tolist()[position]
+    scale = "log_odds" if log_odds else "margin"
+    return LinearModel(
+        (), params[0], params[1:], model.decision_function, scale, stored_eps(stored), label
+    )
+
+
+def _in_target_units(model: Any, output: Any) -> LinearModel:
+    inner = read_linear_model(model.regressor_, output)
+    targets = _targets(getattr(model.transformer_, "n_features_in_", 1), output)
+    affine = affine_target(model, targets.column, targets.n_targets)
+    if affine is None or inner.scale != "response":
+        return replace(inner, scale="transformed")
+    slope, intercept = affine
+    return replace(
+        inner, intercept=slope * inner.intercept + intercept, slopes=slope * inner.slopes
+    )
+
+
+def transform_target(model: Any, y: Array) -> Array:
+    """Return y as a TransformedTargetRegressor's regressor saw it."""
+    transformed = np.asarray(model.transformer_.transform(np.array(y.reshape(len(y), -1))))
+    return transformed[:, 0] if transformed.shape[1:] == (1,) else transformed
+
+
+def affine_target(model: Any, column: int, n_targets: int) -> tuple[float, float] | None:
+    """Return (slope, intercept) from transformed to original units, if that is a line."""
+    # Far points expose clipping, and the uneven ones mixing between targets.
+    points = np.r_[0, 1, -1, 0.37, 2.5, -7.3, 1e3, -1e3, 1e6]
+    grid = np.sin(np.outer(points, 1 + np.arange(n_targets)))
+    grid[:, column] = points
+    with np.errstate(all="ignore"):
+        try:
+            values = np.asarray(model.transformer_.inverse_transform(grid.copy()), dtype=float)
+        except ValueError:  # outside the transform's domain
+            return None
+        values = values.reshape(len(points), -1)[:, column]
+        intercept, slope = values[0], (values[-1] - values[0]) / points[-1]
+        line = slope * points + intercept
+        straight = np.abs(values - line) <= 1e-12 * (abs(intercept) + np.abs(slope * points))
+    return (
+        (float(slope), float(intercept))
+        if np.isfinite(values).all() and straight.all() and slope
+        else None
+    )

@@ -1,0 +1,201 @@
+"""Logistic regression, on the log-odds scale."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+from sklearn import __version__ as sklearn_version
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.utils.class_weight import compute_sample_weight
+
+from skdual._errors import refuse_setting
+from skdual._inputs import as_matrix
+from skdual._tolerances import NOTICEABLE, SOLVER_SLACK
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._data import TrainingData, class_score
+from skdual.adapters._linear.coefficients import stacked_coefficients
+from skdual.adapters._linear.features import Features
+from skdual.adapters._linear.newton import binary_step, softmax_step
+from skdual.adapters._linear.route import l1_constant, linear_route, optimality_gaps
+from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter, relative_gap
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route
+from skdual.exceptions import ReconstructionError
+
+
+class _Solution(NamedTuple):
+    X: Matrix
+    #: The intercept and the features by the scores: one for two classes, else one each.
+    params: Array
+    scores: Array
+    weights: Array
+    l1: float
+    l2: float
+
+
+@register_adapter(LogisticRegression, LogisticRegressionCV, closed_form=False)
+def logistic(model: Any, data: TrainingData) -> Route:
+    """One IRLS step: ``W = x H^-1 X' diag(s t (p(1-p) score + y - p))``, t being +1 or -1.
+
+    H is the penalised Hessian on the non-zero coefficients, over all classes if there
+    are more than two. L1 shrinkage is the offset.
+    """
+    classes = model.classes_
+    codes = data.class_codes(classes)
+    if len(np.unique(codes)) < len(classes):
+        raise ReconstructionError("y lacks some of its classes")
+    _refuse_unsupported(model)
+    l1, l2 = _penalties(model)
+    weights = data.weights * _class_weights(model, data, codes)
+    params = stacked_coefficients(model).T
+    X = as_matrix(data.X)
+    scores = X @ params[1:] + params[0]
+    build = _binary if len(classes) == 2 else _multinomial
+    solution = _Solution(X, params, scores, weights, l1, l2)
+    route = build(model, data, solution)
+    terms = route.evaluate(X)
+    rebuilt = terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
+    gap = relative_gap(rebuilt, class_score(scores, data.class_position(classes), len(classes)))
+    if _solver(model) in ("sag", "saga"):  # these watch their steps, and have no such test
+        optimal = gap <= NOTICEABLE
+    else:
+        optimal = _is_optimal(model, data, solution)
+    random = _solver(model) in ("sag", "saga") or (
+        _solver(model) == "liblinear" and bool(l1 or _setting(model, "dual"))
+    )
+    how = accept_solution(
+        model, data, optimal, exhausted=hit_max_iter(model), random=random, gap=gap
+    )
+    return route.inexact(how)
+
+
+def _binary(model: Any, data: TrainingData, solution: _Solution) -> Route:
+    X, params, scores, weights, l1, l2 = solution
+    position = data.class_position(model.classes_)
+    params, scores = class_score(params, position, 2), class_score(scores, position, 2)
+    scaling = _penalised_intercept(model)
+
+    def widen(rows: Rows) -> Matrix:
+        rows = as_matrix(rows)
+        column = np.full((rows.shape[0], 1), scaling)
+        return (sparse.hstack if sparse.issparse(rows) else np.hstack)([column, rows])
+
+    if scaling:  # liblinear's intercept is one more feature
+        X, params = widen(X), np.r_[0, params[0] / scaling, params[1:]]
+    columns = np.flatnonzero(params[1:]) if l1 else None
+    features, design = Features.fit(X, model.fit_intercept and not scaling, columns)
+    target = data.class_target(model.classes_, signed=True)
+    coef_map = binary_step(design, scores, target, weights, l2)
+    constant = l1_constant(coef_map, features.parameters(params[0], params[1:]), l1) if l1 else None
+    route = linear_route("logistic", features, coef_map, constant, scale="log_odds")
+    if not scaling:
+        return route
+    linear, evaluate = route.linear, route.weights
+    assert linear is not None and linear.embed is not None
+    coefficients, embed = linear.coefficients, linear.embed
+    back = np.r_[scaling, np.ones(len(params) - 2)]
+    linear = replace(
+        linear,
+        coefficients=lambda Z: coefficients(Z)[1:] * back[:, None],
+        constant=linear.constant[1:] * back,
+        embed=lambda rows: embed(None if rows is None else widen(rows)),
+    )
+    return replace(route, weights=lambda rows: evaluate(widen(rows)), linear=linear)
+
+
+def _multinomial(model: Any, data: TrainingData, solution: _Solution) -> Route:
+    X, params, scores, weights, l1, l2 = solution
+    position, codes = data.class_position(model.classes_), data.class_codes(model.classes_)
+    features, design = Features.fit(X, model.fit_intercept)
+    parameters = np.column_stack([features.parameters(c[0], c[1:]) for c in params.T])
+    active = params != 0 if l1 else np.ones(params.shape, dtype=bool)
+    active[0] = model.fit_intercept
+    coef_map = softmax_step(design, scores, codes, position, weights, l2, active)
+    # What the Hessian cannot see, such as a number added to every class, stays outside.
+    if l2 and not l1:
+        constant = np.eye(1, len(params))[0] * parameters[0].mean()
+    else:
+        signs = np.vstack([0 * params[0], np.sign(params[1:])])
+        seen = coef_map.solve((coef_map.product(parameters) + l1 * signs)[:, :, None])[:, :, 0]
+        constant = (parameters - seen)[:, position]
+    return linear_route("logistic", features, coef_map, constant, scale="log_odds")
+
+
+def _refuse_unsupported(model: Any) -> None:
+    if not getattr(model, "refit", True):
+        why = "it averages the coefficients of its folds"
+        raise refuse_setting(model, "refit=False", why, "Refit with refit=True")
+    scheme = getattr(model, "multi_class", "auto")
+    many = len(model.classes_) > 2
+    if scheme == ("ovr" if many else "multinomial") or (many and _solver(model) == "liblinear"):
+        setting = (
+            "solver='liblinear'" if _solver(model) == "liblinear" else f"multi_class={scheme!r}"
+        )
+        why = "it is not the usual logistic model for this number of classes"
+        raise refuse_setting(model, setting, why, "Refit with the default")
+
+
+def _setting(model: Any, *names: str, default: Any = None) -> Any:
+    """Return the first of these attributes that this scikit-learn has and uses."""
+    for name in names:
+        value = vars(model).get(name, "deprecated")
+        if not (isinstance(value, str) and value == "deprecated"):
+            return np.ravel(value)[0]
+    return default
+
+
+def _solver(model: Any) -> str:
+    return str(_setting(model, "solver_", "solver"))
+
+
+def _penalties(model: Any) -> tuple[float, float]:
+    """Return the L1 and L2 penalties on the summed loss."""
+    penalty = _setting(model, "penalty", default="elasticnet")
+    if penalty is None:
+        return 0.0, 0.0
+    inverse = _setting(model, "C_", "C")
+    strength = float(_setting(model, "alpha_", "alpha") if inverse is None else 1 / inverse)
+    ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, _setting(model, "l1_ratio_", "l1_ratio") or 0.0)
+    return strength * ratio, strength * (1 - ratio)
+
+
+def _class_weights(model: Any, data: TrainingData, codes: Array) -> Array:
+    if model.class_weight != "balanced" or sklearn_version.startswith("1.6."):
+        return np.asarray(compute_sample_weight(model.class_weight, data.y))
+    totals = np.bincount(codes, data.weights)  # later versions balance the weights
+    return np.asarray(totals.mean() / np.where(totals, totals, 1)[codes])
+
+
+def _penalised_intercept(model: Any) -> float:
+    return float(
+        _setting(model, "intercept_scaling", default=1)
+        * (_solver(model) == "liblinear" and model.fit_intercept)
+    )
+
+
+def _is_optimal(model: Any, data: TrainingData, solution: _Solution) -> bool:
+    """Apply the solver's own test to the gradient on the given data."""
+    X, params, scores, weights, l1, l2 = solution
+    binary = scores.shape[1] == 1
+    labels = data.class_indicators(model.classes_)
+    scaling = _penalised_intercept(model)
+
+    def gradient(fitted: Array, coefficients: Array) -> Array:
+        residual = weights[:, None] * (labels - fitted)
+        level = residual.sum(axis=0) * model.fit_intercept
+        penalised = coefficients.copy()
+        penalised[0] = coefficients[0] / scaling if scaling else 0
+        smooth = np.vstack([level * (scaling or 1), X.T @ residual]) - l2 * penalised
+        return optimality_gaps(smooth, penalised, l1, penalised_intercept=bool(scaling))
+
+    final = gradient(expit(scores) if binary else softmax(scores, axis=1), params)
+    if _solver(model) != "liblinear":
+        return bool(final.max() <= SOLVER_SLACK * model.tol * weights.sum())
+    # liblinear compares with the gradient at zero, more strictly for rare classes.
+    initial, order = gradient(np.full(scores.shape, 0.5), 0 * params), 1 if l1 else 2
+    allowed = SOLVER_SLACK * model.tol * min(labels.mean(), 1 - labels.mean())
+    return bool(
+        np.linalg.norm(final[:, 0], order) <= allowed * np.linalg.norm(initial[:, 0], order)
+    )

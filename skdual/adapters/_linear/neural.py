@@ -1,0 +1,164 @@
+"""Neural networks, approximated by ridge on their last hidden layer."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_softmax
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+from skdual._errors import refuse_setting
+from skdual._inputs import as_matrix, column_labels, require_same_columns
+from skdual._tolerances import EPOCH_LOSS_FACTOR, STORED_LOSS
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._checks import require_related
+from skdual.adapters._data import TrainingData, class_score
+from skdual.adapters._linear.embedding import EmbeddingModel
+from skdual.adapters._linear.features import Features
+from skdual.adapters._linear.newton import binary_step, softmax_step
+from skdual.adapters._linear.route import linear_route
+from skdual.adapters._registry import register_adapter
+from skdual.adapters._route import Route
+from skdual.exceptions import ReconstructionError
+from skdual.operators import ParameterMap
+from skdual.operators._ridge import RidgeMap
+
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda z: z,
+    "logistic": expit,
+    "relu": lambda z: np.maximum(z, 0),
+    "tanh": np.tanh,
+}
+
+
+@register_adapter(MLPClassifier, MLPRegressor, route="neural_network", closed_form=False)
+def perceptron(model: Any, data: TrainingData) -> Route:
+    """Ridge (or one logistic step) on the last hidden layer, at the best-matching penalty."""
+    if getattr(model, "loss", None) == "poisson":
+        raise refuse_setting(model, "loss='poisson'", "only squared error has one", "Use that loss")
+    _require_approximate(data)
+    frozen = copy.deepcopy(model)  # further training edits the layers in place
+    classes = getattr(model, "classes_", None)
+
+    def logits(X: Rows) -> Array:
+        model.predict(X)  # validates the rows; its probabilities saturate
+        return _output(model, X)
+
+    _require_training_loss(model, data, classes)
+    predict = model.predict if classes is None else logits
+    return _last_layer_route(predict, lambda X: _hidden(frozen, X), classes, data)
+
+
+@register_adapter(EmbeddingModel, route="neural_network")
+def embedding_model(model: EmbeddingModel, data: TrainingData) -> Route:
+    """The same, for a network from any library."""
+    _require_approximate(data)
+    columns = column_labels(data.X)
+
+    def predict(X: Rows) -> Any:
+        require_same_columns(columns, X)
+        return model.predict(X)
+
+    route = _last_layer_route(predict, model.embed, model.classes, data)
+    require_related(route.predict(data.X), route.target)
+    return route
+
+
+def _require_approximate(data: TrainingData) -> None:
+    data.require_approximate("A neural network is not a weighted sum of its outcomes", "")
+
+
+def _hidden(model: Any, X: Rows) -> Matrix:
+    activations = as_matrix(X)
+    for weights, bias in zip(model.coefs_[:-1], model.intercepts_, strict=False):
+        activations = _ACTIVATIONS[model.activation](activations @ weights + bias)
+    return activations
+
+
+def _output(model: Any, X: Rows) -> Array:
+    return np.asarray(_hidden(model, X) @ model.coefs_[-1] + model.intercepts_[-1])
+
+
+def _require_training_loss(model: Any, data: TrainingData, classes: Any) -> None:
+    """Compare with what the network recorded: its rows per epoch, and its final loss."""
+    n_rows = len(data.y)
+    if model.solver != "lbfgs" and not model.warm_start and model.n_iter_ > 1:
+        held_out = int(np.ceil(model.validation_fraction * n_rows)) * model.early_stopping
+        if model.t_ != model.n_iter_ * (n_rows - held_out):
+            raise ReconstructionError("it was fitted on another number of rows")
+    output = _output(model, data.X)
+    if classes is None:
+        data.pick(output.T)
+        losses = ((output - data.y.reshape(n_rows, -1)) ** 2).mean(axis=1) / 2
+    else:
+        scores = np.column_stack([0 * output, output]) if len(classes) == 2 else output
+        losses = -log_softmax(scores, axis=1)[np.arange(n_rows), data.class_codes(classes)]
+    loss = np.average(losses, weights=data.sample_weight)
+    if model.solver == "lbfgs":  # it records the objective at its final weights
+        squares = sum((layer.astype(float) ** 2).sum() for layer in model.coefs_)
+        loss += model.alpha * squares / (2 * data.weights.sum())
+        matches = np.isclose(loss, model.loss_, rtol=STORED_LOSS, atol=1e-6 * np.var(output))
+    else:  # an epoch's loss is a running mean, and early stopping returns to an earlier one
+        recent = model.loss_curve_[-(model.n_iter_no_change + 2) :]
+        slack = (0.1 if model.early_stopping else 0.01) * max(model.loss_curve_)
+        matches = loss <= EPOCH_LOSS_FACTOR * max(recent) + slack
+    if not matches:
+        raise ReconstructionError(
+            f"its loss on these data is {loss:.3g}, and was {model.loss_:.3g} in training"
+        )
+
+
+def _last_layer_route(
+    outputs: Callable[[Rows], Any], embed: Callable[[Rows], Any], classes: Any, data: TrainingData
+) -> Route:
+    features, design = Features.fit(embed(data.X), True)
+    n_classes = 0 if classes is None else len(classes)
+    position = data.class_position(classes) if n_classes else 0
+    target = data.class_target(classes, signed=True) if n_classes else data.outcomes
+
+    def chosen(values: Any) -> Array:
+        if n_classes == 2 and np.shape(values)[1:] == (2,):
+            values = np.diff(values, axis=1)
+        return class_score(values, position, n_classes) if n_classes else data.pick_column(values)
+
+    def common(values: Any) -> Any:
+        """The logit that all classes share, which no label can determine."""
+        return np.mean(values, axis=1) if n_classes > 2 else 0.0
+
+    scores = np.asarray(outputs(data.X), dtype=float)
+    fitted = chosen(scores) - common(scores)
+
+    def coef_map(penalty: float) -> ParameterMap:
+        if n_classes > 2:
+            codes, active = data.class_codes(classes), np.ones((design.shape[1], n_classes), bool)
+            return softmax_step(design, scores, codes, position, data.weights, penalty, active)
+        if n_classes:
+            return binary_step(design, fitted, target, data.weights, penalty)
+        return RidgeMap(design, penalty, data.sample_weight, data.sample_weight)
+
+    # Penalties are relative to the units' spread, or to their level if they hardly move.
+    level = 1e-4 * data.weights.sum() * np.mean(features.shift**2)
+    typical = max((data.weights @ (design * design))[1:].mean(), level) or 1.0
+
+    def gap(exponent: float) -> float:
+        rebuilt = design @ coef_map(typical * 10**exponent).parameters(target)
+        return float(np.linalg.norm(rebuilt - fitted))
+
+    coarse = min(np.arange(-9, 4, 1.5), key=gap)
+    best = minimize_scalar(gap, bounds=(coarse - 1.5, coarse + 1.5), options={"xatol": 0.02}).x
+    last_layer = linear_route("neural_network", features, coef_map(typical * 10**best))
+    return replace(
+        last_layer,
+        weights=lambda X: last_layer.weights(embed(X)),
+        target=target,
+        offset=(lambda X: common(outputs(X))) if n_classes > 2 else None,
+        predict=lambda X: chosen(outputs(X)),
+        scale="log_odds" if n_classes else "response",
+        classes=classes,
+        exact=False,
+        advice="A network is only approximated by its last layer; see fidelity_.",
+        linear=None,
+    )

@@ -1,0 +1,86 @@
+"""The route shared by all linear models: the hat matrix of a weighted ridge fit."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from skdual._inputs import as_dense
+from skdual._tolerances import CHAINED_ROUNDINGS, SAME_NUMBER
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._data import TrainingData
+from skdual.adapters._linear.coefficients import stacked_coefficients
+from skdual.adapters._linear.features import Features
+from skdual.adapters._route import LinearForm, Route
+from skdual.operators import Factored, ParameterMap, Terms
+from skdual.operators._ridge import RidgeMap
+from skdual.operators._solvers import Spectral
+
+
+def linear_model_parts(model: Any, data: TrainingData) -> tuple[float, Array]:
+    """Return the intercept and the slopes of the chosen target."""
+    params = data.pick(stacked_coefficients(model))
+    return float(params[0]), params[1:]
+
+
+def has_zero_mean_residual(
+    coef_map: RidgeMap, target: Array, fitted: Array, rel_eps: float
+) -> bool:
+    """Test the intercept, which even iterative least-squares solvers set in closed form."""
+    mean = np.average(target - fitted, weights=coef_map.centred.weights)
+    allowed = CHAINED_ROUNDINGS * rel_eps * np.abs(target).max() + SAME_NUMBER * target.std()
+    return not coef_map.centred.inverse_total or bool(abs(mean) <= allowed)
+
+
+def l1_constant(coef_map: RidgeMap, params: Array, l1: float) -> Array:
+    """Return the part of the parameters that an L1 penalty puts outside the outcomes."""
+    column = params[:, None]
+    signs = np.r_[0, np.sign(params[1:])][:, None]
+    constant = -l1 * coef_map.solve(signs)
+    if not coef_map.is_full_rank and (
+        not coef_map.penalty or isinstance(coef_map.solver, Spectral)
+    ):
+        # How duplicate columns split their coefficient is the solver's choice.
+        constant += column - coef_map.solve(coef_map.product(column))
+    return np.asarray(constant[:, 0])
+
+
+def optimality_gaps(
+    gradient: Array, params: Array, l1: float, *, penalised_intercept: bool
+) -> Array:
+    """Return how far the smooth gradient is from balancing L1. Row 0 is the intercept."""
+    at_zero = np.maximum(np.abs(gradient) - l1, 0)
+    gaps = np.where(params, np.abs(gradient - l1 * np.sign(params)), at_zero)
+    if not penalised_intercept:
+        gaps[0] = np.abs(gradient[0])
+    return gaps
+
+
+def linear_route(
+    name: str,
+    features: Features,
+    coef_map: ParameterMap,
+    constant: Array | None = None,
+    rounding: Callable[[Matrix], Array] | None = None,
+    *,
+    target: Array | None = None,
+    scale: str = "response",
+) -> Route:
+    """Return the route of a model whose parameters are ``coef_map @ target + constant``."""
+    fixed = np.zeros(coef_map.shape[0]) if constant is None else constant
+
+    def weights(X: Rows) -> Terms:
+        design = features(X)
+        error = rounding(design) if rounding else np.zeros(design.shape[0])
+        return Terms(Factored(design, coef_map), design @ fixed, error)
+
+    def embed(X: Rows | None) -> Array:
+        assert isinstance(coef_map, RidgeMap)
+        return as_dense((coef_map.design if X is None else features(X)) @ coef_map.whitening())
+
+    linear = LinearForm(
+        lambda Z: features.coefficients(coef_map.forward(Z)),
+        features.coefficients(fixed[:, None])[:, 0],
+        embed if isinstance(coef_map, RidgeMap) else None,
+    )
+    return Route(name, weights, linear=linear, target=target, scale=scale)

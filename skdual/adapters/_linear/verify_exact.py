@@ -1,0 +1,87 @@
+"""Proving that a linear model's coefficients are the closed form of the given data."""
+
+from typing import Any
+
+import numpy as np
+
+from skdual._tolerances import FLOAT64_SUM_EPS, NOTICEABLE, PREDICTION_ROUNDINGS
+from skdual._typing import Array
+from skdual.adapters._checks import fit_eps
+from skdual.adapters._data import TrainingData
+from skdual.adapters._linear.features import Features
+from skdual.adapters._linear.rounding import Method, Rounding, linear_noise, running_error
+from skdual.adapters._linear.route import linear_route
+from skdual.adapters._linear.verify_iterative import is_reproduced
+from skdual.adapters._route import Inexact, Route
+from skdual.exceptions import ReconstructionError
+from skdual.operators._ridge import RidgeMap
+
+
+def closed_form_route(
+    name: str,
+    model: Any,
+    data: TrainingData,
+    features: Features,
+    coef_map: RidgeMap,
+    params: Array,
+    method: Method,
+    *,
+    target: Array | None = None,
+    constant: Array | None = None,
+    n_steps: int = 1,
+    scale: str = "response",
+    advice: str = "Drop collinear columns, scale the rest or use float64, and refit. ",
+) -> Route:
+    """Return an exact route, having checked that it gives the model's ``params``.
+
+    Matching every coefficient checks the identity for all new rows at once, which
+    training rows cannot do for a model that interpolates. ``n_steps`` is the number of
+    solves whose rounding the model accumulates.
+    """
+    target = data.outcomes if target is None else target
+    rel_eps = n_steps * fit_eps(model.coef_, data)
+    rebuilt = coef_map.parameters(target) + (0 if constant is None else constant)
+    gap = params - rebuilt
+    level = np.abs(features.shift) @ np.abs(params[1:]) + abs(params[0]) + np.abs(target).max()
+    floor = running_error(rel_eps, len(target)) * level
+    # Once the gap is shown to be rounding, it is all that any query may miss by.
+    rounding = Rounding(
+        2 * gap[:, None],
+        PREDICTION_ROUNDINGS * rel_eps * np.abs(params) + FLOAT64_SUM_EPS * np.abs(gap),
+        floor,
+    )
+    route = linear_route(
+        name, features, coef_map, constant, rounding.of_scores, target=target, scale=scale
+    )
+
+    # The gap is measured by its effect on a typical row; a constant column has its level.
+    extent = coef_map.column_norms() / np.sqrt(coef_map.centred.total)
+    extent = np.where(extent, extent, np.abs(features.shift))
+    effect = np.linalg.norm(gap * np.r_[1, extent])
+    if effect <= floor:
+        return route
+    bound = np.linalg.norm(
+        linear_noise(coef_map, features.shift, params, target, rel_eps, method), axis=1
+    )
+    bound[0] += floor
+    bounded = (np.abs(gap) <= bound + rounding.magnitude).all()
+    if bounded and effect <= np.sqrt(rel_eps) * target.std() + floor:
+        return route
+
+    # On ill-conditioned data the bound is wide enough to hide a fault, and degenerate
+    # solvers exceed it. A twin fitted on these data shows what rounding really does.
+    if not is_reproduced(model, data):
+        raise ReconstructionError(
+            "its coefficients differ from those that these data give by up to "
+            f"{np.abs(gap).max():.3g}"
+        )
+    if bounded:
+        return route
+    if np.linalg.norm(coef_map.design @ gap) > NOTICEABLE * np.sqrt(len(target)) * np.std(
+        coef_map.design @ rebuilt
+    ):
+        data.require_approximate(
+            f"The fit of {type(model).__name__} is off its closed form, or partly rounding noise",
+            advice,
+        )
+    return route.inexact(Inexact(advice))

@@ -1,0 +1,1 @@
+"""Models made of other models: pipelines, searches, target transforms and ensembles."""

@@ -1,0 +1,99 @@
+"""Pipelines, searches, and other wrappers that only transform X or choose a model."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from skdual._errors import ReplayError, refuse_setting
+from skdual._inputs import as_dense, as_matrix, count_rows
+from skdual._sklearn.training_output import MODES, RandomStepError, TrainingOutput
+from skdual._sklearn.walk import WRAPPERS, Inside, transform, unwrap_once
+from skdual._typing import Array, Rows
+from skdual.adapters._data import TrainingData
+from skdual.adapters._meta.members import routed
+from skdual.adapters._registry import build_route, register_adapter
+from skdual.adapters._route import LinearForm, Route
+from skdual.exceptions import ReconstructionError
+
+
+@register_adapter(*WRAPPERS, route="wrapper")
+def wrapped(model: Any, data: TrainingData) -> Route:
+    """The weights of the model inside, on the transformed rows."""
+    steps, final, samplers = _inside(model)
+    for sampler in samplers:
+        why = "the model was fitted on rows that it drew or made up"
+        remedy = "Call its fit_resample yourself and explain the last step on the result"
+        raise refuse_setting(model, f"the sampler {type(sampler).__name__}", why, remedy)
+    if steps:
+        inner, training = _final_route(steps, final, data)
+        linear = inner.linear and _through_steps(inner.linear, steps, data.X, training.rebuilt)
+    else:
+        inner = build_route(final, routed(final, data))
+        linear = inner.linear
+
+    def predict(X: Rows) -> Array:
+        """Score with the wrapper's present steps, where it has no method of its own to ask."""
+        present = _inside(model)
+        if present.model is not final:
+            raise ReconstructionError("The model has changed since fit. Call fit again.")
+        return np.asarray(inner.predict(transform(present.steps, X)))
+
+    return inner.with_weights(
+        lambda X: inner.evaluate(transform(steps, X)),
+        predict=inner.predict and predict,
+        out_of_bag=inner.out_of_bag,
+        linear=linear,
+    )
+
+
+def _inside(model: Any) -> Inside:
+    return cast(Inside, unwrap_once(model))
+
+
+def _final_route(steps: list[Any], final: Any, data: TrainingData) -> tuple[Route, TrainingOutput]:
+    """Return the final model's route, on the first version of its training rows that it accepts."""
+    failures: list[tuple[TrainingOutput, Exception]] = []
+    for mode in MODES:
+        if mode == "plain" and not failures[0][0].differs:
+            continue
+        if mode == "thorough" and failures[0][0].miscount:
+            break
+        training = TrainingOutput(data.y, data.weights.sum(), mode)
+        try:
+            return _route_on(training, steps, final, replace(data, tentative=True)), training
+        except (ReconstructionError, ReplayError, RandomStepError) as error:
+            failures.append((training, error))
+    # A reason that leaves the data possibly right outranks evidence from rows wrongly rebuilt.
+    training, failure = min(failures, key=lambda pair: isinstance(pair[1], ReconstructionError))
+    if isinstance(failure, ReplayError) and data.approximate and not data.tentative:
+        return _route_on(training, steps, final, data), training
+    if isinstance(failure, ReconstructionError) and training.miscount:
+        raise ReconstructionError(f"{training.miscount}, and {failure}")
+    raise failure
+
+
+def _route_on(training: TrainingOutput, steps: list[Any], final: Any, data: TrainingData) -> Route:
+    design = training.through(steps, data.X)
+    rounding = data.rounding + training.rounding
+    doubtful = data.doubtful or training.miscount is not None
+    return build_route(
+        final, replace(routed(final, data), X=design, rounding=rounding, doubtful=doubtful)
+    )
+
+
+def _through_steps(linear: LinearForm, steps: list[Any], train: Rows, rebuilt: bool) -> LinearForm:
+    inner = linear.embed
+
+    def embed(X: Rows | None) -> Array:
+        assert inner is not None
+        if X is None:
+            return inner(None)
+        rows = transform(steps, X)
+        if rebuilt and count_rows(X) == count_rows(train):
+            again = transform(steps, train)
+            if np.allclose(as_dense(as_matrix(rows)), as_dense(as_matrix(again)), 1e-12, 0):
+                return inner(None)  # as keys, the training rows are what the model saw
+        return inner(rows)
+
+    return replace(linear, embed=inner and embed, steps=(*steps, *linear.steps))

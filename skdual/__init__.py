@@ -1,12 +1,12 @@
 """Explain a fitted model by its training rows: ``prediction = W @ y_train``."""
 
 from skdual._config import get_config, set_config
-from skdual._containers.attribution import Attribution
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import Attribution, WeightMatrix
 from skdual._explainers.dual import DualExplainer
 from skdual._explainers.linear_shap import LinearShapExplainer
 from skdual._version import __version__
-from skdual.adapters._registry import register_adapter, supported_estimators
+from skdual.adapters import register_adapter
+from skdual.adapters._registry import supported_estimators
 from skdual.report._result import DualInterpretationResult, dual_interpretation
 from skdual.report._storage import load_tables
 

@@ -67,11 +67,9 @@ def require_same_columns(expected: pd.Index | None, X: Rows) -> None:
         return
     missing = expected.difference(columns, sort=False).tolist()
     unknown = columns.difference(expected, sort=False).tolist()
-    difference = (
-        f"missing {missing[:5]}, unexpected {unknown[:5]}"
-        if missing or unknown
-        else "the same names in another order"
-    )
+    difference = "the same names in another order"
+    if missing or unknown:
+        difference = f"missing {missing[:5]}, unexpected {unknown[:5]}"
     raise InputError(
         f"The feature names of X differ from those seen in training: {difference}. "
         "Select the training columns, in their order."
@@ -118,11 +116,8 @@ def with_columns(X: Rows, positions: Any, values: Rows) -> Rows:
     frame = narwhals.from_native(X, eager_only=True)
     names = [frame.columns[position] for position in positions]
     schema = {name: frame.schema[name] for name in names}
-    new = narwhals.from_dict(
-        dict(zip(names, np.asarray(values).T.tolist(), strict=True)),
-        schema,
-        backend=frame.implementation,
-    )
+    lists = dict(zip(names, np.asarray(values).T.tolist(), strict=True))
+    new = narwhals.from_dict(lists, schema, backend=frame.implementation)
     return frame.with_columns(*new.iter_columns()).to_native()
 
 

@@ -54,9 +54,8 @@ class Axis:
         """Return the rows of X, and of any y beside it."""
         indexes = tuple(index for index in map(row_labels, data) if index is not None)
         size = count_rows(as_rows(data[0]))
-        return cls(
-            indexes[0] if indexes else pd.RangeIndex(size), Origin(size, indexes, bool(indexes))
-        )
+        origin = Origin(size, indexes, bool(indexes))
+        return cls(indexes[0] if indexes else pd.RangeIndex(size), origin)
 
     def take(self, rows: Array, *, by_fold: bool = False) -> "Axis":
         """Keep the rows at these positions. With ``by_fold``, a splitter chose them."""

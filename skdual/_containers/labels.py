@@ -73,3 +73,8 @@ def label_columns(prefix: str, index: pd.Index, rows: Array) -> dict[str, Any]:
         else:
             columns[f"{prefix}_{name}"] = labels.take(rows)
     return columns
+
+
+def labelled_table(side: str, index: pd.Index, rows: Array, /, **columns: Any) -> pd.DataFrame:
+    """Return a table that names these "test" or "train" rows, and then has these columns."""
+    return pd.DataFrame(label_columns(side, index, rows) | columns)

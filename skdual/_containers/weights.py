@@ -209,10 +209,8 @@ class WeightMatrix(Record, Summarised):
                 "W.to_frame() for single entries."
             )
         rows = np.atleast_1d(np.arange(len(self))[key])
-        internals = self.internals.take(rows)
-        return replace(
-            self, prediction=self.prediction[rows], error=self.error[rows], internals=internals
-        )
+        internals, error = self.internals.take(rows), self.error[rows]
+        return replace(self, prediction=self.prediction[rows], error=error, internals=internals)
 
     def __matmul__(self, Z: Any) -> Any:
         labelled = isinstance(Z, pd.Series | pd.DataFrame)

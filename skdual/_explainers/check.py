@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from joblib import parallel_config
 
-from skdual._containers.weights import largest
+from skdual._containers import largest
 from skdual._errors import NeedsApproximation
 from skdual._inputs import count_rows, private_copy, take_rows
 from skdual._tolerances import (
@@ -19,8 +19,8 @@ from skdual._tolerances import (
     SAME_NUMBER,
 )
 from skdual._typing import Array, Rows
-from skdual.adapters._data import TrainingData
-from skdual.adapters._route import Inexact, Route
+from skdual.adapters import Route, TrainingData
+from skdual.adapters._route import Inexact
 from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
 from skdual.operators import Terms
 
@@ -64,9 +64,8 @@ class CheckedRoute:
         known = np.isfinite(measured.prediction)
         self.spread = float(measured.prediction[known].std()) if known.any() else 0.0
         # Rounding is judged against y too. A constant y has no spread to lose.
-        self._wider_spread = (
-            max(self.spread, route.target.std()) if np.ptp(route.target) else np.inf
-        )
+        spread_of_y = route.target.std() if np.ptp(route.target) else np.inf
+        self._wider_spread = max(self.spread, spread_of_y)
         self.exact = route.exact
         self.warning: Warning | None = None
         #: The root mean square of the error on the sample.
@@ -74,10 +73,8 @@ class CheckedRoute:
         self._judge(measured, data)
         # An error cannot tell a changed model from a fault of the route, so some rows are kept.
         kept = np.arange(0, len(rows), -(-len(rows) // _N_PROBE_ROWS))
-        self._probe_rows = take_rows(sample, kept)
-        self._probe_predictions = (
-            measured.prediction[kept] if self.exact else self._predict(self._probe_rows)
-        )
+        self._probe_rows = probe = take_rows(sample, kept)
+        self._probe_predictions = measured.prediction[kept] if self.exact else self._predict(probe)
         self._slack = measured.tolerance[kept] if self.exact else self._level
 
     def _judge(self, measured: Measured, data: TrainingData) -> None:
@@ -93,9 +90,8 @@ class CheckedRoute:
             )
             if not self.route.verified:
                 raise ReconstructionError(miss)
-            data.require_approximate(
-                f"What it stores follows from these data, yet {miss}", _ALTERED
-            )
+            reason = f"What it stores follows from these data, yet {miss}"
+            data.require_approximate(reason, _ALTERED)
             self.route, self.exact = self.route.inexact(Inexact(_ALTERED)), False
         if (how := self.route.shortcoming) is not None:
             beyond_rounding = gap - largest(measured.tolerance)
@@ -153,10 +149,8 @@ class CheckedRoute:
                 f"{(len(prediction), len(target))}"
             )
         error = prediction - terms.weights.dot(target) - terms.offset
-        tolerance = (
-            terms.rounding + self._level + _PREDICTION_EPS * np.abs(np.nan_to_num(prediction))
-        )
-        return Measured(terms, prediction, error, tolerance)
+        own = _PREDICTION_EPS * np.abs(np.nan_to_num(prediction))
+        return Measured(terms, prediction, error, terms.rounding + self._level + own)
 
     def explain(self, X: Rows) -> Measured:
         """Explain some rows; raise if the route misses, and warn if it is far off."""

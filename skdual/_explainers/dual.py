@@ -13,9 +13,8 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skdual._containers.axis import Axis, require_same_order
+from skdual._containers import Axis, WeightMatrix, require_same_order
 from skdual._containers.internals import SIGNED_SCALES, Internals
-from skdual._containers.weights import WeightMatrix
 from skdual._explainers.base import Explainer
 from skdual._explainers.check import CheckedRoute, Measured
 from skdual._explainers.joint import joint_table
@@ -32,7 +31,7 @@ from skdual._inputs import (
 from skdual._sklearn.fitting import fit_clone, is_fitted, tags_of
 from skdual._sklearn.private import has_own_request
 from skdual._typing import Rows
-from skdual.adapters._data import TrainingData
+from skdual.adapters import TrainingData
 from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
@@ -110,9 +109,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         if not is_fitted(model):
             require_same_order(X, y=y, sample_weight=sample_weight)
             model = fit_clone(model, X, y, weights)
-        data = TrainingData(
-            private_copy(X), outcomes, weights, output, self.approximate, self.n_jobs
-        )
+        rows = private_copy(X)
+        data = TrainingData(rows, outcomes, weights, output, self.approximate, self.n_jobs)
         try:
             checked = checked_route(model, data)
         except ReconstructionError:
@@ -179,9 +177,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         what no episode explains.
         """
         linear, W = self._linear_form("explain_joint"), self.explain(X)
-        return joint_table(
-            W, linear, self._data.X, self._data.X if X is None else as_rows(X), groups
-        )
+        train = self._data.X
+        return joint_table(W, linear, train, train if X is None else as_rows(X), groups)
 
     @property
     def fidelity_(self) -> float:
@@ -291,12 +288,10 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         """Return the model's requests for metadata, unless this explainer made its own."""
         if has_own_request(self):
             return super().get_metadata_routing()
-        mapping = (
-            MethodMapping().add(caller="fit", callee="fit").add(caller="score", callee="score")
-        )
-        return MetadataRouter(owner=type(self).__name__).add(
-            estimator=self.estimator, method_mapping=mapping
-        )
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        mapping.add(caller="score", callee="score")
+        router = MetadataRouter(owner=type(self).__name__)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Any:
         tags = deepcopy(tags_of(self.estimator)) or super().__sklearn_tags__()

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skdual._config import require_room
-from skdual._containers.groups import name_index, resolve_groups
-from skdual._containers.labels import label_columns
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix, label_columns, name_index, resolve_groups
 from skdual._explainers.tracing import Decomposition
 from skdual._typing import Rows
 from skdual.adapters._route import LinearForm
@@ -23,10 +21,8 @@ def joint_table(
     A maps outcomes to coefficients, so each group has coefficients of its own, and the
     cells are their SHAP values.
     """
-    episodes, centre = (
-        resolve_groups(groups, W.internals.history).require_disjoint(),
-        W.internals.centre[0],
-    )
+    episodes = resolve_groups(groups, W.internals.history).require_disjoint()
+    centre = W.internals.centre[0]
     by_group = linear.coefficients(scale_rows(episodes.members, W.target - centre))
     base = linear.constant + linear.coefficients(np.full((W.shape[1], 1), centre))[:, 0]
     coefficients = np.column_stack([by_group, base])
@@ -40,7 +36,5 @@ def joint_table(
     cells[:, -1] = decomposition.mean
     query, feature, group = np.indices(shape).reshape(3, -1)
     columns = {"feature": features.take(feature), "episode_group": names.take(group)}
-    return pd.DataFrame(
-        label_columns("test", W.test_index, query) | columns | {"contribution": cells.ravel()},
-        copy=False,
-    )
+    labels = label_columns("test", W.test_index, query)
+    return pd.DataFrame(labels | columns | {"contribution": cells.ravel()}, copy=False)

@@ -8,8 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from skdual._config import require_room
-from skdual._containers.attribution import Attribution
-from skdual._containers.axis import Axis, require_same_order
+from skdual._containers import Attribution, Axis, require_same_order
 from skdual._explainers.base import Explainer
 from skdual._explainers.tracing import Decomposition
 from skdual._inputs import (
@@ -69,9 +68,7 @@ class LinearShapExplainer(Explainer):
         linear = read_linear_model(model, output)
         first = take_rows(X, np.arange(min(count_rows(X), 32)))
         linear.predict(private_copy(first))  # lets the model validate the columns
-        decomposition = Decomposition(
-            linear.steps, X, np.r_[linear.intercept, linear.slopes][:, None]
-        )
+        decomposition = Decomposition(linear.steps, X, linear.params[:, None])
         _attribute(linear, decomposition, first)
         self.estimator_, self._output, self._columns = model, output, column_labels(X)
         self._decomposition = decomposition
@@ -87,9 +84,8 @@ class LinearShapExplainer(Explainer):
 def _attribute(linear: LinearModel, decomposition: Decomposition, X: Rows) -> Attribution:
     n_rows, names = count_rows(X), decomposition.names
     require_room(24 * n_rows * len(names), "The attribution", "Explain fewer rows at a time")
-    prediction = np.array(
-        linear.predict(copy_if_edited([*linear.steps, linear.final], X)), dtype=float
-    )
+    rows = copy_if_edited([*linear.steps, linear.final], X)
+    prediction = np.array(linear.predict(rows), dtype=float)
     X = decomposition.in_training_order(X)
     values, size, data = decomposition.split(X)
     base = np.full(n_rows, decomposition.mean[0])

@@ -11,8 +11,8 @@ from skdual._explainers.check import CheckedRoute
 from skdual._inputs import private_copy
 from skdual._sklearn.classes import is_sklearn
 from skdual._tolerances import MEANINGLESS
-from skdual.adapters._data import TrainingData
-from skdual.adapters._registry import build_route, find_adapter
+from skdual.adapters import TrainingData, build_route
+from skdual.adapters._registry import find_adapter
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
 #: These name their own cause. Warnings are raised where the user has made them errors.

@@ -8,7 +8,7 @@ it mixes several.
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from skdual._sklearn.branches import Branch, branches_of, width
 from skdual._sklearn.walk import flatten, is_frozen, transform
 from skdual._typing import Array, Matrix, Rows
 from skdual.exceptions import UnsupportedEstimatorError
+from skdual.operators._base import indicator
 
 _N_SAMPLE_ROWS = 200
 Path = tuple[Callable[[Rows], Rows], ...]
@@ -54,11 +55,17 @@ class _LinearColumns:
 
 
 @dataclass(frozen=True)
-class _Trace:
-    """The background, and what was assumed of the step at the end of each path."""
+class _Place:
+    """Where a step stands: the way there from the background, and its branches' names."""
 
     background: Rows
-    claims: list[tuple[Path, Claim]] = field(default_factory=list)
+    #: What was assumed of the step at the end of each path. All places share the list.
+    claims: list[tuple[Path, Claim]]
+    path: Path = ()
+    prefix: str = ""
+
+    def after(self, function: Callable[[Rows], Rows], prefix: str = "") -> "_Place":
+        return replace(self, path=(*self.path, function), prefix=self.prefix + prefix)
 
 
 def _follow(path: Path, X: Rows) -> Rows:
@@ -89,18 +96,15 @@ class Decomposition:
         self.inputs = [f"x{k}" for k in range(n_inputs)] if labels is None else labels.tolist()
         columns = [_Column(name, name, frozenset([k])) for k, name in enumerate(self.inputs)]
         sample = _sample(background) if steps else None
-        trace = _Trace(background)
-        pull = _trace_chain(steps, sample, columns, (), "", trace)[2]
-        self.claims = trace.claims
+        self.claims: list[tuple[Path, Claim]] = []
+        pull = _trace_chain(steps, sample, columns, _Place(background, self.claims))[1]
         self.n_functions = slopes.shape[1]
         self.sources: list[_LinearColumns] = []
         direct, used = pull(slopes, np.ones(len(slopes), dtype=bool), self.sources)
         self.sources += _linear_columns((), columns, direct, used)
         self.names = self._feature_names()
         places = {name: k for k, name in enumerate(self.names)}
-        self.owners = [
-            np.array([places[c.owner] for c in source.columns]) for source in self.sources
-        ]
+        self.owners = [np.array([places[c.owner] for c in s.columns]) for s in self.sources]
         self.means = []
         for source in self.sources:
             values = source.read(background)
@@ -161,16 +165,13 @@ class Decomposition:
                 data[:, place] = terms
                 continue
             for j, slopes in enumerate(source.slopes.T):
-                gather = sparse.csr_array(
-                    (slopes, (np.arange(len(owners)), owners)), (len(owners), len(n_terms))
-                )
+                gather = indicator(owners, len(n_terms), slopes)
                 values[:, :, j] += as_dense(terms @ gather) - mean @ gather
         return values, size, data
 
     def _term_counts(self) -> Array:
-        return np.bincount(
-            np.concatenate([np.empty(0, int), *self.owners]), minlength=len(self.names)
-        )
+        owners = np.concatenate([np.empty(0, int), *self.owners])
+        return np.bincount(owners, minlength=len(self.names))
 
     def coefficients(self) -> Array:
         """Return the first function's slope in each feature; NaN if it has several terms."""
@@ -203,19 +204,13 @@ def _linear_columns(
 
 
 def _trace_chain(
-    steps: Sequence[Any],
-    sample: Rows,
-    columns: list[_Column],
-    path: Path,
-    prefix: str,
-    trace: _Trace,
-) -> tuple[Rows, list[_Column], Pull]:
+    steps: Sequence[Any], sample: Rows, columns: list[_Column], place: _Place
+) -> tuple[list[_Column], Pull]:
     pulls = []
     for step in flatten(steps):
         output = transform([step], sample)
-        after: Path = (*path, partial(transform, [step]))
-        columns, pull = _trace_step(step, sample, output, columns, path, after, prefix, trace)
-        sample, path = output, after
+        columns, pull = _trace_step(step, sample, output, columns, place)
+        sample, place = output, place.after(partial(transform, [step]))
         pulls.append(pull)
 
     def pull_all(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
@@ -223,29 +218,22 @@ def _trace_chain(
             slopes, used = pull(slopes, used, sources)
         return slopes, used
 
-    return sample, columns, pull_all
+    return columns, pull_all
 
 
 def _trace_step(
-    step: Any,
-    sample: Rows,
-    output: Rows,
-    columns: list[_Column],
-    path: Path,
-    after: Path,
-    prefix: str,
-    trace: _Trace,
+    step: Any, sample: Rows, output: Rows, columns: list[_Column], place: _Place
 ) -> tuple[list[_Column], Pull]:
     if is_frozen(step):
-        return _trace_chain([step.estimator], sample, columns, path, prefix, trace)[1:]
+        return _trace_chain([step.estimator], sample, columns, place)
     if (branches := branches_of(step, sample)) is not None:
-        return _trace_branches(branches, sample, columns, path, prefix, trace)
-    kind = kind_of(step, sample, output, partial(_follow, path, trace.background))
+        return _trace_branches(branches, sample, columns, place)
+    kind = kind_of(step, sample, output, partial(_follow, place.path, place.background))
 
     def mixed() -> list[_Column]:
         """Return outputs that are features in their own right."""
         roots = frozenset().union(*{column.roots for column in columns})
-        names = _names(step, columns, output)
+        names, prefix = _names(step, columns, output), place.prefix
         if isinstance(kind, Mixing) and kind.renames:  # else a reader takes them for the inputs
             taken, own = {str(column.name) for column in columns}, type(step).__name__.lower()
             return [
@@ -257,20 +245,20 @@ def _trace_step(
     if isinstance(kind, Affine):
         return _trace_affine(kind.jacobian, columns, mixed)
     if kind.claim is not None:
-        trace.claims.append((path, kind.claim))
+        place.claims.append((place.path, kind.claim))
     if isinstance(kind, Mixing):
         outputs = mixed()
     else:
         sources = [*columns, _Column(None, None, frozenset())]  # -1 is a constant
+        each = zip(_names(step, columns, output), kind.source, kind.slope, strict=True)
         outputs = [
-            replace(sources[k], name=name, slope=sources[k].slope * slope)
-            for name, k, slope in zip(
-                _names(step, columns, output), kind.source, kind.slope, strict=True
-            )
+            replace(sources[k], name=n, slope=sources[k].slope * rate) for n, k, rate in each
         ]
 
     def stop(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
-        sources += _linear_columns(after, outputs, slopes, used)
+        sources += _linear_columns(
+            place.after(partial(transform, [step])).path, outputs, slopes, used
+        )
         return np.zeros((len(columns), slopes.shape[1])), np.zeros(len(columns), dtype=bool)
 
     return outputs, stop
@@ -313,31 +301,19 @@ def _distinct(names: Iterable[Any]) -> list[str]:
 
 
 def _trace_branches(
-    branches: list[Branch],
-    sample: Rows,
-    columns: list[_Column],
-    path: Path,
-    prefix: str,
-    trace: _Trace,
+    branches: list[Branch], sample: Rows, columns: list[_Column], place: _Place
 ) -> tuple[list[_Column], Pull]:
     outputs, pulls = [], []
     for branch in branches:
-        _, own, pull = _trace_chain(
-            [branch.transformer],
-            branch.select(sample),
-            [columns[k] for k in branch.inputs],
-            (*path, branch.select),
-            f"{prefix}{branch.name}__",
-            trace,
-        )
+        inputs = [columns[k] for k in branch.inputs]
+        within = place.after(branch.select, f"{branch.name}__")
+        own, pull = _trace_chain([branch.transformer], branch.select(sample), inputs, within)
         outputs += [replace(column, slope=column.slope * branch.weight) for column in own]
         pulls.append(pull)
 
     def pull_all(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
-        total, reached = (
-            np.zeros((len(columns), slopes.shape[1])),
-            np.zeros(len(columns), dtype=bool),
-        )
+        total = np.zeros((len(columns), slopes.shape[1]))
+        reached = np.zeros(len(columns), dtype=bool)
         for branch, pull in zip(branches, pulls, strict=True):
             part, own = pull(branch.weight * slopes[branch.outputs], used[branch.outputs], sources)
             np.add.at(total, branch.inputs, part)

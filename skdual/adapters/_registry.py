@@ -123,7 +123,7 @@ def supported_estimators() -> pd.DataFrame:
 
 
 def _load(package: str) -> None:
-    for module in _MODULES.get(package, ()):
+    for module in ("_meta.pipeline", *_MODULES.get(package, ())):  # wrappers come from anywhere
         import_module(f"skdual.adapters.{module}")
 
 

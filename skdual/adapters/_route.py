@@ -133,8 +133,6 @@ class Route:
             return terms
         size = abs(terms.weights.matrix).sum(axis=1) if isinstance(terms.weights, Entries) else 1
         rel_eps = np.finfo(np.float32 if in_float32 else np.float64).eps
-        rounding = (
-            np.sqrt(rel_eps) * self.target.std()
-            + 2 * PREDICTION_ROUNDINGS * rel_eps * np.abs(self.target).max()
-        )
+        level = 2 * PREDICTION_ROUNDINGS * rel_eps * np.abs(self.target).max()
+        rounding = np.sqrt(rel_eps) * self.target.std() + level
         return replace(terms, rounding=terms.rounding + rounding * np.maximum(size, 1))

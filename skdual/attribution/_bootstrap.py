@@ -7,8 +7,7 @@ import pandas as pd
 from scipy import special
 from sklearn.utils import check_random_state
 
-from skdual._containers.attribution import Attribution
-from skdual._containers.groups import name_index, partition
+from skdual._containers import Attribution, name_index, partition
 from skdual._inputs import require_count
 from skdual._optional import import_extra
 from skdual._transformer import TableTransformer
@@ -70,9 +69,8 @@ class _Bootstrap(TableTransformer):
         if self.block_size == "auto":
             widening = self._student(n_periods / size)
             if not independent:
-                widening = np.maximum(
-                    widening, self._persistent(deviations / counts.mean(), errors)
-                )
+                persistent = self._persistent(deviations / counts.mean(), errors)
+                widening = np.maximum(widening, persistent)
             errors *= widening
         return name_index(a.feature_names).take(order), importance, estimate + errors
 
@@ -158,16 +156,8 @@ class BootstrapImportance(_Bootstrap):
         """Return the table of this attribution."""
         features, importance, draws = self._draws(attribution)
         low, median, high = np.maximum(self._interval(draws), 0)
-        return pd.DataFrame(
-            {
-                "feature": features,
-                "mean_abs_shap": importance,
-                "ci_low": low,
-                "ci_median": median,
-                "ci_high": high,
-                "ci_width": high - low,
-            }
-        )
+        table = pd.DataFrame({"feature": features, "mean_abs_shap": importance})
+        return table.assign(ci_low=low, ci_median=median, ci_high=high, ci_width=high - low)
 
 
 class RankingTest(_Bootstrap):
@@ -184,13 +174,6 @@ class RankingTest(_Bootstrap):
         if len(features) < 2:
             raise ValueError("A ranking needs at least two features.")
         low, _, high = self._interval(gaps)
-        return pd.DataFrame(
-            {
-                "feature": features[:1].repeat(len(low)),
-                "against": features[1:],
-                "mean_gap": importance[0] - importance[1:],
-                "gap_low": low,
-                "gap_high": high,
-                "outranks": low > 0,
-            }
-        )
+        pairs = pd.DataFrame({"feature": features[:1].repeat(len(low)), "against": features[1:]})
+        gap = importance[0] - importance[1:]
+        return pairs.assign(mean_gap=gap, gap_low=low, gap_high=high, outranks=low > 0)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdual._containers.attribution import Attribution
-from skdual._containers.groups import name_index
+from skdual._containers import Attribution, name_index
 from skdual._transformer import TableTransformer
 from skdual._typing import Array
 from skdual.attribution._inputs import aligned_outcomes, read_attribution, require_share
@@ -38,13 +37,11 @@ class _Conviction(TableTransformer):
         call = a.prediction - (0.5 if a.scale == "probability" else 0)
         if np.isnan(call).any():
             raise ValueError("Some predictions are NaN or unknown. Drop those rows first.")
-        confident = np.abs(call) >= np.quantile(
-            np.abs(call), require_share("quantile", self.quantile)
-        )
+        quantile = require_share("quantile", self.quantile)
+        confident = np.abs(call) >= np.quantile(np.abs(call), quantile)
         agree = np.sign(call) == np.sign(actual)
-        return _Calls(
-            a, call, actual, np.flatnonzero(confident & agree), np.flatnonzero(confident & ~agree)
-        )
+        right, wrong = np.flatnonzero(confident & agree), np.flatnonzero(confident & ~agree)
+        return _Calls(a, call, actual, right, wrong)
 
 
 def _signed_outcomes(a: Attribution, outcomes: Array) -> Array:
@@ -74,11 +71,8 @@ def _signed_outcomes(a: Attribution, outcomes: Array) -> Array:
             "The outcomes all have one sign, so every call of that sign would count as right. "
             "Model changes or excess returns; for classes, pass +1 and -1 with log-odds."
         )
-    if (
-        a.scale == "unknown"
-        and (abs(values) == 1).all()
-        and (abs(a.prediction - 0.5) < 0.501).all()
-    ):
+    between_0_and_1 = (abs(a.prediction - 0.5) < 0.501).all()
+    if a.scale == "unknown" and (abs(values) == 1).all() and between_0_and_1:
         raise ValueError(
             "The predictions look like probabilities, whose sign says nothing. Explain the "
             "log-odds, or subtract 0.5 from the explanation's base_values."

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdual._containers.groups import name_index, partition
-from skdual._containers.labels import label_columns
+from skdual._containers import labelled_table, name_index, partition
 from skdual._inputs import require_count
 from skdual._transformer import TableTransformer
 from skdual._typing import Array
@@ -102,9 +101,8 @@ class SignConsistency(TableTransformer):
                 "consistent": pd.arrays.BooleanArray(np.sign(slopes) == wanted, np.isnan(slopes)),
             }
         )
-        return (
-            table.assign(fold=np.repeat(np.arange(n_folds), len(signs))) if n_folds > 1 else table
-        )
+        folds = np.repeat(np.arange(n_folds), len(signs))
+        return table.assign(fold=folds) if n_folds > 1 else table
 
 
 class ConcentrationRisk(TableTransformer):
@@ -129,10 +127,7 @@ class ConcentrationRisk(TableTransformer):
         sizes = np.abs(a.values)
         top_k, totals = min(require_count("top_k", self.top_k), sizes.shape[1]), sizes.sum(axis=1)
         leaders = name_index(a.feature_names).take(sizes.argmax(axis=1)).where(totals > 0)
-        share = np.partition(sizes, -top_k)[:, -top_k:].sum(axis=1) / np.where(
-            totals, totals, np.nan
-        )
-        return pd.DataFrame(
-            label_columns("test", a.index, np.arange(len(a)))
-            | {"top_feature": leaders, "share": share, "concentrated": share > threshold}
-        )
+        largest = np.partition(sizes, -top_k)[:, -top_k:].sum(axis=1)
+        share = largest / np.where(totals, totals, np.nan)
+        columns = {"top_feature": leaders, "share": share, "concentrated": share > threshold}
+        return labelled_table("test", a.index, np.arange(len(a)), **columns)

@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import fft, special
 
-from skdual._containers.attribution import Attribution
-from skdual._containers.axis import Axis
+from skdual._containers import Attribution, Axis, WeightMatrix
 from skdual._containers.record import Summarised
-from skdual._containers.weights import WeightMatrix
 from skdual._inputs import as_matrix, require_count, row_labels
 from skdual._optional import import_extra
 from skdual._typing import Array

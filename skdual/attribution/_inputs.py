@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdual._containers.attribution import Attribution
-from skdual._containers.axis import Axis, Origin
+from skdual._containers import Attribution, Axis, Timeline, as_index
+from skdual._containers.axis import Origin
 from skdual._containers.groups import label_each
-from skdual._containers.labels import as_index
-from skdual._containers.timeline import Timeline
 from skdual._inputs import read_outcomes
 from skdual._typing import Array
 
@@ -54,9 +52,8 @@ def _from_shap(explanation: Any) -> Attribution:
 
 def aligned_outcomes(y: Any, rows: Axis) -> Array:
     """Return one outcome for each row."""
-    outcomes = read_outcomes(
-        None if y is None else rows.match(y, "y", outcomes=True), len(rows.index)
-    )
+    matched = None if y is None else rows.match(y, "y", outcomes=True)
+    outcomes = read_outcomes(matched, len(rows.index))
     if outcomes.ndim > 1:
         raise ValueError(f"y has {outcomes.shape[1]} columns. Pass the one that was explained.")
     return outcomes

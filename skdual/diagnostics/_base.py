@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from skdual._config import require_room
-from skdual._containers.weights import STREAMING, WeightMatrix
+from skdual._containers import WeightMatrix
+from skdual._containers.weights import STREAMING
 from skdual._transformer import TableTransformer
 from skdual._typing import Array, Matrix
 

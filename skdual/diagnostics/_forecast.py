@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._containers.labels import label_columns
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix, label_columns
 from skdual._typing import Array, Matrix
 from skdual.diagnostics._base import Diagnostic, Reducer, require_weights, stored_rows
 
@@ -69,9 +68,8 @@ class _Portfolio(Reducer):
         self.W, self.top_q = W, top_q
         self.order, self.follows = W.internals.queries.timeline.sequences(by)
         # Rounding first keeps 0.07 * 100 at 7.
-        self.top_k = np.maximum(np.ceil(np.round(top_q * W.internals.window_sizes, 9)), 1).astype(
-            int
-        )
+        counts = np.ceil(np.round(top_q * W.internals.window_sizes, 9))
+        self.top_k = np.maximum(counts, 1).astype(int)
         self.net, self.gross, self.squares, self.top, self.turnover = np.zeros((5, len(W)))
         self.previous: Matrix = None
 

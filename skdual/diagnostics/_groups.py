@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._containers.groups import resolve_groups
-from skdual._containers.labels import label_columns
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix, labelled_table, resolve_groups
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
 from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room
@@ -66,20 +64,18 @@ class _Totals(Reducer):
     def table(self) -> pd.DataFrame:
         W, names = self.W, self.groups.names
         folds, places = np.unique(W.fold, return_inverse=True)
-        counts = np.array(
-            [W.internals.in_window(fold) @ self.groups.members for fold in folds], dtype=int
-        )
-        (weight, contribution), (size, abs_contribution) = (
-            np.hsplit(totals, 2) for totals in (self.signed, self.absolute)
-        )
-        return pd.DataFrame(
-            label_columns("test", W.test_index, np.repeat(np.arange(len(W)), len(names)))
-            | {
-                "episode_group": names.take(np.tile(np.arange(len(names)), len(W))),
-                "weight": weight.ravel(),
-                "abs_weight": size.ravel(),
-                "n_episodes": counts[places].ravel(),
-                "contribution": contribution.ravel(),
-                "abs_contribution": abs_contribution.ravel(),
-            }
+        counts = np.array([W.internals.in_window(k) @ self.groups.members for k in folds], int)
+        weight, contribution = np.hsplit(self.signed, 2)
+        size, abs_contribution = np.hsplit(self.absolute, 2)
+        query, group = np.indices((len(W), len(names))).reshape(2, -1)
+        return labelled_table(
+            "test",
+            W.test_index,
+            query,
+            episode_group=names.take(group),
+            weight=weight.ravel(),
+            abs_weight=size.ravel(),
+            n_episodes=counts[places].ravel(),
+            contribution=contribution.ravel(),
+            abs_contribution=abs_contribution.ravel(),
         )

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from skdual._containers.timeline import Timeline
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import Timeline, WeightMatrix
 from skdual._typing import Array
 from skdual.diagnostics._pairs import path_steps
 

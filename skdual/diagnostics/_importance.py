@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._containers.labels import label_columns
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix, labelled_table
 from skdual._typing import Array, Matrix
 from skdual.diagnostics._base import Diagnostic, Reducer
 
@@ -37,12 +36,6 @@ class _ColumnMeans(Reducer):
             self.gross += np.abs(row)
 
     def table(self) -> pd.DataFrame:
-        W = self.W
-        return pd.DataFrame(
-            label_columns("train", W.train_index, np.arange(W.shape[1]))
-            | {
-                "mean_weight": self.net / len(W),
-                "mean_abs_weight": self.gross / len(W),
-                "share": self.gross / (self.gross.sum() or np.nan),
-            }
-        )
+        W, share = self.W, self.gross / (self.gross.sum() or np.nan)
+        means = {"mean_weight": self.net / len(W), "mean_abs_weight": self.gross / len(W)}
+        return labelled_table("train", W.train_index, np.arange(W.shape[1]), **means, share=share)

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from skdual._containers.labels import label_columns
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix, label_columns
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
 from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room

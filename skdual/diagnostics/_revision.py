@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._containers.groups import name_index, resolve_groups
-from skdual._containers.labels import label_columns
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix, label_columns, name_index, resolve_groups
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
 from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room
@@ -48,11 +46,8 @@ class _Changes(Reducer):
         self.order, self.follows = W.internals.queries.timeline.sequences(by)
         self.before = np.zeros(len(W), dtype=int)
         self.before[self.order[1:]] = self.order[:-1]
-        self.groups = (
-            None
-            if groups is None
-            else resolve_groups(groups, W.internals.history).require_disjoint()
-        )
+        episodes = None if groups is None else resolve_groups(groups, W.internals.history)
+        self.groups = None if episodes is None else episodes.require_disjoint()
         self.units = np.arange(W.shape[1]) if self.groups is None else self.groups.members.indices
         require_table_room(W, self.follows.sum() * (self.units.max() + 2.0), 4)
         self.previous = np.empty(0)
@@ -93,12 +88,7 @@ class _Changes(Reducer):
             columns |= label_columns("train", W.train_index, keys // 4)
         else:
             columns["episode_group"] = name_index([*self.groups.names, "base"]).take(keys // 4)
-        return pd.DataFrame(
-            columns
-            | {
-                "component": _COMPONENTS.take(keys % 4),
-                "contribution": changes.astype(float),
-                "revision": (W.prediction - W.prediction[self.before])[query],
-                "error": (W.error - W.error[self.before])[query],
-            }
-        )
+        columns |= {"component": _COMPONENTS.take(keys % 4), "contribution": changes.astype(float)}
+        columns["revision"] = (W.prediction - W.prediction[self.before])[query]
+        columns["error"] = (W.error - W.error[self.before])[query]
+        return pd.DataFrame(columns)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix
 from skdual._inputs import as_dense, require_count
 from skdual._transformer import TableTransformer
 from skdual.diagnostics._base import require_weights, tabulate
@@ -38,14 +38,13 @@ class AnalogyStability(TableTransformer):
                 "chance. Use a forest, bagging, LGB+, or a vote among reseeded copies, of the "
                 "same size in every fold."
             )
-        whole, halves = Leaders(W, n), (Leaders(W, n), Leaders(W, n))
+        whole, middle = Leaders(W, n), len(members) // 2
+        halves = {Leaders(W, n): members[:middle], Leaders(W, n): members[middle:]}
         tabulate(W, [whole])
         count, deviations = len(members), np.zeros(whole.weights.shape)
         for rows in W.internals.terms.weights.batches():
             top = (np.arange(len(rows))[:, None], np.maximum(whole.columns[rows], 0))
-            for leaders, half in zip(
-                halves, (members[: count // 2], members[count // 2 :]), strict=True
-            ):
+            for leaders, half in halves.items():
                 total = None
                 for member in half:
                     block = member.take(rows).entries()

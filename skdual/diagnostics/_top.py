@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdual._containers.labels import label_columns
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix, label_columns
 from skdual._inputs import require_count
 from skdual._typing import Array, Matrix
 from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room, stored_rows
@@ -53,10 +52,7 @@ class Leaders(Reducer):
             if columns is None and self.W.internals.windows is not None:
                 columns = self._window_of(row)
                 weights = weights[columns]
-            elif (
-                columns is not None
-                and np.count_nonzero(self._scores(columns, weights) > 0) < self.n
-            ):
+            elif columns is not None and (self._scores(columns, weights) > 0).sum() < self.n:
                 # Unstored zeros are then in the running, earliest first.
                 zeros = np.setdiff1d(self._window_of(row)[: len(columns) + self.n], columns)
                 columns, weights = np.r_[columns, zeros], np.r_[weights, np.zeros(len(zeros))]
@@ -98,15 +94,9 @@ class Leaders(Reducer):
     def table(self) -> pd.DataFrame:
         columns = self.identify()
         weight, outcome = columns["weight"], self.W.target[columns["train_row"]]
-        return pd.DataFrame(
-            columns
-            | {
-                "abs_weight": np.abs(weight),
-                "train_y": outcome,
-                "contribution": weight * outcome,
-                "abs_contribution": np.abs(weight * outcome),
-            }
-        )
+        columns |= {"abs_weight": np.abs(weight), "train_y": outcome}
+        columns |= {"contribution": weight * outcome, "abs_contribution": np.abs(weight * outcome)}
+        return pd.DataFrame(columns)
 
 
 def _candidates(scores: Array, n: int) -> Array:

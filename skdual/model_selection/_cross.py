@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdual._containers.attribution import Attribution
+from skdual._containers import Attribution, WeightMatrix, largest
 from skdual._containers.internals import SIGNED_SCALES, Internals
-from skdual._containers.weights import WeightMatrix, largest
 from skdual._explainers.dual import DualExplainer, checked_route_of
 from skdual._explainers.linear_shap import LinearShapExplainer
 from skdual._explainers.refusals import require_supported
@@ -64,9 +63,8 @@ def cross_explain(
     if not isinstance(estimator, Mapping | list | tuple):
         require_supported(estimator)
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
-    unseen = np.setdiff1d(
-        np.arange(len(backtest.index)), np.concatenate([fold.train for fold in backtest.folds])
-    )
+    trained = np.concatenate([fold.train for fold in backtest.folds])
+    unseen = np.setdiff1d(np.arange(len(backtest.index)), trained)
     outcomes = np.asarray(y)[unseen]
     results = backtest.run(partial(_explain, explainer_params, outcomes), n_jobs, verbose)
     parts = [W for W, _ in results]
@@ -119,9 +117,8 @@ def cross_attribute(
     """
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
     # Without y, dates in order on rows that the splits use up are evidence enough.
-    confirmed = backtest.in_time_order and max(f.test.max() for f in backtest.folds) + 1 == len(
-        backtest.index
-    )
+    used_up = max(fold.test.max() for fold in backtest.folds) + 1 == len(backtest.index)
+    confirmed = backtest.in_time_order and used_up
     check = partial(require_training_rows, confirmed=confirmed) if backtest.finished else None
     parts = backtest.run(partial(_attribute, explainer_params, check), n_jobs, verbose)
     _require_alike([(part.scale, part.positive_class) for part in parts])

@@ -10,9 +10,7 @@ from joblib.parallel import get_active_backend
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from skdual._containers.axis import Axis, require_same_order
-from skdual._containers.labels import label_text
-from skdual._containers.timeline import Timeline
+from skdual._containers import Axis, Timeline, label_text, require_same_order
 from skdual._inputs import as_rows, count_rows, read_sample_weight, take_rows
 from skdual._sklearn.fitting import fit_clone, tags_of
 from skdual._typing import Array, Rows
@@ -53,10 +51,8 @@ class Backtest:
             if cv is None:
                 raise ValueError("Pass cv, such as TimeSeriesSplit() or PanelTimeSeriesSplit().")
             tags = tags_of(models[0] if models else estimator)
-            splitter = check_cv(
-                cv, y, classifier=bool(tags and tags.estimator_type == "classifier")
-            )
-            splits = list(splitter.split(self.X, y, groups))
+            classifies = bool(tags and tags.estimator_type == "classifier")
+            splits = list(check_cv(cv, y, classifier=classifies).split(self.X, y, groups))
         models = models or [estimator] * len(splits)
         if not splits or len(models) != len(splits):
             raise ValueError(f"There are {len(models)} models for {len(splits)} splits.")
@@ -74,9 +70,7 @@ class Backtest:
         self.in_time_order = self._check_time_order()
         test_rows = np.concatenate([fold.test for fold in self.folds])
         self.queries = self.rows.take(test_rows, by_fold=True)
-        self.fold_of_query = np.repeat(
-            np.arange(len(splits)), [len(fold.test) for fold in self.folds]
-        )
+        self.fold_of_query = np.repeat(np.arange(len(splits)), [len(f.test) for f in self.folds])
 
     def _check_time_order(self) -> bool:
         """Refuse splits that walk forward through the rows, unless they do so in time too."""
@@ -137,9 +131,8 @@ def _finished(results: Any, cv: Any) -> tuple[list[Any], list[Any] | None]:
     if "estimator" not in results or ("indices" not in results and cv is None):
         raise ValueError("Run cross_validate with return_estimator=True and return_indices=True.")
     indices = results.get("indices")
-    return list(results["estimator"]), indices and list(
-        zip(indices["train"], indices["test"], strict=True)
-    )
+    splits = indices and list(zip(indices["train"], indices["test"], strict=True))
+    return list(results["estimator"]), splits
 
 
 def _run_fold(
@@ -156,10 +149,8 @@ def _run_fold(
         model = fold.model if fold.fitted else fit_clone(fold.model, X, y, weights)
         return fold.number, explain(model, X, y, weights, queries)
     except Exception as error:
-        where = (
-            f"Fold {fold.number} (trained on {Timeline(train_labels)}; "
-            f"tested on {Timeline(test_labels)})"
-        )
+        trained, tested = Timeline(train_labels), Timeline(test_labels)
+        where = f"Fold {fold.number} (trained on {trained}; tested on {tested})"
         if len(error.args) == 1 and isinstance(error.args[0], str):
             error.args = (f"{where} failed: {error.args[0]}",)
         else:

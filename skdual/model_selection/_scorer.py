@@ -30,9 +30,8 @@ def make_dual_scorer(
     """
     if metric not in METRICS:
         raise ValueError(f"metric must be one of {METRICS}; got {metric!r}.")
-    return _DualScorer(
-        metric, 1 if greater_is_better else -1, ForecastDiagnostics(**diagnostic_params)
-    )
+    sign = 1 if greater_is_better else -1
+    return _DualScorer(metric, sign, ForecastDiagnostics(**diagnostic_params))
 
 
 class _DualScorer:
@@ -48,9 +47,8 @@ class _DualScorer:
                     "not keep. Search over DualExplainer(model), and its estimator__* parameters."
                 )
             X, estimator = transform(inside.steps, X), inside.model
-        values = read_metrics(self.diagnostics, estimator.explain(X), [self.metric]).to_numpy()[
-            :, 0
-        ]
+        table = read_metrics(self.diagnostics, estimator.explain(X), [self.metric])
+        values = table[self.metric].to_numpy()
         known = ~np.isnan(values)
         if not known.any():
             raise ValueError(

@@ -6,9 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator, TimeSeriesSplit
 
-from skdual._containers.axis import Axis, require_same_order
-from skdual._containers.labels import as_index
-from skdual._containers.timeline import Timeline
+from skdual._containers import Axis, Timeline, as_index, require_same_order
 from skdual._inputs import count_rows
 from skdual._typing import Array, Rows
 
@@ -58,23 +56,17 @@ class PanelTimeSeriesSplit(BaseCrossValidator):
             )
         order = np.argsort(codes, kind="stable")
         starts = np.r_[0, np.cumsum(np.bincount(codes))]
-        by_date = TimeSeriesSplit(
-            self.n_splits,
-            gap=self.gap,
-            test_size=self.test_size,
-            max_train_size=self.max_train_size,
-        )
+        sizes = {"test_size": self.test_size, "max_train_size": self.max_train_size}
+        by_date = TimeSeriesSplit(self.n_splits, gap=self.gap, **sizes)
         try:
             splits = list(by_date.split(np.arange(len(dates))))
         except ValueError as error:
             raise ValueError(
                 f"With each of the {len(dates)} dates as one sample: {error}"
             ) from None
-        for train, test in splits:
-            yield (
-                order[starts[train[0]] : starts[train[-1] + 1]],
-                order[starts[test[0]] : starts[test[-1] + 1]],
-            )
+        for split in splits:
+            train, test = (order[starts[side[0]] : starts[side[-1] + 1]] for side in split)
+            yield train, test
 
 
 def _timeline(X: Rows, y: Any, groups: Any) -> Timeline:

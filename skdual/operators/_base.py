@@ -39,9 +39,8 @@ class Operator(ABC):
         """Split query positions into batches whose entries fit in memory."""
         rows = np.arange(self.shape[0]) if rows is None else rows
         size = max(self.row_size, 1)
-        step = max(
-            int(_BLOCK_ENTRIES / size), min(_EFFICIENT_ROWS, int(_LARGEST_BLOCK_ENTRIES / size)), 1
-        )
+        efficient = min(_EFFICIENT_ROWS, int(_LARGEST_BLOCK_ENTRIES / size))
+        step = max(int(_BLOCK_ENTRIES / size), efficient, 1)
         return [rows[start : start + step] for start in range(0, len(rows), step)]
 
     def rdot(self, G: Array) -> Array:
@@ -94,7 +93,5 @@ def indicator(columns: Array, n_columns: int, values: Matrix = 1.0) -> Matrix:
     data = np.empty(columns.shape)
     data[:] = values[:, None] if np.ndim(values) == 1 else values
     starts = np.arange(n_rows + 1, dtype=index_type) * per_row
-    return sparse.csr_array(
-        (data.ravel(), columns.astype(index_type, order="C").ravel(), starts),
-        shape=(n_rows, n_columns),
-    )
+    indices = columns.astype(index_type, order="C").ravel()
+    return sparse.csr_array((data.ravel(), indices, starts), shape=(n_rows, n_columns))

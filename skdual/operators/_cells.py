@@ -137,14 +137,8 @@ def _merge(
 ) -> _Merged:
     totals = np.bincount(cells, weights).astype(float)
     shares = (1 if weights is None else weights) / np.where(totals, totals, 1)[cells]
-    on_cells = [
-        replace(
-            stage,
-            leaves=stage.leaves[examples],
-            bag=None if stage.bag is None else stage.bag[examples],
-        )
-        for stage in run
-    ]
+    bags = [None if stage.bag is None else stage.bag[examples] for stage in run]
+    on_cells = [replace(s, leaves=s.leaves[examples], bag=bags[k]) for k, s in enumerate(run)]
     return _Merged(
         plan_steps(on_cells, totals, first_leaf),
         indicator(cells, len(totals)).T,

@@ -6,10 +6,7 @@ from scipy import linalg, sparse
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
 from skdual.operators._base import scale_rows
-from skdual.operators._solvers import (
-    EPSILON,
-    Spectral,
-)
+from skdual.operators._solvers import EPSILON, Spectral
 
 
 class CentredDesign:

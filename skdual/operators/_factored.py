@@ -32,10 +32,8 @@ class ParameterMap(ABC):
         latest = self._latest
         if latest is None or not (latest[0] is outcomes or np.array_equal(latest[0], outcomes)):
             locked = outcomes.flags.owndata and not outcomes.flags.writeable
-            latest = self._latest = (
-                outcomes if locked else outcomes.copy(),
-                self.forward(outcomes[:, None])[:, 0],
-            )
+            kept = outcomes if locked else outcomes.copy()
+            latest = self._latest = (kept, self.forward(outcomes[:, None])[:, 0])
         return latest[1]
 
     def row_size(self, features: Matrix) -> float:

@@ -216,11 +216,11 @@ class RidgeMap(ParameterMap):
         """Return T with ``W = (features @ T) @ (design @ T).T @ G``."""
         solver: Any = self.solver
         if isinstance(solver, _Woodbury | _Iterative):
-            require_room(
+            size, instead = (
                 24 * self.shape[0] * self.shape[1],
-                "The embedding of this design",
                 "Use explain, which needs no embedding",
             )
+            require_room(size, "The embedding of this design", instead)
             solver = self.centred.spectrum(self.penalty, None)
         slopes = self.centred.lift(solver.root())
         if not self.centred.inverse_total:

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers.timeline import Timeline
+from skdual._containers import Timeline
 from skdual._inputs import require_count
 from skdual.plot._base import (
     BLUE,
-    COLOURS,
-    DASHES,
     ORANGE,
+    PALE_BLUE,
     Display,
     label_rows,
     legend_below,
+    line_styles,
     require_columns,
     text,
     texts,
@@ -36,9 +36,7 @@ class ImportanceDisplay(Display):
     @classmethod
     def from_table(cls, table: pd.DataFrame, *, max_features: int = 15, ax: Any = None) -> Self:
         """Plot the table of ``BootstrapImportance`` or ``GlobalImportance``."""
-        require_columns(
-            table, ("feature", "mean_abs_shap"), "BootstrapImportance or GlobalImportance"
-        )
+        require_columns(table, "BootstrapImportance or GlobalImportance", "feature mean_abs_shap")
         if table["feature"].duplicated().any():
             raise ValueError("The table has several groups. Select one, or use StabilityDisplay.")
         title = "Importance" + ", with bootstrap intervals" * ("ci_low" in table)
@@ -46,9 +44,8 @@ class ImportanceDisplay(Display):
 
     def _draw(self, ax: Any) -> None:
         data, rows = self.data, np.arange(len(self.data))
-        self.bars_ = ax.barh(
-            rows, data["mean_abs_shap"], color="#8fbfdc" if "ci_low" in data else BLUE
-        )
+        colour = PALE_BLUE if "ci_low" in data else BLUE
+        self.bars_ = ax.barh(rows, data["mean_abs_shap"], color=colour)
         if "ci_low" in data:
             self.intervals_ = ax.hlines(rows, data["ci_low"], data["ci_high"], color="black")
         ax.set_xlabel(_IMPORTANCE)
@@ -64,9 +61,7 @@ class RightWrongDisplay(Display):
     @classmethod
     def from_table(cls, table: pd.DataFrame, *, max_features: int = 12, ax: Any = None) -> Self:
         """Plot the table of ``RightWrongProfile``."""
-        require_columns(
-            table, ("feature", "shap_all", "shap_right", "shap_wrong"), "RightWrongProfile"
-        )
+        require_columns(table, "RightWrongProfile", "feature shap_all shap_right shap_wrong")
         data = _leading(table, "shap_all", max_features)
         return cls(data, title="Confident calls, right against wrong").plot(ax)
 
@@ -75,9 +70,8 @@ class RightWrongDisplay(Display):
         for side, shift, colour in (("right", -0.2, BLUE), ("wrong", 0.2, ORANGE)):
             values = self.data[f"shap_{side}"]
             label = side + " (no such calls)" * bool(values.isna().all())
-            self.bars_.append(
-                ax.barh(np.arange(len(values)) + shift, values, 0.4, color=colour, label=label)
-            )
+            rows = np.arange(len(values)) + shift
+            self.bars_.append(ax.barh(rows, values, 0.4, color=colour, label=label))
         ax.set_xlabel(_IMPORTANCE)
         ax.locator_params(axis="x", nbins=6)
         label_rows(ax, self.data.index)
@@ -90,7 +84,7 @@ class StabilityDisplay(Display):
     @classmethod
     def from_table(cls, table: pd.DataFrame, *, max_features: int = 6, ax: Any = None) -> Self:
         """Plot the table of ``GlobalImportance(by=...)``."""
-        require_columns(table, ("feature", "mean_abs_shap", "group"), "GlobalImportance(by=...)")
+        require_columns(table, "GlobalImportance(by=...)", "feature mean_abs_shap group")
         wide = table.pivot_table("mean_abs_shap", "group", "feature", sort=False, observed=True)
         wide = wide.iloc[Timeline(wide.index).order]
         leading = wide.mean().nlargest(require_count("max_features", max_features)).index
@@ -99,17 +93,11 @@ class StabilityDisplay(Display):
     def _draw(self, ax: Any) -> None:
         groups = self.data.index
         markers = cycle("osD^vPX" if len(groups) <= 30 else [""])
-        styles = zip(self.data.items(), cycle(COLOURS), cycle(DASHES), markers)
         self.lines_ = [
-            ax.plot(
-                values.to_numpy(),
-                color=colour,
-                linestyle=dashes,
-                marker=marker,
-                markersize=5,
-                label=text(name),
-            )[0]
-            for (name, values), colour, dashes, marker in styles
+            ax.plot(values.to_numpy(), marker=marker, markersize=5, label=text(name), **style)[0]
+            for (name, values), style, marker in zip(
+                self.data.items(), line_styles(), markers, strict=False
+            )
         ]
         names = texts(groups)
         step = -(-len(names) * (max(map(len, names)) + 3) // 70)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers.weights import WeightMatrix
+from skdual._containers import WeightMatrix
 from skdual._inputs import require_count
 from skdual.diagnostics import GroupWeights, TopObservations
 from skdual.plot._base import (
@@ -28,7 +28,7 @@ class _Bars(Display):
         values = self.data.iloc[:, 0]
         self.bars_ = ax.barh(range(len(values)), values, color=np.where(values < 0, ORANGE, BLUE))
         ax.axvline(0, color="0.4", linewidth=0.6)
-        ax.set_xlabel(values.name.replace("abs_", "absolute "))
+        ax.set_xlabel(str(values.name).replace("abs_", "absolute "))
         ax.locator_params(axis="x", nbins=6)
         label_rows(ax, self.data.index)
         for name in self.data.columns[1:]:
@@ -79,16 +79,13 @@ class GroupWeightsDisplay(_Bars):
             raise ValueError(f"value must be one of {_VALUES}; got {value!r}.")
         one = one_forecast(W, query)
         table = GroupWeights(groups).transform(one)
-        kept = (
-            table[value].abs().nlargest(require_count("max_groups", max_groups)).index.sort_values()
-        )
+        count = require_count("max_groups", max_groups)
+        kept = table[value].abs().nlargest(count).index.sort_values()
         data = pd.DataFrame(table[value])
         if value == "weight" and W.scale in ("response", "probability"):
             data["share of rows"] = table["n_episodes"] / one.internals.window_sizes[0]
-        shown = (
-            f"Largest {len(kept)} of {len(table)} episodes"
-            if len(kept) < len(table)
-            else "Episodes"
-        )
+        shown = "Episodes"
+        if len(kept) < len(table):
+            shown = f"Largest {len(kept)} of {len(table)} episodes"
         data = data.set_axis(table["episode_group"]).iloc[kept]
         return cls(data, title=f"{shown} in {forecast_name(one)}").plot(ax)

@@ -2,25 +2,25 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import cycle
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from skdual._containers.axis import Axis
-from skdual._containers.labels import label_text
+from skdual._containers import Axis, WeightMatrix, label_text
 from skdual._containers.selection import Selector
-from skdual._containers.weights import WeightMatrix
 from skdual._optional import import_extra
 from skdual._typing import Array
 from skdual.diagnostics._base import require_weights
 
 # Okabe and Ito's colours. The first two also differ in lightness, for grey print.
 BLUE, ORANGE = "#0072b2", "#e69f00"
-COLOURS = (BLUE, ORANGE, "#000000", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
-DASHES = ("-", "--", "-.", ":")
+PALE_BLUE = "#8fbfdc"
+_COLOURS = (BLUE, ORANGE, "#000000", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+_DASHES = ("-", "--", "-.", ":")
 _MAX_LABEL = 32
 
 
@@ -38,6 +38,11 @@ class Display(ABC):
     _size = (8.0, 4.2)
 
     def __init__(self, data: pd.DataFrame, *, title: str = "", **details: Any) -> None:
+        if not isinstance(data, pd.DataFrame) or not len(data.columns):
+            raise TypeError(
+                f"{type(self).__name__}(data) takes the DataFrame that is drawn; got "
+                f"{type(data).__name__}. To plot a result, call from_weights or from_table."
+            )
         self.data = data
         self.title = title
         self.details = details
@@ -55,6 +60,12 @@ class Display(ABC):
 
     @abstractmethod
     def _draw(self, ax: Any) -> None: ...
+
+
+def line_styles() -> Iterator[dict[str, Any]]:
+    """Yield styles that tell lines apart, in colour and in grey."""
+    for colour, dashes in zip(cycle(_COLOURS), cycle(_DASHES)):
+        yield {"color": colour, "linestyle": dashes}
 
 
 def text(label: Any) -> str:
@@ -108,10 +119,10 @@ def forecast_name(W: WeightMatrix) -> str:
     return f"the forecast for {text(W.test_index[0])}"
 
 
-def require_columns(table: Any, columns: Iterable[str], source: str) -> None:
+def require_columns(table: Any, source: str, columns: str) -> None:
     """Refuse a table that is not from ``source``."""
-    if not isinstance(table, pd.DataFrame) or not set(columns) <= set(table) or table.empty:
-        raise ValueError(f"Expected the table of {source}, with the columns {list(columns)}.")
+    if not isinstance(table, pd.DataFrame) or not set(columns.split()) <= set(table) or table.empty:
+        raise ValueError(f"Expected the table of {source}, with the columns {columns.split()}.")
 
 
 def instants(labels: pd.Index) -> Array:
@@ -146,10 +157,5 @@ def legend_below(ax: Any, n_columns: int = 4) -> None:
     transforms = import_extra("matplotlib.transforms", "plot")
     drop = 0.5 if ax.get_xlabel() else 0.3  # inches
     place = ax.transAxes + transforms.ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
-    ax.legend(
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=place,
-        ncols=n_columns,
-        frameon=False,
-    )
+    anchor = {"bbox_to_anchor": (0.5, 0), "bbox_transform": place}
+    ax.legend(loc="upper center", ncols=n_columns, frameon=False, **anchor)

@@ -5,10 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers.axis import Axis
-from skdual._containers.labels import as_index
-from skdual._containers.timeline import Timeline
-from skdual._containers.weights import WeightMatrix, largest
+from skdual._containers import Axis, Timeline, WeightMatrix, as_index, largest
 from skdual._inputs import require_count
 from skdual._optional import import_extra
 from skdual._typing import Array
@@ -29,13 +26,11 @@ from skdual.plot._base import (
 def _image(ax: Any, values: Array, limit: float, label: str) -> Any:
     colors = import_extra("matplotlib.colors", "plot")
     # Only large positive values are dark, so that the sign survives in grey.
-    palette = colors.LinearSegmentedColormap.from_list(
-        "signed", [ORANGE, "#f5dca6", "white", "#4a9ac8", "#00304d"]
-    )
+    colours = [ORANGE, "#f5dca6", "white", "#4a9ac8", "#00304d"]
+    palette = colors.LinearSegmentedColormap.from_list("signed", colours)
     limit = limit or 1
-    image = ax.imshow(
-        values, cmap=palette, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
-    )
+    scale = colors.Normalize(-limit, limit)
+    image = ax.imshow(values, palette, scale, aspect="auto", interpolation="nearest")
     clipped = largest(values) > limit
     ax.figure.colorbar(image, ax=ax, label=label, extend="both" if clipped else "neither")
     return image
@@ -79,7 +74,7 @@ class WeightsHeatmapDisplay(Display):
     def _draw(self, ax: Any) -> None:
         values = self.data.to_numpy()
         limit = float(np.quantile(np.abs(values), 0.995)) or largest(values)
-        self.image_ = _image(ax, values, limit, self.details["label"])
+        self.image_ = _image(ax, values, limit, self.details.get("label", "weight"))
         _some_ticks(ax.xaxis, self.data.columns, 5)
         _some_ticks(ax.yaxis, self.data.index, 8)
         ax.set(xlabel="history", ylabel="forecast")
@@ -105,22 +100,18 @@ class JointDisplay(Display):
         The largest features and episodes are shown, and the others are summed, so that each
         row and column adds up to its total. The last cell is the forecast.
         """
-        require_columns(
-            table, ("test_row", "feature", "episode_group", "contribution"), "explain_joint"
-        )
+        require_columns(table, "explain_joint", "test_row feature episode_group contribution")
         labels = table.drop_duplicates("test_row").set_index("test_row").filter(regex="^test_")
         labels = labels.rename(columns=lambda name: name.removeprefix("test_"))
         queries = as_index(labels, len(labels), "table")
         position = find_query(Axis(queries), query)
         rows = table[table["test_row"] == labels.index[position]]
         cells = rows.pivot_table("contribution", "feature", "episode_group", sort=False)
-        cells = _summed_up(
-            cells, require_count("max_features", max_features), "(intercept)", "features"
-        )
+        n_features = require_count("max_features", max_features)
+        cells = _summed_up(cells, n_features, "(intercept)", "features")
         cells = _summed_up(cells.T, require_count("max_groups", max_groups), "base", "episodes").T
-        return cls(
-            cells, title=f"Forecast for {text(queries[position])}, by feature and episode"
-        ).plot(ax)
+        title = f"Forecast for {text(queries[position])}, by feature and episode"
+        return cls(cells, title=title).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         values = self.data.to_numpy()
@@ -132,12 +123,8 @@ class JointDisplay(Display):
         self.image_ = _image(ax, coloured, limit, "contribution")
         label_rows(ax, self.data.index)
         names = texts(self.data.columns)
-        slant = (
-            {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-            if sum(map(len, names)) > 40
-            else {}
-        )
-        ax.set_xticks(range(len(names)), names, **slant)
+        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(len(names)), names, **slant if sum(map(len, names)) > 40 else {})
         ax.axhline(len(values) - 1.5, color="black", linewidth=0.8)
         ax.axvline(len(names) - 1.5, color="black", linewidth=0.8)
         # One number of decimals for all, so that the cells can be added up by eye.
@@ -145,16 +132,10 @@ class JointDisplay(Display):
         for (row, column), value in np.ndenumerate(values):
             is_total = row == len(values) - 1 or column == len(names) - 1
             if is_total or round(value, decimals):
-                ax.text(
-                    column,
-                    row,
-                    f"{value:+z,.{decimals}f}",
-                    ha="center",
-                    va="center",
-                    fontsize="x-small",
-                    fontweight="bold" if is_total else "normal",
-                    color="white" if coloured[row, column] > 0.55 * limit else "black",
-                )
+                weight = "bold" if is_total else "normal"
+                colour = "white" if coloured[row, column] > 0.55 * limit else "black"
+                style = {"ha": "center", "va": "center", "size": "x-small", "weight": weight}
+                ax.text(column, row, f"{value:+z,.{decimals}f}", color=colour, **style)
 
 
 def _summed_up(cells: pd.DataFrame, n_kept: int, apart: str, plural: str) -> pd.DataFrame:

@@ -1,35 +1,36 @@
 """Displays over time."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from skdual._containers.groups import resolve_groups
+from skdual._containers import WeightMatrix, resolve_groups
 from skdual._containers.selection import OutsideError
 from skdual._containers.timeline import gaps
-from skdual._containers.weights import WeightMatrix
 from skdual._inputs import require_count
 from skdual.diagnostics._base import require_weights
 from skdual.diagnostics._forecast import METRICS, ForecastDiagnostics, read_metrics
 from skdual.diagnostics._history import dated_path, outline
 from skdual.plot._base import (
     BLUE,
-    COLOURS,
-    DASHES,
+    PALE_BLUE,
     Display,
     forecast_name,
     format_time_axis,
     instants,
     legend_below,
+    line_styles,
     one_forecast,
     text,
     trained_span,
 )
 
 _BINS = 1500  # more points than this cannot be told apart
+_POINTER = {"arrowstyle": "-", "color": "0.55", "linewidth": 0.5, "relpos": (0, 0.5)}
+_PEAK_LABEL = {"va": "center", "fontsize": "small", "arrowprops": _POINTER}
 _HATCHES = ("", "///", "...", "\\\\\\", "xx", "--")
 
 
@@ -51,9 +52,8 @@ def _episodes(models: Sequence[WeightMatrix], groups: Any) -> dict[Any, pd.Serie
     """Return, for each episode, which of the models' dates hold any of its rows."""
     if groups is None:
         return {}
-    parts = (
-        [{name: rows} for name, rows in groups.items()] if isinstance(groups, Mapping) else [groups]
-    )
+    is_dict = isinstance(groups, Mapping)
+    parts = [{name: rows} for name, rows in groups.items()] if is_dict else [groups]
     found: dict[Any, list[pd.Series]] = {}
     for part in parts:
         outside = []
@@ -130,9 +130,8 @@ class WeightsDisplay(Display):
         """
         one, timeline = one_forecast(W, query), W.internals.history.timeline
         weights = pd.Series(timeline.total(one.to_numpy()[0]), timeline.times)
-        data = weights.where(timeline.total(one.internals.in_window(one.fold[0])) > 0).to_frame(
-            "weight"
-        )
+        trained = timeline.total(one.internals.in_window(one.fold[0])) > 0
+        data = weights.where(trained).to_frame("weight")
         if moving_average is not None:
             window = require_count("moving_average", moving_average)
             runs = data["weight"].groupby(np.r_[0, np.cumsum(gaps(data.index))])
@@ -145,25 +144,24 @@ class WeightsDisplay(Display):
         ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        weights, smoothed = self.data["weight"], self.data.shape[1] > 1
-        self.line_ = _line(
-            ax, weights, color="#8fbfdc" if smoothed else BLUE, linewidth=0.8, label="weight"
-        )
+        weights, smoothed = self.data.iloc[:, 0], self.data.shape[1] > 1
+        colour = PALE_BLUE if smoothed else BLUE
+        self.line_ = _line(ax, weights, color=colour, linewidth=0.8, label="weight")
         for name in self.data.columns[1:]:
             _line(ax, self.data[name], color="#003a5c", linewidth=1.8, label=name)
         ax.axhline(0, color="0.4", linewidth=0.6)
-        _shade(ax, self.details["episodes"])
+        _shade(ax, self.details.get("episodes", {}))
         ax.set_ylabel("weight")
         ax.margins(x=0.01)
         format_time_axis(ax, self.data.index, "training row")
         self._name_peaks(ax, weights)
-        if smoothed or self.details["episodes"]:
+        if smoothed or self.details.get("episodes"):
             legend_below(ax)
 
     def _name_peaks(self, ax: Any, weights: pd.Series) -> None:
         """Name the top dates in a column beside the plot, where labels cannot collide."""
         sizes = pd.Series(weights.abs().to_numpy())
-        peaks = sizes[sizes > 0].nlargest(self.details["n_labels"]).index.to_numpy()
+        peaks = sizes[sizes > 0].nlargest(self.details.get("n_labels", 3)).index.to_numpy()
         if not len(peaks):
             return
         low, high = ax.get_ylim()
@@ -174,20 +172,8 @@ class WeightsDisplay(Display):
         heights = np.minimum(heights, 0.98 - spacing[-1]) + spacing
         ax.plot(x, y, "o", color="black", markersize=3.5)
         for peak, point, height in zip(peaks, zip(x, y, strict=True), heights, strict=True):
-            ax.annotate(
-                text(weights.index[peak]),
-                point,
-                (1.02, height),
-                textcoords="axes fraction",
-                va="center",
-                fontsize="small",
-                arrowprops={
-                    "arrowstyle": "-",
-                    "color": "0.55",
-                    "linewidth": 0.5,
-                    "relpos": (0, 0.5),
-                },
-            )
+            label, beside = text(weights.index[peak]), (1.02, height)
+            ax.annotate(label, point, beside, textcoords="axes fraction", **_PEAK_LABEL)
 
 
 def _on_one_axis(paths: dict[str, pd.Series]) -> pd.DataFrame:
@@ -247,30 +233,19 @@ class CumulativeContributionsDisplay(Display):
         ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        styles = zip(cycle(COLOURS), cycle(DASHES))
-        for _ in range(sum(line.get_gid() == "path" for line in ax.lines)):
-            next(styles)  # models drawn by earlier calls keep their styles to themselves
+        # Models drawn by earlier calls keep their styles to themselves.
+        styles = islice(line_styles(), sum(line.get_gid() == "path" for line in ax.lines), None)
         self.lines_ = []
-        for (name, path), (colour, dashes) in zip(self.data.items(), styles, strict=False):
-            prediction = self.details["predictions"][name]
+        for (name, path), style in zip(self.data.items(), styles, strict=False):
+            prediction = self.details.get("predictions", self.data.ffill().iloc[-1])[name]
             label = f"{text(name)}: {prediction:.3g}"
-            line = _line(
-                ax,
-                path,
-                broken=False,
-                color=colour,
-                linestyle=dashes,
-                linewidth=1.5,
-                label=label,
-                gid="path",
-            )
-            ax.plot(line.get_xdata()[-1:], [prediction], "o", color=colour, clip_on=False)
+            line = _line(ax, path, broken=False, linewidth=1.5, label=label, gid="path", **style)
+            ax.plot(line.get_xdata()[-1:], [prediction], "o", color=style["color"], clip_on=False)
             self.lines_.append(line)
-        _shade(ax, self.details["episodes"])
-        scale = self.details["scale"]
-        ax.set_ylabel(
-            "cumulative contribution" + f" ({scale.replace('_', '-')})" * (scale != "response")
-        )
+        _shade(ax, self.details.get("episodes", {}))
+        scale = self.details.get("scale", "response")
+        units = "" if scale == "response" else f" ({scale.replace('_', '-')})"
+        ax.set_ylabel(f"cumulative contribution{units}")
         ax.margins(x=0.01)
         format_time_axis(ax, self.data.index, "training row")
         legend_below(ax)
@@ -301,28 +276,17 @@ class DiagnosticsDisplay(Display):
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         if not names or not set(names) <= set(METRICS):
             raise ValueError(f"metrics must be among {METRICS}; got {names}.")
-        table, timeline = (
-            read_metrics(ForecastDiagnostics(top_q), W, names),
-            W.internals.queries.timeline,
-        )
+        table = read_metrics(ForecastDiagnostics(top_q), W, names)
+        timeline = W.internals.queries.timeline
         data = table.groupby(timeline.complete().codes).mean().set_axis(timeline.times)
         averaged = ", mean by date" * (len(data) < len(W))
         return cls(data, title=f"Forecast diagnostics{averaged}").plot(ax)
 
     def _draw(self, ax: Any) -> None:
         marker = "o" if len(self.data) <= 40 else ""
-        styles = zip(self.data.items(), cycle(COLOURS), cycle(DASHES))
         self.lines_ = [
-            _line(
-                ax,
-                values,
-                color=colour,
-                linestyle=dashes,
-                marker=marker,
-                markersize=3,
-                label=name.replace("_", " "),
-            )
-            for (name, values), colour, dashes in styles
+            _line(ax, values, marker=marker, markersize=3, label=name.replace("_", " "), **style)
+            for (name, values), style in zip(self.data.items(), line_styles(), strict=False)
         ]
         sizes = self.data.max()
         if self.data.min().min() > 0 and sizes.max() > 10 * sizes.min():

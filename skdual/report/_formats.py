@@ -29,10 +29,8 @@ def write_table(table: pd.DataFrame, file: BinaryIO, format: str) -> dict[str, S
         specs[name], codes, texts = encode_column(column)
         if format == "parquet" and specs[name]["dtype"] == "datetime":
             zone = specs[name]["zone"]  # under the name that can be read back
-            specs[name]["plain"], stored[name] = (
-                True,
-                column.dt.tz_convert(zone) if zone else column,
-            )
+            specs[name]["plain"] = True
+            stored[name] = column.dt.tz_convert(zone) if zone else column
         elif format == "parquet":
             stored[name] = pd.Index(texts, dtype="string").array.take(codes, allow_fill=True)
         else:
@@ -83,10 +81,8 @@ def read_table(path: Path, format: str, specs: dict[str, Spec]) -> pd.DataFrame:
         )
         for name, spec in specs.items():
             if spec.get("plain"):
-                column = table[name]
-                table[name] = (
-                    column == "True" if spec["dtype"] == "bool" else column.astype(spec["dtype"])
-                )
+                column, dtype = table[name], spec["dtype"]
+                table[name] = column == "True" if dtype == "bool" else column.astype(dtype)
     for name, spec in specs.items():
         if not spec.get("plain"):
             codes, distinct = pd.factorize(table[name])

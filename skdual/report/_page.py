@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from skdual._containers.labels import label_text
-from skdual._containers.timeline import Timeline
-from skdual._containers.weights import WeightMatrix, largest
+from skdual._containers import Timeline, WeightMatrix, label_text, largest
 from skdual._files import replacing
 from skdual._optional import import_extra
 from skdual._typing import Array
@@ -19,6 +17,8 @@ from skdual._version import __version__
 from skdual.diagnostics._base import Diagnostic, tabulate
 from skdual.diagnostics._history import dated_path, outline
 
+#: The tables that are small whatever the number of training rows.
+SUMMARIES = ("forecast_diagnostics", "top_observations", "group_observation_weights")
 _MAX_FORECASTS = 60
 _MAX_ROWS = 20
 _MAX_LABEL = 80
@@ -63,19 +63,15 @@ def _forecasts(
     W: WeightMatrix, shown: Array, transformers: dict[str, Diagnostic]
 ) -> list[dict[str, Any]]:
     # Turnover needs each forecast's predecessor, whether or not that is shown.
-    queries, unknown = (
-        W.internals.queries.timeline,
-        (np.arange(len(W)), np.zeros(len(W), dtype=bool)),
-    )
+    queries = W.internals.queries.timeline
+    unknown = np.arange(len(W)), np.zeros(len(W), dtype=bool)
     order, follows = queries.sequences() if queries.has_order else unknown
     places = np.argsort(order)[shown]
     needed = np.union1d(places, places[follows[shown]] - 1)
     part = W[order[needed]].with_index(test=range(len(needed)))
     part = replace(part, internals=replace(part.internals, verbose=False))
-    names = ["forecast_diagnostics", "top_observations", "group_observation_weights"]
-    tables = tabulate(
-        part, [transformers[name].reducer(part) for name in names if name in transformers]
-    )
+    names = [name for name in SUMMARIES if name in transformers]
+    tables = tabulate(part, [transformers[name].reducer(part) for name in names])
     timeline, forecasts = W.internals.history.timeline, []
     for query, row in zip(shown, np.searchsorted(needed, places), strict=True):
         diagnostics, top, *groups = (table[table["test_row"] == row] for table in tables)

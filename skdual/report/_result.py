@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 
 from skdual._config import SizeLimitError
+from skdual._containers import WeightMatrix, largest, resolve_groups
 from skdual._containers.dates import TimeError
-from skdual._containers.groups import resolve_groups
 from skdual._containers.record import Summarised, facts_of
-from skdual._containers.weights import WeightMatrix, largest
 from skdual._explainers.dual import DualExplainer
 from skdual._sklearn.walk import unwrap
 from skdual._typing import Rows
@@ -23,10 +22,8 @@ from skdual.diagnostics import (
     TopObservations,
 )
 from skdual.diagnostics._base import Diagnostic, Reducer, require_weights, tabulate
-from skdual.report._page import write_page
+from skdual.report._page import SUMMARIES, write_page
 from skdual.report._storage import save_tables
-
-_SUMMARIES = ("forecast_diagnostics", "top_observations", "group_observation_weights")
 
 
 def dual_interpretation(
@@ -61,9 +58,8 @@ def dual_interpretation(
         include_base=include_base,
     )
     steps, final = unwrap(explainer.estimator_)
-    result.metadata = {
-        "model": " > ".join(type(s).__name__ for s in (*steps, final))
-    } | result.metadata
+    name = " > ".join(type(step).__name__ for step in (*steps, final))
+    result.metadata = {"model": name} | result.metadata
     return result
 
 
@@ -119,17 +115,13 @@ class DualInterpretationResult(Summarised):
             "top_observations": TopObservations(top_n, top_sort_by),
         }
         if groups is not None:
-            transformers["group_observation_weights"] = GroupWeights(
-                resolve_groups(groups, W.internals.history)
-            )
+            episodes = resolve_groups(groups, W.internals.history)
+            transformers["group_observation_weights"] = GroupWeights(episodes)
+        label = W.internals.positive_class
         metadata = {
             "route": W.route,
             "scale": W.scale,
-            **(
-                {}
-                if W.internals.positive_class is None
-                else {"class": str(W.internals.positive_class)}
-            ),
+            **({} if label is None else {"class": str(label)}),
             "exact": W.exact,
             "max_abs_error": largest(W.error),
             "n_test": W.shape[0],
@@ -170,7 +162,7 @@ class DualInterpretationResult(Summarised):
 
     def _table(self, name: str) -> pd.DataFrame:
         if name not in self._tables:  # the pass is the cost, so the small tables come along
-            self._compute(required=[name], optional=_SUMMARIES, excuse=(SizeLimitError, TimeError))
+            self._compute(required=[name], optional=SUMMARIES, excuse=(SizeLimitError, TimeError))
         return self._tables[name]
 
     def _compute(
@@ -187,9 +179,8 @@ class DualInterpretationResult(Summarised):
                     if name in required:
                         raise
         if reducers:
-            self._tables.update(
-                zip(reducers, tabulate(self.matrix, list(reducers.values())), strict=True)
-            )
+            tables = tabulate(self.matrix, list(reducers.values()))
+            self._tables.update(zip(reducers, tables, strict=True))
 
     def _named(self, prefix: str) -> dict[str, pd.DataFrame]:
         done = {name: self._tables[name] for name in self._transformers if name in self._tables}
@@ -234,6 +225,5 @@ class DualInterpretationResult(Summarised):
     def _facts(self) -> dict[str, str]:
         tables = ["weights", "contributions", "diagnostics", "top_observations", "group_weights"]
         model = {"model": self.metadata["model"]} if "model" in self.metadata else {}
-        return (
-            model | facts_of(self.matrix) | {"tables": ", ".join(tables[: len(self._transformers)])}
-        )
+        listed = ", ".join(tables[: len(self._transformers)])
+        return model | facts_of(self.matrix) | {"tables": listed}

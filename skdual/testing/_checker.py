@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from skdual._containers.weights import WeightMatrix, largest
+from skdual._containers import WeightMatrix, largest
 from skdual._explainers.dual import DualExplainer, checked_route_of
 from skdual._inputs import as_rows, count_rows, private_copy, read_sample_weight, take_rows
 from skdual._sklearn.fitting import fit_clone, is_fitted
+from skdual._tolerances import SAME_NUMBER
 from skdual._typing import Array, Rows
 from skdual.exceptions import ReconstructionError
 
@@ -66,12 +67,8 @@ def check_explainer(
             model.predict(private_copy(queries))
         )
         gap = np.nan_to_num(W.prediction - predicted)
-        _require_equal(
-            gap,
-            0 * gap,
-            1e-9 * largest(predicted) + W.internals.terms.rounding,
-            "W.prediction is not the model's",
-        )
+        tolerance = SAME_NUMBER * largest(predicted) + W.internals.terms.rounding
+        _require_equal(gap, 0 * gap, tolerance, "W.prediction is not the model's")
     _check_forms(W, entries)
     _check_queries(explainer, queries, W, entries)
     _check_other_outcomes(explainer, queries, W, entries)
@@ -120,41 +117,31 @@ def _size(entries: Array) -> Array:
 
 def _check_identity(W: WeightMatrix, entries: Array) -> None:
     known = ~np.isnan(W.prediction)
-    tolerance = W.internals.terms.rounding + (1e-8 if W.exact else 1e-6) * (
-        _size(entries)[:, 0] * largest(W.target) + np.abs(W.offset)
-    )
+    size = _size(entries)[:, 0] * largest(W.target) + np.abs(W.offset)
+    tolerance = W.internals.terms.rounding + (1e-8 if W.exact else 1e-6) * size
     rebuilt = entries @ W.target + W.offset + W.error
-    _require_equal(
-        rebuilt[known],
-        W.prediction[known],
-        tolerance[known],
-        "The entries do not give the prediction",
-    )
+    claim = "The entries do not give the prediction"
+    _require_equal(rebuilt[known], W.prediction[known], tolerance[known], claim)
 
 
 def _check_forms(W: WeightMatrix, entries: Array) -> None:
     tolerance = _relative_rounding(W) * _size(entries)
     rng = np.random.default_rng(0)
     Z = rng.uniform(-1, 1, (W.shape[1], 3))
-    _require_equal(W @ Z, entries @ Z, tolerance, "W @ Z is not the entries times Z")
-    _require_equal(
-        W @ Z[:, 0], entries @ Z[:, 0], tolerance[:, 0], "W @ z is not the entries times z"
-    )
-    _require_equal(
-        W @ sparse.csr_array(Z), entries @ Z, tolerance, "A sparse Z gives another product"
-    )
-    _require_equal(W.to_sparse().toarray(), entries, tolerance, "The sparse form differs")
-    _require_equal(W.to_frame().to_numpy(), entries, tolerance, "The frame differs")
+    pairs = {
+        "W @ Z is not the entries times Z": (W @ Z, entries @ Z),
+        "W @ z is not the entries times z": ((W @ Z[:, 0])[:, None], entries @ Z[:, :1]),
+        "A sparse Z gives another product": (W @ sparse.csr_array(Z), entries @ Z),
+        "The sparse form differs": (W.to_sparse().toarray(), entries),
+        "The frame differs": (W.to_frame().to_numpy(), entries),
+        "The channels do not sum to W": (sum(c.to_numpy() for c in W.channels.values()), entries),
+        "A pickled W differs": (pickle.loads(pickle.dumps(W)).to_numpy(), entries),
+    }
+    for claim, (given, expected) in pairs.items():
+        _require_equal(given, expected, tolerance, claim)
     for rows in (np.array([len(W) - 1]), rng.permutation(len(W))[: len(W) // 2 + 1]):
         _require_equal(W[rows].to_numpy(), entries[rows], tolerance[rows], "A slice differs")
         _require_equal(W[rows] @ Z, entries[rows] @ Z, tolerance[rows], "A slice's product differs")
-    channels = W.channels.values()
-    _require_equal(
-        sum(c.to_numpy() for c in channels), entries, tolerance, "The channels do not sum to W"
-    )
-    _require_equal(
-        pickle.loads(pickle.dumps(W)).to_numpy(), entries, tolerance, "A pickled W differs"
-    )
 
 
 def _check_queries(
@@ -199,20 +186,14 @@ def _check_other_outcomes(
                 moved - refit(stretch * first) / stretch,
                 moved - refit(first - given_y) - W.prediction,
             ]
-        except (
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ):  # it takes only some outcomes, such as positive ones
+        except (RuntimeError, TypeError, ValueError):  # it takes only some outcomes
             return
-    tolerance = (30 * _relative_rounding(W) * spread + 1e-12 * largest(given_y)) * _size(entries)[
-        :, 0
-    ]
+    per_weight = 30 * _relative_rounding(W) * spread + 1e-12 * largest(given_y)
+    tolerance = per_weight * _size(entries)[:, 0]
     if (np.abs(bends) <= np.minimum(1e-2 * tolerance, 1e-3 * largest(moved - W.prediction))).all():
         claim = "The weights add up, but do not predict a refit on other outcomes"
-        _require_equal(
-            entries @ data.pick_column(first - given_y), moved - W.prediction, tolerance, claim
-        )
+        expected = entries @ data.pick_column(first - given_y)
+        _require_equal(expected, moved - W.prediction, tolerance, claim)
 
 
 def _can_be_linear(model: Any) -> bool:

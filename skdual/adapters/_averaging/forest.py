@@ -16,15 +16,13 @@ from skdual._parallel import thread_map
 from skdual._sklearn.private import ensemble_row_count, tree_encoder, weights_steer_draws
 from skdual._tolerances import FLOAT64_SUM_EPS, STORED_TOTALS
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import (
     moved_by_rounding,
     require_close,
     require_related,
     require_row_count,
 )
-from skdual.adapters._data import TrainingData
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, Terms
 from skdual.operators._base import indicator
@@ -64,10 +62,8 @@ def tree_input(X: Rows) -> Matrix:
     if not sparse.issparse(matrix):
         return np.ascontiguousarray(matrix)
     matrix = sparse.csr_matrix(matrix)
-    matrix.indices, matrix.indptr = (
-        matrix.indices.astype(np.int32),
-        matrix.indptr.astype(np.int32),
-    )
+    matrix.indices = matrix.indices.astype(np.int32)
+    matrix.indptr = matrix.indptr.astype(np.int32)
     return matrix
 
 
@@ -76,12 +72,8 @@ class _Forest:
 
     def __init__(self, model: Any, members: Sequence[Any], data: TrainingData) -> None:
         if model.criterion == "absolute_error":
-            raise refuse_setting(
-                model,
-                "criterion='absolute_error'",
-                "its leaves are medians",
-                "Refit with criterion='squared_error'",
-            )
+            setting, remedy = "criterion='absolute_error'", "Refit with criterion='squared_error'"
+            raise refuse_setting(model, setting, "its leaves are medians", remedy)
         self.model, self.data = model, data
         self.trees = [member.tree_ for member in members]
         self.starts = np.cumsum([0, *(tree.node_count for tree in self.trees)])
@@ -154,19 +146,16 @@ class _Forest:
         trees = self.trees[task.start : task.stop]
         is_leaf = np.concatenate([tree.children_left for tree in trees]) < 0
         stored = np.concatenate([tree.weighted_n_node_samples for tree in trees])
-        other = (
-            np.abs(totals - stored * is_leaf)
-            > STORED_TOTALS * stored + FLOAT64_SUM_EPS * stored.max()
-        )
+        slack = STORED_TOTALS * stored + FLOAT64_SUM_EPS * stored.max()
+        other = np.abs(totals - stored * is_leaf) > slack
         if other.any() and self.remedy is None:
             raise ReconstructionError("its leaves hold other counts of rows than these data give")
         if (other & (totals == 0)).any() and draws is not None:
             return self._shares(None, task)  # the draws are not this tree's, so take all rows
         by_node = indicator(nodes, len(totals), weights / totals[nodes]).T.tocsr()
         columns = rows.astype(by_node.indices.dtype).take(by_node.indices)
-        shares = sparse.csr_array(
-            (by_node.data, columns, by_node.indptr), (len(totals), len(self.target))
-        )
+        shape = (len(totals), len(self.target))
+        shares = sparse.csr_array((by_node.data, columns, by_node.indptr), shape)
         values = np.concatenate([self._node_values(k) for k in task]) * is_leaf
         if self.remedy is None:
             self._require_leaf_means(values, shares @ self.target)
@@ -209,9 +198,8 @@ class _Forest:
         return True
 
     def _require_leaf_means(self, stored: Array, rebuilt: Array) -> None:
-        tolerance = self.rounding + STORED_TOTALS * self.target.std() * (
-            self.data.sample_weight is not None
-        )
+        weighted = self.data.sample_weight is not None
+        tolerance = self.rounding + STORED_TOTALS * self.target.std() * weighted
         if self.model.monotonic_cst is not None and np.abs(stored - rebuilt).max() > tolerance:
             why = "the constraint clips leaves, which are then not means of y"
             raise refuse_setting(self.model, "monotonic_cst", why, "Refit without it")
@@ -230,9 +218,8 @@ class _Forest:
         return nodes.T
 
     def _weights(self, X: Rows) -> Terms:
-        leaves = indicator(
-            self._nodes(tree_input(self.encode(X))), self.map.shape[0], 1 / len(self.trees)
-        )
+        nodes = self._nodes(tree_input(self.encode(X)))
+        leaves = indicator(nodes, self.map.shape[0], 1 / len(self.trees))
         whole = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
         members = partial(_per_tree, leaves, self.map) if len(self.trees) > 1 else None
         return Terms(whole.weights, whole.offset, whole.rounding, members, members)

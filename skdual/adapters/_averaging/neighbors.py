@@ -14,10 +14,8 @@ from skdual._inputs import count_rows
 from skdual._sklearn.private import neighbors_training_data
 from skdual._tolerances import PREDICTION_ROUNDINGS, stored_eps
 from skdual._typing import Array, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_close, require_same_rows
-from skdual.adapters._data import TrainingData
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.operators import Factored, MatrixMap, Terms
 from skdual.operators._base import scale_rows
 
@@ -52,9 +50,8 @@ def nearest_neighbors(model: Any, data: TrainingData) -> Route:
             distances, found = search(X)
             votes = _votes(distances, model.weights)
         counts = np.fromiter(map(len, found), dtype=int)
-        block = sparse.csr_array(
-            (votes, np.concatenate(found), np.r_[0, np.cumsum(counts)]), (len(found), len(given))
-        )
+        starts = np.r_[0, np.cumsum(counts)]
+        block = sparse.csr_array((votes, np.concatenate(found), starts), (len(found), len(given)))
         totals = block.sum(axis=1)
         shares = scale_rows(block, 1 / np.where(totals, totals, 1))
         return Terms.of(shares, when_alone * (counts == 0), rounding * (1 + np.sqrt(counts)))
@@ -80,9 +77,8 @@ def dummy_mean(model: DummyRegressor, data: TrainingData) -> Route:
     shares = MatrixMap(data.weights[None, :] / data.weights.sum())
     rounding = PREDICTION_ROUNDINGS * stored_eps(model.constant_) * np.abs(data.outcomes).max()
     mean = np.average(data.outcomes, weights=data.sample_weight)
-    require_close(
-        data.pick(np.ravel(model.constant_)), mean, PREDICTION_ROUNDINGS * rounding, "mean outcomes"
-    )
+    stored = data.pick(np.ravel(model.constant_))
+    require_close(stored, mean, PREDICTION_ROUNDINGS * rounding, "mean outcomes")
     return Route(
         "mean", lambda X: Terms.of(Factored(np.ones((count_rows(X), 1)), shares), 0.0, rounding)
     )

@@ -13,12 +13,12 @@ import numpy as np
 from skdual._errors import Cause
 from skdual._tolerances import STORED_TOTALS
 from skdual._typing import Array
+from skdual.adapters import TrainingData
 from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.model import Boosted
 from skdual.adapters._boosting.replay import replay, require_mean, require_related_scores
 from skdual.adapters._boosting.trees import ReplayedTree
 from skdual.adapters._checks import moved_by_rounding
-from skdual.adapters._data import TrainingData
 from skdual.exceptions import ReconstructionError
 
 #: A tree is wholly off if more than this share of its leaves is.

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from skdual._typing import Array
-from skdual.adapters._data import TrainingData
+from skdual.adapters import TrainingData
 
 
 class Loss(ABC):

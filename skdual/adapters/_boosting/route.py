@@ -9,13 +9,13 @@ from scipy import sparse
 
 from skdual._tolerances import FLOAT64_SUM_EPS
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters import Route, TrainingData
 from skdual.adapters._boosting.diagnosis import likely_cause
 from skdual.adapters._boosting.leaf_rules import LeafSteps
 from skdual.adapters._boosting.model import Boosted
 from skdual.adapters._boosting.replay import follow, require_mean, require_related_scores
 from skdual.adapters._boosting.trees import ReplayedTree
-from skdual.adapters._data import TrainingData
-from skdual.adapters._route import Inexact, Route
+from skdual.adapters._route import Inexact
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, ParameterMap, Terms
 from skdual.operators._base import indicator

@@ -16,11 +16,9 @@ from skdual._inputs import as_dense, as_matrix, count_rows
 from skdual._sklearn.fitting import fit_twin
 from skdual._tolerances import FLOAT64_SUM_EPS, PREDICTION_ROUNDINGS, stored_eps
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_close, require_row_count, require_same_rows
-from skdual.adapters._data import TrainingData
 from skdual.adapters._linear.rounding import Probes, Rounding
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, Terms
 from skdual.operators._base import scale_rows
@@ -51,23 +49,17 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
     if solver is None:  # kernels such as the sigmoid are not positive definite
         solver = eigen(system)
         if len(solver.values) < len(system):
-            raise refuse_setting(
-                model,
-                f"alpha={alpha:g}",
-                "its kernel matrix is singular, so the fit itself is rounding noise",
-                "Refit with a larger alpha, or on scaled features",
-            )
+            why = "its kernel matrix is singular, so the fit itself is rounding noise"
+            remedy = "Refit with a larger alpha, or on scaled features"
+            raise refuse_setting(model, f"alpha={alpha:g}", why, remedy)
     inverse = InverseMap(solver, len(system), root)
     params = data.pick_column(model.dual_coef_)
     size = np.sqrt(np.abs(system.diagonal())) if isinstance(solver, Cholesky) else 1.0
     size = size * np.sqrt(max(1, np.abs(system).max() / np.max(size) ** 2))
     rel_eps = stored_eps(rows)
     if metric == "rbf":  # its distances are differences of squared lengths
-        rel_eps += (
-            FLOAT64_SUM_EPS
-            * (model.gamma or 1 / rows.shape[1])
-            * row_norms(as_matrix(rows)).max() ** 2
-        )
+        longest = row_norms(as_matrix(rows)).max()
+        rel_eps += FLOAT64_SUM_EPS * (model.gamma or 1 / rows.shape[1]) * longest**2
     outcomes = scale_rows(data.outcomes, root)
 
     def solves(dual: Array) -> tuple[bool, Array]:

@@ -12,18 +12,11 @@ from skdual._config import require_kernel_room
 from skdual._errors import refuse_setting
 from skdual._inputs import as_dense, as_matrix
 from skdual._sklearn.private import svm_gamma
-from skdual._tolerances import (
-    CANCELLING_SUM_EPS,
-    FLOAT32_EPS,
-    SOLVER_SLACK,
-    STORED_TOTALS,
-)
+from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, SOLVER_SLACK, STORED_TOTALS
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_related, require_row_count, require_same_rows
-from skdual.adapters._data import TrainingData
 from skdual.adapters._linear.verify_iterative import solver_gap, stopped_early
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Entries, Factored, MatrixMap, Terms
 from skdual.operators._solvers import cholesky, eigen
@@ -148,9 +141,8 @@ def _support(model: Any, data: TrainingData) -> tuple[Array, Array, Callable[[Ro
             return as_dense(matrix[:, rows])
         if callable(metric):
             return as_dense(metric(matrix, vectors))
-        pair = (
-            (matrix, vectors) if origin is None else (as_dense(matrix) - origin, vectors - origin)
-        )
+        left = matrix if origin is None else as_dense(matrix) - origin
+        pair = (left, vectors if origin is None else vectors - origin)
         return as_dense(pairwise_kernels(*pair, metric=metric, filter_params=True, **options))
 
     return rows, as_dense(model.dual_coef_)[0].copy(), kernel

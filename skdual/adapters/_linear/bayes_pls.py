@@ -1,7 +1,6 @@
 """Linear models that learn their own penalty or their own directions."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from sklearn.cross_decomposition import PLSRegression
@@ -10,14 +9,11 @@ from sklearn.linear_model import ARDRegression, BayesianRidge
 from skdual._inputs import as_matrix, is_float32
 from skdual._tolerances import FLOAT32_EPS
 from skdual._typing import Array, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_row_count
-from skdual.adapters._data import TrainingData
 from skdual.adapters._linear.features import Features
-from skdual.adapters._linear.rounding import Method
-from skdual.adapters._linear.route import linear_model_parts
+from skdual.adapters._linear.route import LinearFit, linear_model_parts, ridge_fit
 from skdual.adapters._linear.verify_exact import closed_form_route
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.operators import Terms
 from skdual.operators._ridge import RidgeMap
 from skdual.operators._solvers import Spectral
@@ -26,10 +22,8 @@ from skdual.operators._solvers import Spectral
 @register_adapter(BayesianRidge)
 def bayesian_ridge(model: BayesianRidge, data: TrainingData) -> Route:
     """Ridge with the learned penalty ``lambda_ / alpha_``."""
-    features, design = Features.fit(data.X, model.fit_intercept)
-    penalty = float(model.lambda_) / float(model.alpha_)
-    coef_map = RidgeMap(design, penalty, data.sample_weight, data.sample_weight)
-    return _route("bayesian_ridge", model, data, features, coef_map, "eigen")
+    fit = ridge_fit(model, data, float(model.lambda_) / float(model.alpha_))
+    return closed_form_route("bayesian_ridge", model, data, fit, "eigen")
 
 
 @dataclass(frozen=True)
@@ -54,19 +48,9 @@ def relevance_determination(model: ARDRegression, data: TrainingData) -> Route:
     kept = np.flatnonzero(model.lambda_ < model.threshold_lambda)
     features, design = Features.fit(data.X, model.fit_intercept, kept)
     inverse = _StoredInverse(float(model.alpha_) * model.sigma_.astype(float))
-    return _route("ard", model, data, features, RidgeMap(design, 0.0, solver=inverse), "inverse")
-
-
-def _route(
-    name: str,
-    model: Any,
-    data: TrainingData,
-    features: Features,
-    coef_map: RidgeMap,
-    method: Method,
-) -> Route:
     params = features.parameters(*linear_model_parts(model, data))
-    return closed_form_route(name, model, data, features, coef_map, params, method)
+    fit = LinearFit(features, RidgeMap(design, 0.0, solver=inverse), params)
+    return closed_form_route("ard", model, data, fit, "inverse")
 
 
 @register_adapter(PLSRegression, route="pls")
@@ -80,17 +64,9 @@ def partial_least_squares(model: PLSRegression, data: TrainingData) -> Route:
     level, coef = linear_model_parts(model, data)
     # The model's intercept_ is its prediction at the mean row.
     slopes = data.pick(model.y_loadings_) * (data.outcomes.std(ddof=1) or 1 if model.scale else 1)
-    params, means = np.r_[level, slopes], np.abs(X.mean(axis=0))
-    route = closed_form_route(
-        "pls",
-        model,
-        data,
-        features,
-        RidgeMap(design, 0.0),
-        params,
-        "svd",
-        n_steps=1 + model.n_components,
-    )
+    fit = LinearFit(features, RidgeMap(design, 0.0), np.r_[level, slopes])
+    means = np.abs(X.mean(axis=0))
+    route = closed_form_route("pls", model, data, fit, "svd", n_steps=1 + model.n_components)
 
     def weights(queries: Rows) -> Terms:
         terms: Terms = route.weights(queries)

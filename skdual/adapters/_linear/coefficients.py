@@ -11,7 +11,8 @@ from skdual._sklearn.classes import is_sklearn
 from skdual._sklearn.walk import transform, unwrap
 from skdual._tolerances import stored_eps
 from skdual._typing import Array, Rows
-from skdual.adapters._data import TrainingData, class_position, class_score
+from skdual.adapters import TrainingData
+from skdual.adapters._data import class_position, class_score
 from skdual.adapters._registry import find_adapter
 from skdual.exceptions import UnsupportedEstimatorError
 
@@ -21,11 +22,10 @@ _LOG_LINK = ("PoissonRegressor", "GammaRegressor")
 
 @dataclass(frozen=True)
 class LinearModel:
-    """``predict(X) = transform(steps, X) @ slopes + intercept``."""
+    """``predict(X) = transform(steps, X) @ params[1:] + params[0]``."""
 
     steps: tuple[Any, ...]
-    intercept: float
-    slopes: Array
+    params: Array
     #: From the outermost model's input to its own output on ``scale``.
     predict: Callable[[Rows], Array]
     scale: str
@@ -40,9 +40,8 @@ def read_linear_model(model: Any, output: Any) -> LinearModel:
     if is_sklearn(final, "RANSACRegressor"):
         linear = read_linear_model(final.estimator_, output)
     elif is_sklearn(final, "MultiOutputRegressor"):
-        linear = read_linear_model(
-            _targets(len(final.estimators_), output).pick(final.estimators_), None
-        )
+        member = _targets(len(final.estimators_), output).pick(final.estimators_)
+        linear = read_linear_model(member, None)
     elif is_sklearn(final, "TransformedTargetRegressor"):
         linear = _in_target_units(final, output)
     else:
@@ -93,23 +92,15 @@ def _read_final(model: Any, output: Any) -> LinearModel:
             f"{name} {cause} Use the shap package for its features (skdual.attribution takes a "
             f"shap.Explanation){other}."
         )
-    params = stacked_coefficients(model)
+    params, eps = stacked_coefficients(model), stored_eps(stored)
     if hasattr(model, "x_rotations_"):  # PLS stores its prediction at the mean row
-        params[:, 0] -= (
-            params[:, 1:] @ model.inverse_transform(np.zeros((1, model.n_components)))[0]
-        )
+        mean_row = model.inverse_transform(np.zeros((1, model.n_components)))[0]
+        params[:, 0] -= params[:, 1:] @ mean_row
     if classes is None:
         targets = _targets(len(params), output)
         params = targets.pick(params)
         scale = "log" if has_log_link(model) else "response"
-        return LinearModel(
-            (),
-            params[0],
-            params[1:],
-            lambda X: targets.pick_column(model.predict(X)),
-            scale,
-            stored_eps(stored),
-        )
+        return LinearModel((), params, lambda X: targets.pick_column(model.predict(X)), scale, eps)
     if len(classes) > 2 and hasattr(model, "support_vectors_"):
         raise UnsupportedEstimatorError(
             f"{name} votes among pairs of classes, so no class has a linear score. Use LinearSVC."
@@ -119,9 +110,7 @@ def _read_final(model: Any, output: Any) -> LinearModel:
     log_odds = is_sklearn(model, *_LOG_ODDS) or getattr(model, "loss", None) == "log_loss"
     label = np.asarray(classes).tolist()[position]
     scale = "log_odds" if log_odds else "margin"
-    return LinearModel(
-        (), params[0], params[1:], model.decision_function, scale, stored_eps(stored), label
-    )
+    return LinearModel((), params, model.decision_function, scale, eps, label)
 
 
 def _in_target_units(model: Any, output: Any) -> LinearModel:
@@ -131,9 +120,9 @@ def _in_target_units(model: Any, output: Any) -> LinearModel:
     if affine is None or inner.scale != "response":
         return replace(inner, scale="transformed")
     slope, intercept = affine
-    return replace(
-        inner, intercept=slope * inner.intercept + intercept, slopes=slope * inner.slopes
-    )
+    params = slope * inner.params
+    params[0] += intercept
+    return replace(inner, params=params)
 
 
 def transform_target(model: Any, y: Array) -> Array:
@@ -157,8 +146,5 @@ def affine_target(model: Any, column: int, n_targets: int) -> tuple[float, float
         intercept, slope = values[0], (values[-1] - values[0]) / points[-1]
         line = slope * points + intercept
         straight = np.abs(values - line) <= 1e-12 * (abs(intercept) + np.abs(slope * points))
-    return (
-        (float(slope), float(intercept))
-        if np.isfinite(values).all() and straight.all() and slope
-        else None
-    )
+    is_line = np.isfinite(values).all() and straight.all() and slope
+    return (float(slope), float(intercept)) if is_line else None

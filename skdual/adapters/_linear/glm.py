@@ -7,7 +7,7 @@ from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegres
 
 from skdual._inputs import as_matrix
 from skdual._tolerances import SOLVER_SLACK
-from skdual.adapters._data import TrainingData
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._linear.coefficients import has_log_link
 from skdual.adapters._linear.features import Features
 from skdual.adapters._linear.route import (
@@ -17,8 +17,6 @@ from skdual.adapters._linear.route import (
     optimality_gaps,
 )
 from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter, relative_gap
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.operators._ridge import RidgeMap
 
 
@@ -34,9 +32,8 @@ def glm(model: Any, data: TrainingData) -> Route:
     total, ratio = data.weights.sum(), getattr(model, "l1_ratio", 0)
     l1, l2 = model.alpha * total * ratio, model.alpha * total * (1 - ratio)
     intercept, coef = linear_model_parts(model, data)
-    features, design = Features.fit(
-        data.X, model.fit_intercept, np.flatnonzero(coef) if l1 else None
-    )
+    columns = np.flatnonzero(coef) if l1 else None
+    features, design = Features.fit(data.X, model.fit_intercept, columns)
     params = features.parameters(intercept, coef)
     y, score = data.outcomes, design @ params
     mean = np.exp(score) if log_link else score
@@ -52,10 +49,8 @@ def glm(model: Any, data: TrainingData) -> Route:
         constant += l1_constant(coef_map, params, l1)
     residual = gain * (y - mean)
     gradient = np.r_[residual.sum() * model.fit_intercept, residual @ as_matrix(data.X) - l2 * coef]
-    optimal = (
-        optimality_gaps(gradient, np.r_[0, coef], l1, penalised_intercept=False).max()
-        <= SOLVER_SLACK * model.tol * total
-    )
+    gaps = optimality_gaps(gradient, np.r_[0, coef], l1, penalised_intercept=False)
+    optimal = gaps.max() <= SOLVER_SLACK * model.tol * total
     gap = relative_gap(design @ (coef_map.parameters(y) + constant), score)
     how = accept_solution(model, data, optimal, exhausted=hit_max_iter(model), gap=gap)
     scale = "log" if log_link else "response"

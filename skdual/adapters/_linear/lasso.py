@@ -9,19 +9,17 @@ from skdual._errors import refuse_setting
 from skdual._inputs import as_matrix
 from skdual._tolerances import PREDICTION_ROUNDINGS, SOLVER_SLACK, SUSPICIOUS
 from skdual._typing import Array
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import fit_eps
-from skdual.adapters._data import TrainingData
-from skdual.adapters._linear.features import Features
 from skdual.adapters._linear.route import (
     has_zero_mean_residual,
     l1_constant,
     linear_model_parts,
     linear_route,
+    ridge_fit,
 )
 from skdual.adapters._linear.verify_exact import closed_form_route
 from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter, relative_gap
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.operators._ridge import RidgeMap
 from skdual.operators._solvers import MAX_DIRECT_SIZE, Spectral
 
@@ -44,18 +42,17 @@ def elastic_net(model: Any, data: TrainingData) -> Route:
     With ``H = X'SX + l2 I`` on those columns, ``W = x H^-1 X'S`` and
     ``offset = -l1 x H^-1 sign(coef)``.
     """
-    intercept, coef = linear_model_parts(model, data)
+    coef = linear_model_parts(model, data)[1]
     ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))
     strength = (model.alpha_ if hasattr(model, "alpha_") else model.alpha) * data.weights.sum()
     l1, l2 = strength * ratio, strength * (1 - ratio)
-    features, coef_map, params = _active_set(model, data, intercept, coef, l2)
+    features, coef_map, params = ridge_fit(model, data, l2, np.flatnonzero(coef))
     fitted, rel_eps = coef_map.design @ params, fit_eps(model.coef_, data)
     optimal = has_zero_mean_residual(coef_map, data.outcomes, fitted, rel_eps)
     allowed = SOLVER_SLACK * (model.tol + PREDICTION_ROUNDINGS * rel_eps)
     optimal = optimal and _duality_gap(model, data, fitted, l1, l2) <= allowed
-    how = accept_solution(
-        model, data, optimal, exhausted=hit_max_iter(model), random=model.selection == "random"
-    )
+    random = model.selection == "random"
+    how = accept_solution(model, data, optimal, exhausted=hit_max_iter(model), random=random)
     coef_map = _without_open_directions(coef_map, params, l1, data.outcomes)
     name = "lasso" if ratio == 1 else "elastic_net"
     return linear_route(name, features, coef_map, l1_constant(coef_map, params, l1)).inexact(how)
@@ -68,7 +65,7 @@ def lasso_lars(model: Any, data: TrainingData) -> Route:
     """As the lasso, at the penalty where the path ended."""
     if getattr(model, "jitter", None):
         raise refuse_setting(model, "jitter", "it adds noise to y", "Refit with jitter=None")
-    intercept, coef = linear_model_parts(model, data)
+    coef = linear_model_parts(model, data)[1]
     # The path leaves rounding dust where it has just dropped a column.
     if coef.any():
         coef[np.abs(coef) <= 1e-13 * np.quantile(np.abs(coef[coef != 0]), 0.5)] = 0
@@ -76,17 +73,15 @@ def lasso_lars(model: Any, data: TrainingData) -> Route:
         alpha = model.alpha_
     else:
         alpha = (data.pick(model.alphas_) if data.n_targets > 1 else model.alphas_)[-1]
-    features, coef_map, params = _active_set(model, data, intercept, coef, 0.0)
-    constant = l1_constant(coef_map, params, alpha * len(data.y))
+    fit = ridge_fit(model, data, 0.0, np.flatnonzero(coef))
+    constant = l1_constant(fit.coef_map, fit.params, alpha * len(data.y))
     cause = "with positive=True" if model.positive else "on collinear columns"
     advice = f"The LARS path can leave the lasso's solution {cause}: use Lasso. "
     return closed_form_route(
         "lasso",
         model,
         data,
-        features,
-        coef_map,
-        params,
+        fit,
         "cholesky",
         constant=constant,
         n_steps=1 + len(coef),
@@ -99,17 +94,9 @@ def lasso_lars(model: Any, data: TrainingData) -> Route:
 )
 def matching_pursuit(model: Any, data: TrainingData) -> Route:
     """Least squares on the chosen columns."""
-    intercept, coef = linear_model_parts(model, data)
-    features, coef_map, params = _active_set(model, data, intercept, coef, 0.0)
-    return closed_form_route("omp", model, data, features, coef_map, params, "cholesky")
-
-
-def _active_set(
-    model: Any, data: TrainingData, intercept: float, coef: Array, l2: float
-) -> tuple[Features, RidgeMap, Array]:
-    features, design = Features.fit(data.X, model.fit_intercept, np.flatnonzero(coef))
-    coef_map = RidgeMap(design, l2, data.sample_weight, data.sample_weight)
-    return features, coef_map, features.parameters(intercept, coef)
+    coef = linear_model_parts(model, data)[1]
+    fit = ridge_fit(model, data, 0.0, np.flatnonzero(coef))
+    return closed_form_route("omp", model, data, fit, "cholesky")
 
 
 def _without_open_directions(coef_map: RidgeMap, params: Array, l1: float, y: Array) -> RidgeMap:
@@ -132,9 +119,8 @@ def _without_open_directions(coef_map: RidgeMap, params: Array, l1: float, y: Ar
     candidates = [coef_map]
     for count in np.unique(np.searchsorted(values, _OPEN_BELOW)):
         solver = Spectral(vectors[:, count:] / scale[:, None], values[count:])
-        candidates.append(
-            RidgeMap(coef_map.design, coef_map.penalty, coef_map.gain, coef_map.gain, solver=solver)
-        )
+        gain = coef_map.gain
+        candidates.append(RidgeMap(coef_map.design, coef_map.penalty, gain, gain, solver=solver))
     gaps = np.array([gap(candidate) for candidate in candidates])
     return candidates[int(np.argmax(gaps <= max(SUSPICIOUS, 2 * gaps.min())))]
 
@@ -150,7 +136,6 @@ def _duality_gap(model: Any, data: TrainingData, fitted: Array, l1: float, l2: f
     largest = (correlation if model.positive else np.abs(correlation)).max()
     shrink = l1 / largest if largest > l1 else 1.0
     squares = weights @ residual**2 + l2 * coef @ coef
-    gap = (
-        squares * (1 + shrink**2) / 2 + l1 * np.abs(coef).sum() - shrink * weights @ (residual * y)
-    )
+    primal = squares / 2 + l1 * np.abs(coef).sum()
+    gap = primal + squares * shrink**2 / 2 - shrink * weights @ (residual * y)
     return float(gap / (weights @ y**2 or 1))

@@ -14,14 +14,13 @@ from skdual._errors import refuse_setting
 from skdual._inputs import as_matrix
 from skdual._tolerances import NOTICEABLE, SOLVER_SLACK
 from skdual._typing import Array, Matrix, Rows
-from skdual.adapters._data import TrainingData, class_score
+from skdual.adapters import Route, TrainingData, register_adapter
+from skdual.adapters._data import class_score
 from skdual.adapters._linear.coefficients import stacked_coefficients
 from skdual.adapters._linear.features import Features
 from skdual.adapters._linear.newton import binary_step, softmax_step
 from skdual.adapters._linear.route import l1_constant, linear_route, optimality_gaps
 from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter, relative_gap
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.exceptions import ReconstructionError
 
 
@@ -58,16 +57,14 @@ def logistic(model: Any, data: TrainingData) -> Route:
     terms = route.evaluate(X)
     rebuilt = terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
     gap = relative_gap(rebuilt, class_score(scores, data.class_position(classes), len(classes)))
-    if _solver(model) in ("sag", "saga"):  # these watch their steps, and have no such test
-        optimal = gap <= NOTICEABLE
-    else:
-        optimal = _is_optimal(model, data, solution)
-    random = _solver(model) in ("sag", "saga") or (
-        _solver(model) == "liblinear" and bool(l1 or _setting(model, "dual"))
-    )
-    how = accept_solution(
-        model, data, optimal, exhausted=hit_max_iter(model), random=random, gap=gap
-    )
+    solver, exhausted = _solver(model), hit_max_iter(model)
+    stochastic = solver in (
+        "sag",
+        "saga",
+    )  # these watch their steps, and have no test of optimality
+    optimal = gap <= NOTICEABLE if stochastic else _is_optimal(model, data, solution)
+    random = stochastic or (solver == "liblinear" and bool(l1 or _setting(model, "dual")))
+    how = accept_solution(model, data, optimal, exhausted=exhausted, random=random, gap=gap)
     return route.inexact(how)
 
 
@@ -128,11 +125,9 @@ def _refuse_unsupported(model: Any) -> None:
         why = "it averages the coefficients of its folds"
         raise refuse_setting(model, "refit=False", why, "Refit with refit=True")
     scheme = getattr(model, "multi_class", "auto")
-    many = len(model.classes_) > 2
-    if scheme == ("ovr" if many else "multinomial") or (many and _solver(model) == "liblinear"):
-        setting = (
-            "solver='liblinear'" if _solver(model) == "liblinear" else f"multi_class={scheme!r}"
-        )
+    many, liblinear = len(model.classes_) > 2, _solver(model) == "liblinear"
+    if scheme == ("ovr" if many else "multinomial") or (many and liblinear):
+        setting = "solver='liblinear'" if liblinear else f"multi_class={scheme!r}"
         why = "it is not the usual logistic model for this number of classes"
         raise refuse_setting(model, setting, why, "Refit with the default")
 
@@ -169,10 +164,8 @@ def _class_weights(model: Any, data: TrainingData, codes: Array) -> Array:
 
 
 def _penalised_intercept(model: Any) -> float:
-    return float(
-        _setting(model, "intercept_scaling", default=1)
-        * (_solver(model) == "liblinear" and model.fit_intercept)
-    )
+    is_penalised = _solver(model) == "liblinear" and model.fit_intercept
+    return float(_setting(model, "intercept_scaling", default=1) * is_penalised)
 
 
 def _is_optimal(model: Any, data: TrainingData, solution: _Solution) -> bool:
@@ -196,6 +189,5 @@ def _is_optimal(model: Any, data: TrainingData, solution: _Solution) -> bool:
     # liblinear compares with the gradient at zero, more strictly for rare classes.
     initial, order = gradient(np.full(scores.shape, 0.5), 0 * params), 1 if l1 else 2
     allowed = SOLVER_SLACK * model.tol * min(labels.mean(), 1 - labels.mean())
-    return bool(
-        np.linalg.norm(final[:, 0], order) <= allowed * np.linalg.norm(initial[:, 0], order)
-    )
+    left, at_start = (np.linalg.norm(gaps[:, 0], order) for gaps in (final, initial))
+    return bool(left <= allowed * at_start)

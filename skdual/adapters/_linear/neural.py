@@ -14,14 +14,12 @@ from skdual._errors import refuse_setting
 from skdual._inputs import as_matrix, column_labels, require_same_columns
 from skdual._tolerances import EPOCH_LOSS_FACTOR, STORED_LOSS
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters import EmbeddingModel, Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_related
-from skdual.adapters._data import TrainingData, class_score
-from skdual.adapters._linear.embedding import EmbeddingModel
+from skdual.adapters._data import class_score
 from skdual.adapters._linear.features import Features
 from skdual.adapters._linear.newton import binary_step, softmax_step
 from skdual.adapters._linear.route import linear_route
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.exceptions import ReconstructionError
 from skdual.operators import ParameterMap
 from skdual.operators._ridge import RidgeMap

@@ -7,13 +7,11 @@ from sklearn.linear_model import HuberRegressor, RANSACRegressor
 
 from skdual._errors import refuse_setting
 from skdual._tolerances import LBFGS_GAIN
+from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._checks import require_row_count
-from skdual.adapters._data import TrainingData
 from skdual.adapters._linear.features import Features
 from skdual.adapters._linear.route import linear_model_parts, linear_route
 from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter
-from skdual.adapters._registry import build_route, register_adapter
-from skdual.adapters._route import Route
 from skdual.operators._ridge import RidgeMap
 
 

@@ -90,9 +90,8 @@ def linear_noise(
     outcomes = rel_eps * (size / 2 + (4 * (fit + spread) if wide or method == "svd" else 0))
     # Errors added to the coefficients as they are.
     extent = columns / np.sqrt(total) + np.abs(shift)
-    direct = FLOAT64_SUM_EPS * level / np.where(extent, extent, 1) + rel_eps * norm(slopes) * (
-        theirs is whole
-    )
+    direct = FLOAT64_SUM_EPS * level / np.where(extent, extent, 1)
+    direct += rel_eps * norm(slopes) * (theirs is whole)
     if coef_map.penalty and (wide or method == "eigen"):
         # Such solvers find residual / penalty first, and multiply it by the design.
         residual = norm(scale_rows(target - coef_map.design @ params, centred.root))

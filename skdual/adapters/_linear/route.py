@@ -1,17 +1,17 @@
 """The route shared by all linear models: the hat matrix of a weighted ridge fit."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skdual._inputs import as_dense
 from skdual._tolerances import CHAINED_ROUNDINGS, SAME_NUMBER
 from skdual._typing import Array, Matrix, Rows
-from skdual.adapters._data import TrainingData
+from skdual.adapters import Route, TrainingData
 from skdual.adapters._linear.coefficients import stacked_coefficients
 from skdual.adapters._linear.features import Features
-from skdual.adapters._route import LinearForm, Route
+from skdual.adapters._route import LinearForm
 from skdual.operators import Factored, ParameterMap, Terms
 from skdual.operators._ridge import RidgeMap
 from skdual.operators._solvers import Spectral
@@ -21,6 +21,27 @@ def linear_model_parts(model: Any, data: TrainingData) -> tuple[float, Array]:
     """Return the intercept and the slopes of the chosen target."""
     params = data.pick(stacked_coefficients(model))
     return float(params[0]), params[1:]
+
+
+class LinearFit(NamedTuple):
+    """A model's columns, the map from outcomes to parameters, and the parameters that it stores."""
+
+    features: Features
+    coef_map: RidgeMap
+    params: Array
+
+
+def ridge_fit(
+    model: Any,
+    data: TrainingData,
+    penalty: float,
+    columns: Array | None = None,
+    rank: int | None = None,
+) -> LinearFit:
+    """Describe a ridge fit on these columns; by default on all."""
+    features, design = Features.fit(data.X, model.fit_intercept, columns)
+    coef_map = RidgeMap(design, penalty, data.sample_weight, data.sample_weight, rank)
+    return LinearFit(features, coef_map, features.parameters(*linear_model_parts(model, data)))
 
 
 def has_zero_mean_residual(

@@ -6,24 +6,20 @@ import numpy as np
 
 from skdual._tolerances import FLOAT64_SUM_EPS, NOTICEABLE, PREDICTION_ROUNDINGS
 from skdual._typing import Array
+from skdual.adapters import Route, TrainingData
 from skdual.adapters._checks import fit_eps
-from skdual.adapters._data import TrainingData
-from skdual.adapters._linear.features import Features
 from skdual.adapters._linear.rounding import Method, Rounding, linear_noise, running_error
-from skdual.adapters._linear.route import linear_route
+from skdual.adapters._linear.route import LinearFit, linear_route
 from skdual.adapters._linear.verify_iterative import is_reproduced
-from skdual.adapters._route import Inexact, Route
+from skdual.adapters._route import Inexact
 from skdual.exceptions import ReconstructionError
-from skdual.operators._ridge import RidgeMap
 
 
 def closed_form_route(
     name: str,
     model: Any,
     data: TrainingData,
-    features: Features,
-    coef_map: RidgeMap,
-    params: Array,
+    fit: LinearFit,
     method: Method,
     *,
     target: Array | None = None,
@@ -38,6 +34,7 @@ def closed_form_route(
     training rows cannot do for a model that interpolates. ``n_steps`` is the number of
     solves whose rounding the model accumulates.
     """
+    features, coef_map, params = fit
     target = data.outcomes if target is None else target
     rel_eps = n_steps * fit_eps(model.coef_, data)
     rebuilt = coef_map.parameters(target) + (0 if constant is None else constant)
@@ -45,14 +42,9 @@ def closed_form_route(
     level = np.abs(features.shift) @ np.abs(params[1:]) + abs(params[0]) + np.abs(target).max()
     floor = running_error(rel_eps, len(target)) * level
     # Once the gap is shown to be rounding, it is all that any query may miss by.
-    rounding = Rounding(
-        2 * gap[:, None],
-        PREDICTION_ROUNDINGS * rel_eps * np.abs(params) + FLOAT64_SUM_EPS * np.abs(gap),
-        floor,
-    )
-    route = linear_route(
-        name, features, coef_map, constant, rounding.of_scores, target=target, scale=scale
-    )
+    magnitude = PREDICTION_ROUNDINGS * rel_eps * np.abs(params) + FLOAT64_SUM_EPS * np.abs(gap)
+    rounding = Rounding(2 * gap[:, None], magnitude, floor).of_scores
+    route = linear_route(name, features, coef_map, constant, rounding, target=target, scale=scale)
 
     # The gap is measured by its effect on a typical row; a constant column has its level.
     extent = coef_map.column_norms() / np.sqrt(coef_map.centred.total)
@@ -60,11 +52,10 @@ def closed_form_route(
     effect = np.linalg.norm(gap * np.r_[1, extent])
     if effect <= floor:
         return route
-    bound = np.linalg.norm(
-        linear_noise(coef_map, features.shift, params, target, rel_eps, method), axis=1
-    )
+    noise = linear_noise(coef_map, features.shift, params, target, rel_eps, method)
+    bound = np.linalg.norm(noise, axis=1)
     bound[0] += floor
-    bounded = (np.abs(gap) <= bound + rounding.magnitude).all()
+    bounded = (np.abs(gap) <= bound + magnitude).all()
     if bounded and effect <= np.sqrt(rel_eps) * target.std() + floor:
         return route
 
@@ -77,11 +68,8 @@ def closed_form_route(
         )
     if bounded:
         return route
-    if np.linalg.norm(coef_map.design @ gap) > NOTICEABLE * np.sqrt(len(target)) * np.std(
-        coef_map.design @ rebuilt
-    ):
-        data.require_approximate(
-            f"The fit of {type(model).__name__} is off its closed form, or partly rounding noise",
-            advice,
-        )
+    rms_gap = np.linalg.norm(coef_map.design @ gap) / np.sqrt(len(target))
+    if rms_gap > NOTICEABLE * np.std(coef_map.design @ rebuilt):
+        why = f"The fit of {type(model).__name__} is off its closed form, or partly rounding noise"
+        data.require_approximate(why, advice)
     return route.inexact(Inexact(advice))

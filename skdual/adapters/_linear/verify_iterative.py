@@ -17,8 +17,8 @@ from skdual._tolerances import (
     stored_eps,
 )
 from skdual._typing import Array
+from skdual.adapters import TrainingData
 from skdual.adapters._checks import require_related
-from skdual.adapters._data import TrainingData
 from skdual.adapters._route import Inexact
 from skdual.exceptions import ReconstructionError
 from skdual.operators._base import scale_rows

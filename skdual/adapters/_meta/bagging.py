@@ -12,11 +12,9 @@ from sklearn.utils.validation import has_fit_parameter
 from skdual._errors import refuse_setting
 from skdual._sklearn.private import ensemble_row_count, weights_steer_draws
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_row_count
-from skdual.adapters._data import TrainingData
 from skdual.adapters._meta.members import as_exact_as, member_route
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.operators import Terms
 
 
@@ -41,9 +39,8 @@ def bagging(model: Any, data: TrainingData) -> Route:
         weighted = has_fit_parameter(member, "sample_weight")
         if weighted:
             counts = np.bincount(drawn, minlength=n_rows).astype(float)
-            own = replace(
-                own, sample_weight=counts * (1 if weights_steer_draws(model) else data.weights)
-            )
+            counts *= 1 if weights_steer_draws(model) else data.weights
+            own = replace(own, sample_weight=counts)
         routes.append(_route(model, member, own if weighted else own.subset(drawn), scale))
         placements.append(None if weighted else drawn)
 
@@ -60,9 +57,7 @@ def bagging(model: Any, data: TrainingData) -> Route:
         missed = np.array([np.bincount(drawn, minlength=n_rows) == 0 for drawn in draws])
         shares = missed / np.maximum(missed.sum(axis=0), 1)
         parts = {f"member_{k}": member_terms(k, X).scaled(s) for k, s in enumerate(shares)}
-        own = [
-            route.model_output(X[:, chosen]) for route, chosen in zip(routes, columns, strict=True)
-        ]
+        own = [routes[k].model_output(X[:, chosen]) for k, chosen in enumerate(columns)]
         return Terms.sum(parts), np.where(missed.any(axis=0), (shares * own).sum(axis=0), np.nan)
 
     return as_exact_as(routes, Route("bagging", weights, scale=scale, out_of_bag=out_of_bag))

@@ -14,11 +14,9 @@ from skdual._inputs import as_matrix, count_rows
 from skdual._sklearn.walk import is_frozen, unwrap
 from skdual._tolerances import PREDICTION_ROUNDINGS
 from skdual._typing import Rows
-from skdual.adapters._data import TrainingData
+from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._linear.coefficients import read_linear_model
 from skdual.adapters._meta.members import as_exact_as, member_route
-from skdual.adapters._registry import build_route, register_adapter
-from skdual.adapters._route import Route
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.operators import Terms
 
@@ -64,10 +62,10 @@ def stacking(model: StackingRegressor, data: TrainingData) -> Route:
         why = "only a plain linear model keeps the members' weights"
         raise refuse_setting(model, setting, why, "Use one such as RidgeCV")
     routes = _member_routes(model, data, "response", data)
-    shares = dict(zip(routes, linear.slopes, strict=False))
-    passed, intercept = linear.slopes[len(routes) :], linear.intercept
+    intercept, slopes = linear.params[0], linear.params[1:]
+    shares, passed = dict(zip(routes, slopes, strict=False)), slopes[len(routes) :]
     rel_eps, n_rows = PREDICTION_ROUNDINGS * linear.rel_eps, len(data.y)
-    rounding = rel_eps * np.abs(data.outcomes).max() * (1 + np.abs(linear.slopes).sum())
+    rounding = rel_eps * np.abs(data.outcomes).max() * (1 + np.abs(slopes).sum())
 
     def weights(X: Rows) -> Terms:
         offset = np.full(count_rows(X), intercept) + (as_matrix(X) @ passed if len(passed) else 0)

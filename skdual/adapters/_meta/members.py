@@ -6,9 +6,7 @@ from typing import Any
 
 from skdual._errors import refuse_setting
 from skdual._sklearn.private import has_own_request
-from skdual.adapters._data import TrainingData
-from skdual.adapters._registry import build_route
-from skdual.adapters._route import Route
+from skdual.adapters import Route, TrainingData, build_route
 
 
 def routed(inner: Any, data: TrainingData) -> TrainingData:

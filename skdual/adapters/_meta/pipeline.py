@@ -10,10 +10,9 @@ from skdual._inputs import as_dense, as_matrix, count_rows
 from skdual._sklearn.training_output import MODES, RandomStepError, TrainingOutput
 from skdual._sklearn.walk import WRAPPERS, Inside, transform, unwrap_once
 from skdual._typing import Array, Rows
-from skdual.adapters._data import TrainingData
+from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._meta.members import routed
-from skdual.adapters._registry import build_route, register_adapter
-from skdual.adapters._route import LinearForm, Route
+from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError
 
 
@@ -77,9 +76,8 @@ def _route_on(training: TrainingOutput, steps: list[Any], final: Any, data: Trai
     design = training.through(steps, data.X)
     rounding = data.rounding + training.rounding
     doubtful = data.doubtful or training.miscount is not None
-    return build_route(
-        final, replace(routed(final, data), X=design, rounding=rounding, doubtful=doubtful)
-    )
+    inner = replace(routed(final, data), X=design, rounding=rounding, doubtful=doubtful)
+    return build_route(final, inner)
 
 
 def _through_steps(linear: LinearForm, steps: list[Any], train: Rows, rebuilt: bool) -> LinearForm:

@@ -17,10 +17,9 @@ from skdual._tolerances import (
     SUMS_TO_ONE,
 )
 from skdual._typing import Array, Rows
-from skdual.adapters._data import TrainingData
+from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._linear.coefficients import affine_target, transform_target
-from skdual.adapters._registry import build_route, register_adapter
-from skdual.adapters._route import LinearForm, Route
+from skdual.adapters._route import LinearForm
 from skdual.operators import Terms
 
 
@@ -58,20 +57,15 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
     rounding = PREDICTION_ROUNDINGS * rel_eps * (np.abs(y).max() + abs(intercept))
 
     def in_original_units(terms: Terms) -> Terms:
-        parts = terms.channels
-        terms = Terms(
-            terms.weights, slope * terms.offset, abs(slope) * terms.rounding, None, terms.members
-        )
+        parts, own = terms.channels, abs(slope) * terms.rounding
+        terms = replace(terms, offset=slope * terms.offset, rounding=own, channels=None)
         shortfall = terms.shortfall()
         if parts is not None and not terms.offset.any() and np.abs(shortfall).max() < SUMS_TO_ONE:
             terms = replace(terms, channels=parts)
         if centred:
             return terms.around_mean(rounding, shortfall)
-        return replace(
-            terms,
-            offset=terms.offset + intercept * shortfall,
-            rounding=terms.rounding + rounding * (1 + np.abs(shortfall)),
-        )
+        own = own + rounding * (1 + np.abs(shortfall))
+        return replace(terms, offset=terms.offset + intercept * shortfall, rounding=own)
 
     out_of_bag = inner.out_of_bag
 

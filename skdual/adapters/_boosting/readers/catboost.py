@@ -9,13 +9,11 @@ from skdual._errors import Cause, refuse_setting
 from skdual._inputs import private_copy
 from skdual._tolerances import FLOAT32_EPS
 from skdual._typing import Array, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.model import Boosted, Suspects
 from skdual.adapters._boosting.route import boosting_route, follows_exactly
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
-from skdual.adapters._data import TrainingData
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 
 #: Settings that change how leaves are computed, and the value at which they do not.
 _ALLOWED = {
@@ -58,14 +56,11 @@ def catboost(model: Any, data: TrainingData) -> Route:
     scale, bias = model.get_scale_and_bias()
     ends = np.cumsum(model.get_tree_leaf_counts())[:-1]
     l2 = settings["l2_leaf_reg"] * data.weights.mean()
-    trees = [
-        Tree(scale * values, totals, settings["learning_rate"], l2)
-        for values, totals in zip(
-            np.split(model.get_leaf_values(), ends),
-            np.split(model.get_leaf_weights(), ends),
-            strict=True,
-        )
-    ]
+    values, totals = (
+        np.split(v, ends) for v in (model.get_leaf_values(), model.get_leaf_weights())
+    )
+    rate = settings["learning_rate"]
+    trees = [Tree(scale * v, t, rate, l2) for v, t in zip(values, totals, strict=True)]
     source = model.copy()  # a refit works in place
     size = max(len(tree.values) for tree in trees)
 

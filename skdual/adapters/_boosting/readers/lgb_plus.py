@@ -13,14 +13,13 @@ from skdual._errors import InputError
 from skdual._inputs import as_matrix
 from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, FLOAT64_SUM_EPS
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.readers.lightgbm import ModelText
 from skdual.adapters._boosting.replay import follow
 from skdual.adapters._boosting.route import stages_of
 from skdual.adapters._boosting.sampling import row_mask
 from skdual.adapters._checks import require_close, require_related
-from skdual.adapters._data import TrainingData
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Inexact, Route
+from skdual.adapters._route import Inexact
 from skdual.operators import Factored, Terms
 from skdual.operators._base import indicator
 from skdual.operators._combine import Sum
@@ -100,8 +99,9 @@ def _draws(model: Any, member: int, n_rows: int) -> Iterator[Array]:
     """Yield the rows of each step, drawing what the model drew in the same order."""
     pool = np.arange(n_rows)
     if model.selection_method == "validation" and model.val_fraction > 0:
+        n_held_out = int(n_rows * model.val_fraction)
         held_out = np.random.default_rng(model.random_state).choice(
-            n_rows, int(n_rows * model.val_fraction), replace=False
+            n_rows, n_held_out, replace=False
         )
         pool = np.setdiff1d(pool, held_out)
     generator = np.random.default_rng(model.random_state + member)
@@ -125,10 +125,8 @@ class _Member:
     readers: list[tuple[str, Callable[[Array], tuple[Array, Any]]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        size = np.abs(self.y).max()
-        require_close(
-            np.array(self.init), self.y.mean(), 16 * FLOAT64_SUM_EPS * size, "mean outcomes"
-        )
+        slack = 16 * FLOAT64_SUM_EPS * np.abs(self.y).max()
+        require_close(np.array(self.init), self.y.mean(), slack, "mean outcomes")
         self.residual = self.y - self.init
         self.root = np.zeros(len(self.y), dtype=np.uint8)
         self.stages.append(Stage(self.root, np.array([1 / len(self.y)])))
@@ -144,21 +142,12 @@ class _Member:
         everywhere = leaves(self.X)
         boosted = text.describe(leaves, self.residual[rows, None], None)
         trees, steps = follow(boosted, everywhere[1:, rows], 0, check=self.verified)
-        inner = flatten(stages_of(boosted, trees, steps))
-        n_rows = len(self.y)
-        widened = [
-            replace(
-                stage,
-                leaves=own,
-                bag=row_mask(rows if stage.bag is None else rows[stage.bag], n_rows),
-            )
-            for stage, own in zip(inner, everywhere, strict=True)
-        ]
+        inner = list(flatten(stages_of(boosted, trees, steps)))
+        bags = [row_mask(rows if s.bag is None else rows[s.bag], len(self.y)) for s in inner]
+        widened = [replace(s, leaves=everywhere[k], bag=bags[k]) for k, s in enumerate(inner)]
         self.stages.append(Blend([widened], rate))
         self.readers.append(("tree", lambda X: (leaves(X), 1.0)))
-        update = sum(
-            tree.values[own] for tree, own in zip(boosted.trees, everywhere[1:], strict=True)
-        )
+        update = sum(tree.values[everywhere[k]] for k, tree in enumerate(boosted.trees, 1))
         self.residual = self.residual - rate * (boosted.base[0] + update)
 
     def add_line(
@@ -177,12 +166,10 @@ class _Member:
         squares = x[rows] @ x[rows] + l2
         if self.verified:
             tolerance = 1e-7 * np.abs(x[rows]).sum() * np.abs(self.y).max() / squares
-            require_close(
-                np.array(slope), x[rows] @ self.residual[rows] / squares, tolerance, "linear steps"
-            )
-        self.stages.append(
-            Stage(self.root, np.array([rate / squares]), row_mask(rows, len(x)), basis=x)
-        )
+            rebuilt = x[rows] @ self.residual[rows] / squares
+            require_close(np.array(slope), rebuilt, tolerance, "linear steps")
+        step = np.array([rate / squares])
+        self.stages.append(Stage(self.root, step, row_mask(rows, len(x)), basis=x))
         self.readers.append(("linear", lambda X: (np.zeros((1, len(X)), dtype=int), regressor(X))))
         self.residual = self.residual - rate * slope * x
 
@@ -223,13 +210,9 @@ def _route(
 
         terms = combined(whole)
         channels = {channel: combined([parts[channel] for parts in split]) for channel in _CHANNELS}
-        reach = max(
-            abs(own @ np.abs(m.parameters(y))).max() for own, m in zip(whole, maps, strict=True)
-        )
-        rounding = (
-            16 * FLOAT32_EPS * (np.ptp(y) + reach - abs(y.mean()))
-            + CANCELLING_SUM_EPS * np.abs(y).max()
-        )
+        reach = max(abs(whole[k] @ np.abs(m.parameters(y))).max() for k, m in enumerate(maps))
+        rounding = 16 * FLOAT32_EPS * (np.ptp(y) + reach - abs(y.mean()))
+        rounding += CANCELLING_SUM_EPS * np.abs(y).max()
         each = {
             f"member_{k}": Terms.of(Factored(own, leaf_map)).scaled(1 / len(maps))
             for k, (own, leaf_map) in enumerate(zip(whole, maps, strict=True))

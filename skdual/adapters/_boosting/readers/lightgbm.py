@@ -16,6 +16,7 @@ from skdual._errors import Cause, refuse_setting
 from skdual._inputs import column_labels, count_rows, require_same_columns
 from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.losses import LogLoss, SquaredError
 from skdual.adapters._boosting.model import Boosted, Suspects
@@ -23,9 +24,7 @@ from skdual.adapters._boosting.route import boosting_route
 from skdual.adapters._boosting.sampling import Bags, RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
-from skdual.adapters._data import TrainingData, class_score
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
+from skdual.adapters._data import class_score
 from skdual.exceptions import ReconstructionError
 
 #: Settings that change how leaves are computed, and the values at which they do not.
@@ -77,9 +76,8 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
         outcomes = data.pick([data.outcomes])[:, None]
     else:
         labels = np.unique(data.y)  # a binary Booster takes any two labels about zero
-        signed = (
-            text.n_scores == 1 and len(labels) == 2 and labels.dtype.kind in "if" and labels[0] < 0
-        )
+        two_numbers = len(labels) == 2 and labels.dtype.kind in "if"
+        signed = text.n_scores == 1 and two_numbers and labels[0] < 0
         classes = getattr(model, "classes_", labels if signed else np.arange(max(text.n_scores, 2)))
         outcomes = data.class_indicators(classes)
         if text.n_scores == 2:
@@ -110,9 +108,7 @@ def _suspects(
     model: Any, booster: Any, text: "ModelText", boosted: Boosted, unweighted: bool
 ) -> Suspects:
     first, settings, evident = text.records[0], text.settings, None
-    hessians, counts = (
-        np.array(first.get(f"leaf_{n}", "").split(), float) for n in ("weight", "count")
-    )
+    hessians, counts = _numbers(first, "leaf_weight"), _numbers(first, "leaf_count")
     # In a first tree all rows have one hessian, unless they have weights or scores of their own.
     uneven = len(counts) > 1 and np.ptp(hessians / counts) > 1e-3 * hessians.sum() / counts.sum()
     by_label = settings["is_unbalance"] == "1" or float(settings["scale_pos_weight"]) != 1
@@ -262,8 +258,7 @@ class ModelText:
     def _tree(self, number: int, base: Array) -> Tree:
         record, output = self.records[number], number % self.n_scores
 
-        def field(name: str) -> Array:
-            return np.array(record.get(name, "").split(), dtype=float)
+        field = partial(_numbers, record)
 
         values, first = field("leaf_value"), number < self.n_scores
         values -= base[output] * first  # the initial score is folded into the first round
@@ -272,9 +267,8 @@ class ModelText:
         l2 = np.full(len(values), float(self.settings["lambda_l2"]))
         if record["num_cat"] != "0":
             bins = [info.count(":") + 1 for info in self.header["feature_infos"].split()]
-            many = np.take(bins, field("split_feature").astype(int)) > int(
-                self.settings["max_cat_to_onehot"]
-            )
+            limit = int(self.settings["max_cat_to_onehot"])
+            many = np.take(bins, field("split_feature").astype(int)) > limit
             sorted_split = many & (field("decision_type") % 2 == 1)
             children = np.r_[field("left_child")[sorted_split], field("right_child")[sorted_split]]
             l2[~children[children < 0].astype(int)] += float(self.settings["cat_l2"])
@@ -325,6 +319,10 @@ class ModelText:
         return bags
 
 
+def _numbers(record: dict[str, str], name: str) -> Array:
+    return np.array(record.get(name, "").split(), dtype=float)
+
+
 def _digits(number: str) -> str:
     return number.partition("e")[0].replace(".", "").lstrip("0")
 
@@ -332,9 +330,8 @@ def _digits(number: str) -> str:
 def _uniform_draws(seed: int, n_rows: int) -> Callable[[], Array]:
     """Return LightGBM's stream: a congruential generator for each block of rows."""
     multipliers = np.cumprod(np.full(_ROWS_PER_GENERATOR, 214013), dtype=np.uint32)
-    increments = np.cumsum(
-        np.r_[np.uint32(1), multipliers[:-1]] * np.uint32(2531011), dtype=np.uint32
-    )
+    terms = np.r_[np.uint32(1), multipliers[:-1]] * np.uint32(2531011)
+    increments = np.cumsum(terms, dtype=np.uint32)
     starts = np.arange(0, n_rows, _ROWS_PER_GENERATOR)
     lasts = np.minimum(starts + _ROWS_PER_GENERATOR, n_rows) - 1
     states = (seed + np.arange(len(starts))).astype(np.uint32)

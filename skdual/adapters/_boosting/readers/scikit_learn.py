@@ -19,16 +19,14 @@ from skdual._parallel import thread_map
 from skdual._sklearn import private
 from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._averaging.forest import tree_input
 from skdual.adapters._boosting.losses import LogLoss, SquaredError
 from skdual.adapters._boosting.model import Boosted, Suspects
 from skdual.adapters._boosting.route import boosting_route
 from skdual.adapters._boosting.sampling import Bags, RowSampler, row_mask
 from skdual.adapters._boosting.trees import Precision, Tree
-from skdual.adapters._data import TrainingData
 from skdual.adapters._meta.members import as_exact_as, member_route
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
 from skdual.operators import Terms
 from skdual.operators._combine import OnResiduals
 
@@ -141,12 +139,9 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
         later = trees.evaluate(queries)
         offset = later.offset if shift is None else later.offset - later.weights.dot(shift)[:, 0]
         rounding = later.rounding + 4 * fitted.rounding.max()
-        return Terms.sum(
-            {
-                "base": first.evaluate(tree_input(queries)).placed(rows, n_rows),
-                "tree": Terms(OnResiduals(later.weights, fitted.weights), offset, rounding),
-            }
-        )
+        base = first.evaluate(tree_input(queries)).placed(rows, n_rows)
+        on_residuals = OnResiduals(later.weights, fitted.weights)
+        return Terms.sum({"base": base, "tree": Terms(on_residuals, offset, rounding)})
 
     return as_exact_as([trees, first], Route(trees.name, weights))
 
@@ -224,11 +219,7 @@ def _outcomes(model: Any, data: TrainingData) -> tuple[Array, Any]:
 def _training_split(model: Any, data: TrainingData, seed: int) -> Array:
     """Return the rows left after holding out the validation set, in their new order."""
     classes = data.class_codes(model.classes_) if is_classifier(model) else None
+    rows, share = np.arange(len(data.y)), model.validation_fraction
     return np.asarray(
-        train_test_split(
-            np.arange(len(data.y)),
-            test_size=model.validation_fraction,
-            random_state=seed,
-            stratify=classes,
-        )[0]
+        train_test_split(rows, test_size=share, random_state=seed, stratify=classes)[0]
     )

@@ -16,6 +16,7 @@ from skdual._errors import Cause, InputError, ReplayError, refuse_setting
 from skdual._inputs import as_matrix, column_labels, count_rows
 from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
+from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.losses import LogLoss, SquaredError
 from skdual.adapters._boosting.model import Boosted, Suspects
@@ -24,9 +25,7 @@ from skdual.adapters._boosting.route import boosting_route, follows_exactly
 from skdual.adapters._boosting.sampling import RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
-from skdual.adapters._data import TrainingData, class_score
-from skdual.adapters._registry import register_adapter
-from skdual.adapters._route import Route
+from skdual.adapters._data import class_score
 from skdual.adapters._versions import installed_version
 from skdual.exceptions import ReconstructionError
 
@@ -91,9 +90,8 @@ def xgboost(model: Any, data: TrainingData) -> Route:
         if _was_reloaded(learner) and (held := _wrapper_settings(model)):
             # They may be those of a wrapper made to load a file, so they are tested first.
             restored = _describe(model, booster, learner, settings | held, data)[0]
-            boosted = (
-                restored if follows_exactly(restored, data, boosted.leaves(data.X)) else boosted
-            )
+            if follows_exactly(restored, data, boosted.leaves(data.X)):
+                boosted = restored
         return boosting_route(boosted, data)
     except (ReconstructionError, ReplayError):
         if model is booster:
@@ -159,9 +157,8 @@ def _describe(
     elif classes is None and not wrapped and (unestimated or (not sampler and _roots_vary(trees))):
         evident = _CUSTOM  # it skips the estimate, and has hessians of its own
     unrecorded = "a base_margin" if wrapped else "a base_margin or a custom objective"
-    unrecorded += ", or settings that saving dropped (set_params restores them)" * (
-        lost and reloaded
-    )
+    if lost and reloaded:
+        unrecorded += ", or settings that saving dropped (set_params restores them)"
     suspects = Suspects(
         evident=evident,
         midway="training on from an xgb_model, or a callback that changes settings",
@@ -211,9 +208,8 @@ def _is_estimated(
         if len(classes) > 2:
             logs = np.log(np.maximum(mean, 1e-16))
             return bool(np.ptp(base - logs) < 1e-4)
-        if np.isclose(
-            expit(base), [mean, expit(4 * mean - 2)], 0, 1e-6
-        ).any():  # 2.1 takes one step
+        means = [mean, expit(4 * mean - 2)]  # 2.1 takes one Newton step
+        if np.isclose(expit(base), means, 0, 1e-6).any():
             return True
     return False
 
@@ -282,11 +278,8 @@ class _Calls:
         # Rows without names go by position, as they do in the wrapper's predict.
         described = {"feature_names": booster.feature_names, "feature_types": booster.feature_types}
         if column_labels(X) is not None:
-            described = {
-                "feature_types": getattr(self.model, "feature_types", None)
-                if self.wrapped
-                else None
-            }
+            types = getattr(self.model, "feature_types", None) if self.wrapped else None
+            described = {"feature_types": types}
         try:
             rows = DMatrix(X, missing=self.missing, enable_categorical=True, **described)
             return booster.predict(rows, **options)

@@ -109,9 +109,8 @@ class BagSearch:
                 (skip, rule) for rule in list(self.rules) for skip in (self.skip, 1 - self.skip)
             )
             return
-        yield from (
-            (skip, self.rules[0]) for skip in dict.fromkeys([self.skip * (number > 1), 0, 1])
-        )
+        for skip in dict.fromkeys([self.skip * (number > 1), 0, 1]):
+            yield skip, self.rules[0]
         if self.has_failed:
             return
         if self.first is not None:
@@ -141,9 +140,8 @@ class BagSearch:
         kept = np.flatnonzero(states <= 1023 * 2**53)
         # A thread starts at the draw of its first row. The last one takes the remainder.
         starts = np.arange(n_threads) * (self.n_rows // n_threads)
-        shifts = np.repeat(
-            np.searchsorted(kept, starts) - starts, np.diff(starts, append=self.n_rows)
-        )
+        sizes = np.diff(starts, append=self.n_rows)
+        shifts = np.repeat(np.searchsorted(kept, starts) - starts, sizes)
         return np.asarray((states[kept[np.arange(self.n_rows) + shifts]] - 1) // 1023 / 2.0**53)
 
 

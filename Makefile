@@ -20,6 +20,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/check_docstrings.py
 
 docs: .venv/has-dev
 	$(BIN)/sphinx-build -q -W --keep-going docs docs/_build

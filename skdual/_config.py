@@ -6,7 +6,18 @@ _settings = {"max_bytes": 4 * 2**30}
 
 
 def get_config() -> dict[str, int]:
-    """Return the current settings, as keyword arguments for :func:`set_config`."""
+    """Return the current settings, as keyword arguments for :func:`set_config`.
+
+    Returns
+    -------
+    dict
+        The value of ``max_bytes``.
+
+    Examples
+    --------
+    >>> get_config()
+    {'max_bytes': 4294967296}
+    """
     return dict(_settings)
 
 
@@ -16,8 +27,17 @@ def set_config(*, max_bytes: int | None = None) -> None:
     Parameters
     ----------
     max_bytes : int, optional
-        The largest dense array or long table to build. Larger requests raise
-        ``MemoryError`` before allocating. The initial limit is 4 GiB.
+        The largest dense array or long table to build. Larger requests raise ``MemoryError`` before
+        allocating. The initial limit is 4 GiB.
+
+    Examples
+    --------
+    >>> from skdual import get_config
+    >>> before = get_config()
+    >>> set_config(max_bytes=2**20)
+    >>> get_config()
+    {'max_bytes': 1048576}
+    >>> set_config(**before)
     """
     if max_bytes is None:
         return

@@ -10,11 +10,35 @@ class TableTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
     """A stateless transformer whose output is always a pandas DataFrame."""
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Do nothing: there is nothing to learn."""
+        """Do nothing: there is nothing to learn.
+
+        Parameters
+        ----------
+        X : object, optional
+            Ignored.
+        y : object, optional
+            Ignored.
+
+        Returns
+        -------
+        self
+            This object.
+        """
         return self
 
     def set_output(self, *, transform: Any = None) -> Self:
-        """Do nothing: the output is always a pandas DataFrame."""
+        """Do nothing: the output is always a pandas DataFrame.
+
+        Parameters
+        ----------
+        transform : str, optional
+            Ignored.
+
+        Returns
+        -------
+        self
+            This object.
+        """
         return self
 
     def __sklearn_tags__(self) -> Any:

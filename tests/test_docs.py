@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import pkgutil
 import re
 import subprocess
 import sys
@@ -12,8 +13,9 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+import skdual
 from skdual import dual_interpretation
-from skdual._explainers import dual
+from skdual.adapters import _registry
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -74,9 +76,26 @@ def test_the_fred_md_example_on_a_file_of_that_layout(tmp_path):
     assert cured.group_weights["n_episodes"][0] == 19
 
 
-def test_docstring_examples():
-    results = doctest.testmod(dual)
-    assert results.attempted
+MODULES = [module.name for module in pkgutil.walk_packages(skdual.__path__, "skdual.")]
+EXAMPLES = [
+    test
+    for name in MODULES
+    for test in doctest.DocTestFinder().find(importlib.import_module(name))
+    if test.examples
+]
+EXAMPLES_NEED = {"plot": "matplotlib", "_bootstrap": "arch", "_information": "statsmodels"}
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda test: test.name.rpartition(".")[2])
+def test_docstring_examples(example, tmp_path, monkeypatch):
+    for part in EXAMPLES_NEED.keys() & example.name.split("."):
+        pytest.importorskip(EXAMPLES_NEED[part])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_registry, "_entries", dict(_registry._entries))
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    results = doctest.DocTestRunner(optionflags=flags).run(example)
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
     assert not results.failed
 
 

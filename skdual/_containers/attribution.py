@@ -17,7 +17,9 @@ from skdual._typing import Array
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Attribution(Record, Summarised):
-    """``prediction = base_values + values.sum(axis=1) + error``, row by row.
+    """Predictions split among features or episodes.
+
+    Get one from :meth:`LinearShapExplainer.explain` or :meth:`WeightMatrix.attribute`.
 
     Attributes
     ----------
@@ -34,6 +36,19 @@ class Attribution(Record, Summarised):
         The class whose score is explained.
     coefficients : array of folds by features, or None
         NaN where a feature has no single slope. Episodes have none.
+
+    Notes
+    -----
+    ``prediction = base_values + values.sum(axis=1) + error``, row by row.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> W.attribute({"early": [0, 1], "late": [2]}).to_frame()
+       early  late
+    0  -2.00 -0.75
+    1  -1.25  0.75
     """
 
     values: Array
@@ -68,16 +83,39 @@ class Attribution(Record, Summarised):
         return len(self.values)
 
     def with_index(self, index: Any) -> "Attribution":
-        """Return the same attribution with these row labels."""
+        """Return the same attribution with these row labels.
+
+        Parameters
+        ----------
+        index : array-like
+            One label for each row, in order.
+
+        Returns
+        -------
+        Attribution
+            The relabelled values. This attribution is unchanged.
+        """
         rows = self.axis.relabel(index, "index")
         return replace(self, index=rows.index, origin=rows.origin)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the values, labelled by row and by feature."""
+        """Return the values, labelled by row and by feature.
+
+        Returns
+        -------
+        DataFrame
+            A copy of ``values``.
+        """
         return pd.DataFrame(self.values, self.index, self.feature_names, copy=True)
 
     def to_shap(self) -> Any:
-        """Return a ``shap.Explanation``, with the row labels as its ``instance_names``."""
+        """Return a ``shap.Explanation``, with the row labels as its ``instance_names``.
+
+        Returns
+        -------
+        shap.Explanation
+            A copy, for shap's plots.
+        """
         shap = import_extra("shap", "shap")
         data, display = self.data.copy(), None
         if data.dtype == object:  # shap colours by number, and prints the original
@@ -95,12 +133,29 @@ class Attribution(Record, Summarised):
         )
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a NumPy ``.npz`` archive, with no pickles, at exactly this path."""
+        """Write a NumPy ``.npz`` archive, with no pickles, at exactly this path.
+
+        Parameters
+        ----------
+        path : path-like
+            The file.
+        """
         write_archive(path, vars(self))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Attribution":
-        """Read what :meth:`save` wrote."""
+        """Read what :meth:`save` wrote.
+
+        Parameters
+        ----------
+        path : path-like
+            The file.
+
+        Returns
+        -------
+        Attribution
+            The saved values and labels.
+        """
         return cls(**read_archive(path))
 
     def _facts(self) -> dict[str, str]:

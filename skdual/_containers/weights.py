@@ -46,6 +46,16 @@ class WeightMatrix(Record, Summarised):
         "response", "probability", "log_odds", "margin", "log" or "transformed".
     exact : bool
         Whether ``error`` is rounding alone.
+
+    Examples
+    --------
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> W.prediction
+    array([0.25, 2.5 ])
+    >>> W[0].to_numpy()
+    array([[ 0.75,  0.5 , -0.25]])
+    >>> W @ [1, 1, 0]  # the weight on the first two rows
+    array([1.25, 0.75])
     """
 
     prediction: Array
@@ -64,6 +74,22 @@ class WeightMatrix(Record, Summarised):
         """Wrap weights computed elsewhere. The prediction is ``weights @ target``.
 
         Labels default to those of a DataFrame of weights, then to the target's.
+
+        Parameters
+        ----------
+        weights : array-like, DataFrame or sparse matrix
+            Queries by training rows.
+        target : array-like
+            One outcome for each training row.
+        test_index : array-like, optional
+            The labels of the queries.
+        train_index : array-like, optional
+            The labels of the training rows.
+
+        Returns
+        -------
+        WeightMatrix
+            A copy of the weights, with the route "external".
         """
         matrix = as_matrix(weights)
         if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
@@ -157,12 +183,36 @@ class WeightMatrix(Record, Summarised):
         return _ByLabel(self)
 
     def window(self, i: int) -> Array:
-        """Return the positions of the rows that query ``i``'s model was trained on."""
+        """Return the positions of the rows that query ``i``'s model was trained on.
+
+        Parameters
+        ----------
+        i : int
+            The position of a query.
+
+        Returns
+        -------
+        ndarray of int
+            Positions among the training rows.
+        """
         fold, windows = self.fold[i], self.internals.windows
         return np.arange(self.shape[1]) if windows is None else windows[fold].copy()
 
     def with_index(self, test: Any = None, train: Any = None) -> "WeightMatrix":
-        """Return the same weights with these labels for the queries or training rows."""
+        """Return the same weights with these labels for the queries or training rows.
+
+        Parameters
+        ----------
+        test : array-like, optional
+            One label for each query, in order.
+        train : array-like, optional
+            One label for each training row, in order.
+
+        Returns
+        -------
+        WeightMatrix
+            The relabelled weights. This matrix is unchanged.
+        """
         queries, history = self.internals.queries, self.internals.history
         queries = queries if test is None else queries.relabel(test, "test")
         history = history if train is None else history.relabel(train, "train")
@@ -171,8 +221,20 @@ class WeightMatrix(Record, Summarised):
     def attribute(self, groups: Any) -> Attribution:
         """Split each prediction among episodes that do not overlap.
 
-        An episode's value is ``sum w (y - mean y)`` over its rows. The base value is
-        ``mean y * leverage + offset``.
+        Parameters
+        ----------
+        groups : dict, Series, index level or pandas.Grouper
+            The episodes, as :class:`~skdual.diagnostics.GroupWeights` takes them.
+
+        Returns
+        -------
+        Attribution
+            Queries by episodes.
+
+        Notes
+        -----
+        An episode's value is ``sum w (y - mean y)`` over its rows. The base value is ``mean y *
+        leverage + offset``.
         """
         episodes = resolve_groups(groups, self.internals.history).require_disjoint()
         require_room(24 * len(self) * len(episodes.names), "The attribution", "Use fewer groups")
@@ -236,7 +298,13 @@ class WeightMatrix(Record, Summarised):
         return np.asarray(self.to_numpy(), dtype=dtype)
 
     def to_numpy(self) -> Array:
-        """Return the entries as a new array."""
+        """Return the entries as a new array.
+
+        Returns
+        -------
+        ndarray
+            Queries by training rows.
+        """
         n_queries, n_rows = self.shape
         what = f"A dense {n_queries:,} x {n_rows:,} matrix"
         require_room(8 * n_queries * n_rows, what, STREAMING)
@@ -246,11 +314,23 @@ class WeightMatrix(Record, Summarised):
         return entries
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the entries, labelled by query and by training row."""
+        """Return the entries, labelled by query and by training row.
+
+        Returns
+        -------
+        DataFrame
+            Queries by training rows.
+        """
         return pd.DataFrame(self.to_numpy(), self.test_index, self.train_index, copy=False)
 
     def to_sparse(self) -> Matrix:
-        """Return the non-zero entries as a SciPy CSR array."""
+        """Return the non-zero entries as a SciPy CSR array.
+
+        Returns
+        -------
+        scipy.sparse.csr_array
+            Queries by training rows.
+        """
         blocks, n_done, n_stored = [sparse.csr_array((0, self.shape[1]))], 0, 0
         for rows, block in self.internals.blocks():
             blocks.append(sparse.csr_array(block))

@@ -18,7 +18,18 @@ class Explainer(BaseEstimator):
     _columns: pd.Index | None
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. Those of the model go to an unfitted clone of it."""
+        """Set parameters. Those of the model go to an unfitted clone of it.
+
+        Parameters
+        ----------
+        **params
+            Names and values, such as ``estimator__alpha=10``.
+
+        Returns
+        -------
+        self
+            This object.
+        """
         if any(name.startswith("estimator__") for name in params):
             params["estimator"] = clone(params.get("estimator", self.estimator))
         super().set_params(**params)

@@ -46,14 +46,14 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
     Parameters
     ----------
     estimator : object
-        A fitted model is used as it is, and never changed. An unfitted one is cloned,
-        its unset seeds are fixed, and it is fitted.
+        A fitted model is used as it is, and never changed. An unfitted one is cloned, its unset
+        seeds are fixed, and it is fitted.
     output : int, str or class label, optional
-        The target column or the class to explain. By default the only target, or the
-        second of two classes.
+        The target column or the class to explain. By default the only target, or the second of two
+        classes.
     approximate : bool
-        Accept models that have no exact weights: neural networks, fits that cannot be
-        replayed, and solvers that stopped far from their optimum.
+        Accept models that have no exact weights: neural networks, fits that cannot be replayed, and
+        solvers that stopped far from their optimum.
     n_jobs : int, optional
         The number of threads for trees, and for passes over the weights.
     verbose : bool
@@ -63,6 +63,11 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
     ----------
     estimator_ : object
         The fitted model.
+
+    Notes
+    -----
+    Each prediction is ``W @ target + offset + error``. The target is y, or for a classifier a code
+    of the class. ``supported_estimators()`` gives the formula of W for each model.
 
     Examples
     --------
@@ -90,6 +95,20 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
         """Take in the data that the model was, or is to be, trained on.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            All training rows, in their order in training.
+        y : array-like
+            One outcome for each row.
+        sample_weight : array-like, optional
+            The weights that the model was, or is to be, fitted with.
+
+        Returns
+        -------
+        self
+            This object.
 
         Raises
         ------
@@ -125,7 +144,18 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         return self
 
     def explain(self, X: Rows | None = None) -> WeightMatrix:
-        """Return the weights of these rows' predictions; by default the training rows'."""
+        """Return the weights of these rows' predictions; by default the training rows'.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix, optional
+            The queries. None stands for the training rows.
+
+        Returns
+        -------
+        WeightMatrix
+            Queries by training rows.
+        """
         checked = self._route()
         if X is None:
             return self._matrix(checked.explain(self._data.X), self._history)
@@ -136,6 +166,11 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         """Return each training row's weights under the members that did not draw it.
 
         A row that every member drew gets zero weights, a NaN prediction and a warning.
+
+        Returns
+        -------
+        WeightMatrix
+            Training rows by training rows, with a diagonal of zeros.
         """
         checked = self._route()
         if checked.route.out_of_bag is None:
@@ -157,6 +192,16 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
 
         ``embed(X_new) @ embed(X_train).T`` is W, before each column is multiplied by its
         row's sample weight. Component 0 is the intercept, if there is one.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix, optional
+            The queries. None stands for the training rows.
+
+        Returns
+        -------
+        DataFrame
+            Rows by components.
         """
         embed = self._linear_form("embed").embed
         if embed is None:
@@ -175,6 +220,23 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         features, it is the episode's value in :meth:`WeightMatrix.attribute`. The
         feature "(intercept)" holds the prediction at the mean row, and the group "base"
         what no episode explains.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame, sparse matrix or None
+            The queries. None stands for the training rows.
+        groups : dict, Series, index level or pandas.Grouper
+            The episodes, as :class:`~skdual.diagnostics.GroupWeights` takes them.
+
+        Returns
+        -------
+        DataFrame
+            One row for each query, ``feature`` and ``episode_group``, with its ``contribution``.
+
+        Notes
+        -----
+        With A the map from outcomes to coefficients, the cell of feature j and an episode is ``(x_j
+        - mean x_j) * sum of A[j, i] (y_i - mean y)`` over the rows i of that episode.
         """
         linear, W = self._linear_form("explain_joint"), self.explain(X)
         train = self._data.X
@@ -237,11 +299,33 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         return state | {"_checked": None} if "_checked" in state else state
 
     def transform(self, X: Rows) -> WeightMatrix:
-        """Return ``explain(X)``, so that diagnostics can follow in a pipeline."""
+        """Return ``explain(X)``, so that diagnostics can follow in a pipeline.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The rows, in the form that the model takes.
+
+        Returns
+        -------
+        WeightMatrix
+            Queries by training rows.
+        """
         return self.explain(X)
 
     def set_output(self, *, transform: Any = None) -> Self:
-        """Do nothing: the output is always a WeightMatrix."""
+        """Do nothing: the output is always a WeightMatrix.
+
+        Parameters
+        ----------
+        transform : str, optional
+            Ignored.
+
+        Returns
+        -------
+        self
+            This object.
+        """
         return self
 
     def _delegate(self, name: str) -> Any:
@@ -250,22 +334,72 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
 
     @available_if(_model_has("predict"))
     def predict(self, X: Rows, **params: Any) -> Any:
-        """Call the model's ``predict``."""
+        """Call the model's ``predict``.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The rows, in the form that the model takes.
+        **params
+            Passed to the model's method.
+
+        Returns
+        -------
+        ndarray
+            Its predictions.
+        """
         return self._delegate("predict")(X, **params)
 
     @available_if(_model_has("predict_proba"))
     def predict_proba(self, X: Rows) -> Any:
-        """Call the model's ``predict_proba``."""
+        """Call the model's ``predict_proba``.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The rows, in the form that the model takes.
+
+        Returns
+        -------
+        ndarray
+            Its probabilities, rows by classes.
+        """
         return self._delegate("predict_proba")(X)
 
     @available_if(_model_has("decision_function"))
     def decision_function(self, X: Rows) -> Any:
-        """Call the model's ``decision_function``."""
+        """Call the model's ``decision_function``.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The rows, in the form that the model takes.
+
+        Returns
+        -------
+        ndarray
+            Its scores.
+        """
         return self._delegate("decision_function")(X)
 
     @available_if(_model_has("score"))
     def score(self, X: Rows, y: Any, sample_weight: Any = None) -> Any:
-        """Call the model's ``score``."""
+        """Call the model's ``score``.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The rows, in the form that the model takes.
+        y : array-like
+            One outcome for each row.
+        sample_weight : array-like, optional
+            The weight of each row in the score.
+
+        Returns
+        -------
+        float
+            Its score.
+        """
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self._delegate("score")(X, y, **weights)
 
@@ -285,7 +419,13 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         return self._delegate("feature_names_in_")
 
     def get_metadata_routing(self) -> Any:
-        """Return the model's requests for metadata, unless this explainer made its own."""
+        """Return the model's requests for metadata, unless this explainer made its own.
+
+        Returns
+        -------
+        MetadataRouter or MetadataRequest
+            What scikit-learn needs to route ``sample_weight``.
+        """
         if has_own_request(self):
             return super().get_metadata_routing()
         mapping = MethodMapping().add(caller="fit", callee="fit")

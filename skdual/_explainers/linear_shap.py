@@ -39,8 +39,8 @@ class LinearShapExplainer(Explainer):
     Parameters
     ----------
     estimator : object
-        A linear model, alone or inside pipelines and searches. A fitted one is used as
-        it is. An unfitted one is cloned and fitted.
+        A linear model, alone or inside pipelines and searches. A fitted one is used as it is. An
+        unfitted one is cloned and fitted.
     output : int, str or class label, optional
         The target column or the class to explain.
 
@@ -48,6 +48,19 @@ class LinearShapExplainer(Explainer):
     ----------
     estimator_ : object
         The fitted model.
+
+    Notes
+    -----
+    The values are exact interventional SHAP values. With the mean prediction over the background as
+    base value, they sum to the prediction.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = [[0.0], [1.0], [2.0]], [1.0, 2.0, 6.0]
+    >>> attribution = LinearShapExplainer(LinearRegression()).fit(X, y).explain([[3.0]])
+    >>> attribution.base_values.round(2), attribution.values.round(2)
+    (array([3.]), array([[5.]]))
     """
 
     def __init__(self, estimator: Any, *, output: Any = None) -> None:
@@ -55,7 +68,22 @@ class LinearShapExplainer(Explainer):
         self.output = output
 
     def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take X as the background. ``y`` and the weights serve only to fit the model."""
+        """Take X as the background, and fit the model if it is not fitted.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The background, usually the training rows.
+        y : array-like, optional
+            The outcomes, to fit an unfitted model.
+        sample_weight : array-like, optional
+            Their weights in that fit. The background mean is not weighted.
+
+        Returns
+        -------
+        self
+            This object.
+        """
         X, model = as_rows(X), self.estimator
         if not count_rows(X):
             raise ValueError("X has 0 samples. Pass the background rows, usually the training set.")
@@ -75,7 +103,18 @@ class LinearShapExplainer(Explainer):
         return self
 
     def explain(self, X: Rows) -> Attribution:
-        """Return the SHAP values of these rows."""
+        """Return the SHAP values of these rows.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The rows, in the form that the model takes.
+
+        Returns
+        -------
+        Attribution
+            Rows by features.
+        """
         check_is_fitted(self)
         linear = read_linear_model(self.estimator_, self._output)
         return _attribute(linear, self._decomposition, self._read_queries(X))

@@ -17,16 +17,26 @@ from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 class TrainingData:
     """The data that a model was fitted on.
 
-    Attributes
+    Parameters
     ----------
-    X : the rows as this model saw them, after any pipeline steps
-    y : array
+    X : array-like, DataFrame or sparse matrix
+        The rows as this model saw them, after any pipeline steps.
+    y : ndarray
         1-D, unless the model has several targets.
-    sample_weight : array or None
-    output : the position of the target column, or the label of the class, to explain
+    sample_weight : ndarray, optional
+        One weight for each row.
+    output : int or label, optional
+        The position of the target column, or the label of the class, to explain.
     approximate : bool
         Whether the user accepts an approximation.
-    n_jobs : int or None
+    n_jobs : int, optional
+        The number of threads to use.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> TrainingData(np.eye(2), np.array([[1, 10], [2, 20]]), output=1).outcomes
+    array([10., 20.])
     """
 
     X: Rows
@@ -69,7 +79,18 @@ class TrainingData:
         return read_only(np.array(self.y.reshape(len(self.y), -1)[:, self.column], dtype=float))
 
     def pick(self, per_target: Any) -> Any:
-        """Return the chosen target's entry, from an array with targets on its first axis."""
+        """Return the chosen target's entry, from an array with targets on its first axis.
+
+        Parameters
+        ----------
+        per_target : array-like
+            One entry for each target.
+
+        Returns
+        -------
+        object
+            The chosen entry.
+        """
         if len(per_target) != self.n_targets:
             raise ReconstructionError(
                 f"the model has {len(per_target)} targets and y has {self.n_targets}; "
@@ -78,16 +99,49 @@ class TrainingData:
         return per_target[self.column]
 
     def pick_column(self, values: Any) -> Array:
-        """Return the chosen target's column of an array over rows."""
+        """Return the chosen target's column of an array over rows.
+
+        Parameters
+        ----------
+        values : array-like
+            Rows by targets.
+
+        Returns
+        -------
+        ndarray
+            The column, as floats.
+        """
         values = np.asarray(values)
         return np.asarray(self.pick(values.reshape(len(values), -1).T), dtype=float)
 
     def class_position(self, classes: Any) -> int:
-        """Return the position of the class to explain."""
+        """Return the position of the class to explain.
+
+        Parameters
+        ----------
+        classes : array-like
+            The model's class labels.
+
+        Returns
+        -------
+        int
+            Its position among ``classes``.
+        """
         return class_position(classes, self.output)
 
     def class_codes(self, classes: Any) -> Array:
-        """Return the position of each row's label among ``classes``."""
+        """Return the position of each row's label among ``classes``.
+
+        Parameters
+        ----------
+        classes : array-like
+            The model's class labels.
+
+        Returns
+        -------
+        ndarray of int
+            One position for each row.
+        """
         if self.y.ndim > 1 or isinstance(classes, list):
             raise UnsupportedEstimatorError(
                 "Classifiers with several label columns have no route. Fit and explain "
@@ -104,27 +158,78 @@ class TrainingData:
         return codes
 
     def class_target(self, classes: Any, *, signed: bool) -> Array:
-        """Return 1 for rows of the chosen class, and 0 (or -1, if signed) for others."""
+        """Return 1 for rows of the chosen class, and 0 (or -1, if signed) for others.
+
+        Parameters
+        ----------
+        classes : array-like
+            The model's class labels.
+        signed : bool
+            Whether other rows get -1.
+
+        Returns
+        -------
+        ndarray
+            One value for each row.
+        """
         chosen = self.class_codes(classes) == self.class_position(classes)
         return np.where(chosen, 1.0, -1.0 if signed else 0.0)
 
     def class_indicators(self, classes: Any) -> Array:
-        """Return rows by scores: one column for two classes, else one for each."""
+        """Return rows by scores: one column for two classes, else one for each.
+
+        Parameters
+        ----------
+        classes : array-like
+            The model's class labels.
+
+        Returns
+        -------
+        ndarray
+            One where a row is of the class that the column scores, and else zero.
+        """
         scores = 1 if len(classes) == 2 else np.arange(len(classes))
         return np.asarray(self.class_codes(classes)[:, None] == scores, dtype=float)
 
     def subset(self, rows: Array) -> "TrainingData":
-        """Return the data of the rows at these positions."""
+        """Return the data of the rows at these positions.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Positions among the training rows.
+
+        Returns
+        -------
+        TrainingData
+            The same settings, on these rows.
+        """
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         return replace(self, X=take_rows(self.X, rows), y=self.y[rows], sample_weight=weights)
 
     def require_approximate(self, reason: str, remedy: str) -> None:
-        """Refuse, unless the user accepts an approximation."""
+        """Refuse, unless the user accepts an approximation.
+
+        Parameters
+        ----------
+        reason : str
+            Why there are no exact weights.
+        remedy : str
+            What the user can do about it.
+        """
         if not self.approximate:
             raise NeedsApproximation(reason, remedy)
 
     def allow_failed_replay(self, reason: str, remedy: str) -> None:
-        """Do the same for a fit that could not be followed, on rows that may be right."""
+        """Refuse a fit that could not be followed, unless the user accepts an approximation.
+
+        Parameters
+        ----------
+        reason : str
+            Why there are no exact weights.
+        remedy : str
+            What the user can do about it.
+        """
         if self.tentative or not self.approximate:
             raise ReplayError(reason, remedy)
 

@@ -81,13 +81,33 @@ def register_adapter(
     Parameters
     ----------
     *classes : type or str
-        A string such as ``"lightgbm.Booster"`` (the top-level package and the class
-        name) registers a class without importing it.
+        A string such as ``"lightgbm.Booster"`` (the top-level package and the class name) registers
+        a class without importing it.
     route : str, optional
         The name to show in :func:`supported_estimators`; by default the function's.
     closed_form : bool
-        False if the reconstruction check is not proof enough of the route. Subclasses
-        that override ``fit`` then need their own registration.
+        False if the reconstruction check is not proof enough of the route. Subclasses that override
+        ``fit`` then need their own registration.
+
+    Returns
+    -------
+    callable
+        A decorator for a function from a fitted model and its ``TrainingData`` to a ``Route``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdual import DualExplainer
+    >>> from skdual.adapters import Route
+    >>> class Latest:
+    ...     def predict(self, X):
+    ...         return np.full(len(X), 6.0)
+    >>> @register_adapter(Latest)
+    ... def latest(model, data):
+    ...     return Route("latest", lambda X: np.eye(len(data.y))[[-1] * len(X)])
+    >>> X, y = [[0.0], [1.0], [2.0]], [1.0, 2.0, 6.0]
+    >>> DualExplainer(Latest()).fit(X, y).explain([[3.0]]).to_numpy()
+    array([[0., 0., 1.]])
     """
     if not classes or not all(isinstance(cls, type | str) for cls in classes):
         raise TypeError("Name the estimator's class: @register_adapter(MyEstimator).")
@@ -105,7 +125,18 @@ def register_adapter(
 
 
 def supported_estimators() -> pd.DataFrame:
-    """List the registered classes: ``library``, ``estimator``, ``route``, ``weights``."""
+    """List the classes that have an adapter.
+
+    Returns
+    -------
+    DataFrame
+        The columns are ``library, estimator, route, weights``; the last describes the formula.
+
+    Examples
+    --------
+    >>> supported_estimators().set_index("estimator").loc["Ridge", "route"]
+    'ridge'
+    """
     for package in _MODULES:
         _load(package)
     replaced = {qualified_name(cls) for cls in _entries if isinstance(cls, type)}
@@ -143,7 +174,30 @@ def find_adapter(model: Any) -> tuple[type, _Entry]:
 
 
 def build_route(model: Any, data: TrainingData) -> Route:
-    """Return the route of a fitted model. Adapters of wrappers call this on their parts."""
+    """Return the route of a fitted model. Adapters of wrappers call this on their parts.
+
+    Parameters
+    ----------
+    model : object
+        A fitted model of a registered class.
+    data : TrainingData
+        What it was fitted on.
+
+    Returns
+    -------
+    Route
+        Its route, with the target filled in.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from skdual.adapters import TrainingData
+    >>> data = TrainingData(np.array([[0.0], [1.0], [2.0]]), np.array([1.0, 2.0, 6.0]))
+    >>> route = build_route(LinearRegression().fit(data.X, data.y), data)
+    >>> route.evaluate([[3.0]]).weights.entries().round(2)
+    array([[-0.67,  0.33,  1.33]])
+    """
     cls, entry = find_adapter(model)
     own_fit = getattr(type(model), "fit", None) is not getattr(cls, "fit", None)
     unproven = UnsupportedEstimatorError(

@@ -52,25 +52,37 @@ class Inexact:
 class Route:
     """How one fitted model's predictions decompose.
 
-    Attributes
+    Parameters
     ----------
     name : str
+        Becomes ``W.route``.
     weights : callable
-        From query rows to their weights: a dense or sparse array, an ``Operator``, or
-        ``Terms``.
-    target : array over training rows, optional
-        By default y; for a classifier the class indicator, or +1 and -1 on the
-        log-odds and margin scales.
+        From query rows to their weights: a dense or sparse array, an ``Operator``, or ``Terms``.
+    target : ndarray, optional
+        One value for each training row. By default y; for a classifier the class indicator, or +1
+        and -1 on the log-odds and margin scales.
     offset : callable, optional
         From query rows to the part of the prediction outside the outcomes.
     predict : callable, optional
-        By default the model's ``predict``, ``predict_proba`` or ``decision_function``,
-        according to ``scale``.
+        By default the model's ``predict``, ``predict_proba`` or ``decision_function``, according to
+        ``scale``.
     scale : str
+        "response", "probability", "log_odds", "margin", "log" or "transformed".
     exact : bool
         Exact routes must match the model to rounding; others warn past 1%.
     advice : str
         On an inexact route, how to narrow the gap.
+
+    Notes
+    -----
+    ``predict(X) = weights(X) @ target + offset(X)``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> mean = Route("mean", lambda X: np.full((len(X), 4), 0.25))
+    >>> mean.evaluate([[3.0]]).weights.entries()
+    array([[0.25, 0.25, 0.25, 0.25]])
     """
 
     name: str
@@ -101,13 +113,37 @@ class Route:
             raise ContractError("A route's weights and offset must be functions of the query rows.")
 
     def with_weights(self, weights: Callable[[Rows], Any], **fields: Any) -> "Route":
-        """Return a wrapper's route: these weights, with this route's scale and exactness."""
+        """Return a wrapper's route: these weights, with this route's scale and exactness.
+
+        Parameters
+        ----------
+        weights : callable
+            From query rows to their weights and offset.
+        **fields
+            Other fields to set.
+
+        Returns
+        -------
+        Route
+            A route that is checked against the wrapper, and not against the model inside.
+        """
         of_inner_model = ("offset", "predict", "model_output", "out_of_bag", "linear")
         cleared: dict[str, Any] = dict.fromkeys(of_inner_model)
         return replace(self, weights=weights, **cleared | fields)
 
     def inexact(self, how: Inexact | None) -> "Route":
-        """Return this route as an approximation; unchanged for None."""
+        """Return this route as an approximation; unchanged for None.
+
+        Parameters
+        ----------
+        how : Inexact or None
+            What to tell the user.
+
+        Returns
+        -------
+        Route
+            The route, marked so.
+        """
         if how is None:
             return self
         return replace(self, exact=False, advice=how.advice, inexactness=how)
@@ -118,7 +154,18 @@ class Route:
         return None if self.exact else replace(self.inexactness or Inexact(""), advice=self.advice)
 
     def evaluate(self, X: Rows) -> Terms:
-        """Return the weights and offset of these queries."""
+        """Return the weights and offset of these queries.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The rows, in the form that the model takes.
+
+        Returns
+        -------
+        Terms
+            The weights, the offset and the rounding to allow.
+        """
         terms = self.weights(X)
         if not isinstance(terms, Terms):
             terms = self._with_default_rounding(terms, is_float32(X) or is_float32(terms))

@@ -141,19 +141,50 @@ class BootstrapImportance(_Bootstrap):
     Parameters
     ----------
     n_boot : int
-    by : optional
-        An index level, or a period for each row; by default the index's dates. "rows"
-        declares the rows independent.
+        The number of draws.
+    by : object, optional
+        An index level, or a period for each row; by default the index's dates. "rows" declares the
+        rows independent.
     block_size : int or "auto"
-        The number of consecutive periods drawn together. "auto" takes the longest of
-        ``arch``'s estimates for the leading features, and widens the interval where
-        that leaves few blocks or the series is persistent. 1 treats periods as independent.
+        The number of consecutive periods drawn together. "auto" takes the longest of ``arch``'s
+        estimates for the leading features, and widens the interval where that leaves few blocks or
+        the series is persistent. 1 treats periods as independent.
     confidence : float
+        The coverage of each interval, between 0 and 1.
     random_state : int, RandomState or Generator, optional
+        The seed of the draws.
+
+    Notes
+    -----
+    ``mean_abs_shap`` is resampled by a circular block bootstrap of whole periods, and the interval
+    is that of its percentiles.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, y).explain(X)
+    >>> table = BootstrapImportance(by="rows", random_state=0).transform(attribution)
+    >>> table[["feature", "ci_low", "mean_abs_shap", "ci_high"]].head(1).round(1)
+      feature  ci_low  mean_abs_shap  ci_high
+    0     bmi    11.0           11.8     12.5
     """
 
     def transform(self, attribution: Any) -> pd.DataFrame:
-        """Return the table of this attribution."""
+        """Return the table of this attribution.
+
+        Parameters
+        ----------
+        attribution : Attribution or shap.Explanation
+            The values to summarise.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         features, importance, draws = self._draws(attribution)
         low, median, high = np.maximum(self._interval(draws), 0)
         table = pd.DataFrame({"feature": features, "mean_abs_shap": importance})
@@ -164,12 +195,47 @@ class RankingTest(_Bootstrap):
     """Test whether the leading feature outranks each other one, on the same draws.
 
     The columns are ``feature, against, mean_gap, gap_low, gap_high, outranks``; the last
-    is true only where the interval lies above zero. The parameters are those of
-    :class:`BootstrapImportance`.
+    is true only where the interval lies above zero.
+
+    Parameters
+    ----------
+    n_boot : int
+        The number of draws.
+    by : object, optional
+        The periods, as in :class:`BootstrapImportance`.
+    block_size : int or "auto"
+        The number of consecutive periods drawn together, as there.
+    confidence : float
+        The coverage of each interval, between 0 and 1.
+    random_state : int, RandomState or Generator, optional
+        The seed of the draws.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, y).explain(X)
+    >>> table = RankingTest(by="rows", random_state=0).transform(attribution)
+    >>> table[["feature", "against", "outranks"]].tail(1)
+      feature against  outranks
+    8     bmi      s1      True
     """
 
     def transform(self, attribution: Any) -> pd.DataFrame:
-        """Return the table of this attribution."""
+        """Return the table of this attribution.
+
+        Parameters
+        ----------
+        attribution : Attribution or shap.Explanation
+            The values to summarise.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         features, importance, gaps = self._draws(attribution, as_gaps=True)
         if len(features) < 2:
             raise ValueError("A ranking needs at least two features.")

@@ -28,7 +28,20 @@ class _Conviction(TableTransformer):
         self.quantile = quantile
 
     def fit_transform(self, attribution: Any, y: Any = None) -> pd.DataFrame:
-        """Return ``transform(attribution, y)``."""
+        """Return ``transform(attribution, y)``.
+
+        Parameters
+        ----------
+        attribution : Attribution or shap.Explanation
+            The values to summarise.
+        y : array-like
+            One outcome for each row.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         return self.transform(attribution, y)
 
     def _calls(self, attribution: Any, y: Any) -> _Calls:
@@ -96,10 +109,37 @@ class RightWrongProfile(_Conviction):
     ----------
     quantile : float
         A call is confident if ``|prediction|`` is at or above this quantile.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> excess = y - y.median()
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, excess).explain(X)
+    >>> table = RightWrongProfile(quantile=0.5).transform(attribution, excess)
+    >>> table[["feature", "shap_right", "shap_wrong"]].head(2).round(1)
+      feature  shap_right  shap_wrong
+    0     bmi        15.8        12.0
+    1      s5        13.7        10.3
     """
 
     def transform(self, attribution: Any, y: Any) -> pd.DataFrame:
-        """Return the table of this attribution, given the outcomes of its rows."""
+        """Return the table of this attribution, given the outcomes of its rows.
+
+        Parameters
+        ----------
+        attribution : Attribution or shap.Explanation
+            The values to summarise.
+        y : array-like
+            One outcome for each row.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         calls = self._calls(attribution, y)
         values = calls.attribution.values
         right, wrong = values[calls.right], values[calls.wrong]
@@ -131,10 +171,37 @@ class ConvictionSummary(_Conviction):
     ----------
     quantile : float
         A call is confident if ``|prediction|`` is at or above this quantile.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> excess = y - y.median()
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, excess).explain(X)
+    >>> table = ConvictionSummary().transform(attribution, excess)
+    >>> table[["n", "share", "baseline_share"]].round(2)
+            n  share  baseline_share
+    right  84   0.94            0.79
+    wrong   5   0.06            0.21
     """
 
     def transform(self, attribution: Any, y: Any) -> pd.DataFrame:
-        """Return the table of this attribution, given the outcomes of its rows."""
+        """Return the table of this attribution, given the outcomes of its rows.
+
+        Parameters
+        ----------
+        attribution : Attribution or shap.Explanation
+            The values to summarise.
+        y : array-like
+            One outcome for each row.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         calls = self._calls(attribution, y)
         sides, size = (calls.right, calls.wrong), np.abs(calls.call)
         actual = calls.actual[np.concatenate(sides)]

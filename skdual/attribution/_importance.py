@@ -27,16 +27,39 @@ class GlobalImportance(TableTransformer):
 
     Parameters
     ----------
-    by : optional
-        A label for each row (such as ``attribution.fold``), an index level or a
-        ``pd.Grouper``. Features are then ranked within each ``group``.
+    by : object, optional
+        A label for each row (such as ``attribution.fold``), an index level or a ``pd.Grouper``.
+        Features are then ranked within each ``group``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, y).explain(X)
+    >>> GlobalImportance().transform(attribution).head(2).round(1)
+      feature  mean_abs_shap  rank
+    0     bmi           11.8     1
+    1      s5           10.2     2
     """
 
     def __init__(self, by: Any = None) -> None:
         self.by = by
 
     def transform(self, attribution: Any) -> pd.DataFrame:
-        """Return the table of this attribution."""
+        """Return the table of this attribution.
+
+        Parameters
+        ----------
+        attribution : Attribution or shap.Explanation
+            The values to summarise.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         a = read_attribution(attribution)
         if self.by is None:
             codes, groups = np.zeros(len(a), dtype=int), pd.RangeIndex(1)
@@ -68,13 +91,37 @@ class SignConsistency(TableTransformer):
     ----------
     expected : dict
         From feature to 1 or -1; "+", "-", "positive" and "negative" also work.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, y).explain(X)
+    >>> table = SignConsistency({"bmi": "+", "s3": "+"}).transform(attribution)
+    >>> table[["feature", "actual", "consistent"]]
+      feature  actual  consistent
+    0     bmi     1.0        True
+    1      s3    -1.0       False
     """
 
     def __init__(self, expected: Mapping[Any, Any]) -> None:
         self.expected = expected
 
     def transform(self, attribution: Any) -> pd.DataFrame:
-        """Return the table of this attribution."""
+        """Return the table of this attribution.
+
+        Parameters
+        ----------
+        attribution : Attribution or shap.Explanation
+            The values to summarise.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         a, expected = read_attribution(attribution), dict(self.expected)
         if a.coefficients is None:
             raise ValueError(
@@ -114,6 +161,19 @@ class ConcentrationRisk(TableTransformer):
         A row is concentrated if its ``share`` is above this.
     top_k : int
         ``share`` is the ``top_k`` largest absolute values over the sum of all.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, y).explain(X)
+    >>> table = ConcentrationRisk(threshold=0.3).transform(attribution)
+    >>> table[["top_feature", "share", "concentrated"]].head(2).round(2)
+      top_feature  share  concentrated
+    0         bmi   0.43          True
+    1          s5   0.26         False
     """
 
     def __init__(self, threshold: float = 0.6, top_k: int = 1) -> None:
@@ -121,7 +181,18 @@ class ConcentrationRisk(TableTransformer):
         self.top_k = top_k
 
     def transform(self, attribution: Any) -> pd.DataFrame:
-        """Return the table of this attribution."""
+        """Return the table of this attribution.
+
+        Parameters
+        ----------
+        attribution : Attribution or shap.Explanation
+            The values to summarise.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         a = read_attribution(attribution)
         threshold = require_share("threshold", self.threshold)
         sizes = np.abs(a.values)

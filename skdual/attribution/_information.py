@@ -48,12 +48,14 @@ def information_coefficient(
     Parameters
     ----------
     prediction : Series, array, Attribution, WeightMatrix or shap.Explanation
-    y : Series or array
-    by : optional
+        One prediction for each row of a panel.
+    y : array-like
+        One outcome for each row.
+    by : object, optional
         An index level, or a date for each row; by default the index's dates.
     horizon : int
-        The number of dates that each outcome spans. The HAC statistic uses
-        ``max(horizon - 1, floor(4 (n_dates / 100)^(2/9)))`` lags.
+        The number of dates that each outcome spans. The HAC statistic uses ``max(horizon - 1,
+        floor(4 (n_dates / 100)^(2/9)))`` lags.
 
     Returns
     -------
@@ -66,6 +68,13 @@ def information_coefficient(
     ``p_value`` divides the mean's cosine coefficient by the root mean square of the next
     ``k = min(0.4 n^(2/3), n / (2 horizon))``, and refers that to Student's t on k degrees of
     freedom. It is NaN if k is under 1.
+
+    Examples
+    --------
+    >>> by = [2021, 2021, 2021, 2022, 2022, 2022]
+    >>> result = information_coefficient([1, 2, 3, 1, 2, 3], [1, 5, 6, 2, 1, 9], by=by)
+    >>> result.by_date.tolist(), result.mean
+    ([1.0, 0.5], 0.75)
     """
     statsmodels = import_extra("statsmodels.regression.linear_model", "stats")
     horizon = require_count("horizon", horizon)

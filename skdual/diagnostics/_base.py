@@ -35,7 +35,18 @@ class Diagnostic(TableTransformer):
     """A transformer that reads a weight matrix block by block."""
 
     def transform(self, W: WeightMatrix) -> pd.DataFrame:
-        """Return the table of these weights."""
+        """Return the table of these weights.
+
+        Parameters
+        ----------
+        W : WeightMatrix
+            The weights, as from ``DualExplainer.explain``.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         return tabulate(W, [self.reducer(require_weights(W))])[0]
 
     def reducer(self, W: WeightMatrix) -> Reducer:

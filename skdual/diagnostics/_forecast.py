@@ -37,8 +37,24 @@ class ForecastDiagnostics(Diagnostic):
     top_q : float
         The share of training rows whose absolute weights make up ``concentration``.
     by : index level or list of levels, optional
-        Turnover compares each query with the one of the same ``by`` that comes before it
-        in time. On a panel it defaults to the levels that are not the time.
+        Turnover compares each query with the one of the same ``by`` that comes before it in time.
+        On a panel it defaults to the levels that are not the time.
+
+    Notes
+    -----
+    For one forecast's weights w, ``leverage = sum(w)``, ``gross_leverage = sum(abs(w))``,
+    ``short_position = sum(min(w, 0))`` and ``effective_n = sum(abs(w))^2 / sum(w^2)``.
+    ``concentration`` is the share of ``gross_leverage`` in the ``top_k = ceil(top_q * n_train)``
+    largest absolute weights. ``turnover = sum(abs(w - previous w))``.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> ForecastDiagnostics().transform(W)[["concentration", "short_position", "turnover"]]
+       concentration  short_position  turnover
+    0            0.5           -0.25       NaN
+    1            0.5            0.00       1.0
     """
 
     def __init__(self, top_q: float = 0.05, by: Any = None) -> None:

@@ -24,8 +24,22 @@ class GroupWeights(Diagnostic):
     Parameters
     ----------
     groups : dict, Series, index level or pandas.Grouper
-        A dict maps each name to labels, an inclusive ``(start, end)`` range, periods
-        or a boolean mask. Groups may overlap. Rows in none form "other".
+        A dict maps each name to labels, an inclusive ``(start, end)`` range, periods or a boolean
+        mask. Groups may overlap. Rows in none form "other".
+
+    Notes
+    -----
+    Over the rows of a group, ``weight = sum(w)``, ``abs_weight = sum(abs(w))``, ``contribution =
+    sum(w y)`` and ``abs_contribution = sum(abs(w y))``.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> GroupWeights({"early": [0, 1]}).transform(W[0])[["episode_group", "weight"]]
+      episode_group  weight
+    0         early    1.25
+    1         other   -0.25
     """
 
     def __init__(self, groups: Any) -> None:

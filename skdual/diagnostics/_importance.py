@@ -13,6 +13,16 @@ class HistoricalImportance(Diagnostic):
     """One row for each training row: ``mean_weight, mean_abs_weight, share``.
 
     The means run over all queries. ``share`` is the row's part of all absolute weight.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> HistoricalImportance().transform(W)[["train_row", "mean_weight", "share"]]
+       train_row  mean_weight  share
+    0          0        0.625    0.5
+    1          1        0.375    0.3
+    2          2        0.000    0.2
     """
 
     def reducer(self, W: WeightMatrix) -> Reducer:

@@ -45,6 +45,16 @@ class ObservationWeights(Diagnostic):
     ----------
     normalize : bool
         Divide each query's weights by their sum. They are NaN where that is zero.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> ObservationWeights().transform(W[0])[["train_row", "weight", "abs_weight"]]
+       train_row  weight  abs_weight
+    0          0    0.75        0.75
+    1          1    0.50        0.50
+    2          2   -0.25        0.25
     """
 
     def __init__(self, normalize: bool = False) -> None:
@@ -74,8 +84,22 @@ class ObservationContributions(Diagnostic):
         Measure outcomes from their mean over the query's training window. Otherwise
         ``centered_train_y`` is ``train_y``.
     include_base : bool
-        Add a row for each query, with ``train_row`` -1, that holds the offset and, if
-        centred, ``mean y * leverage``. Contributions then sum to ``prediction - error``.
+        Add a row for each query, with ``train_row`` -1, that holds the offset and, if centred,
+        ``mean y * leverage``. Contributions then sum to ``prediction - error``.
+
+    Notes
+    -----
+    ``contribution = weight * centered_train_y``.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> ObservationContributions().transform(W[0])[["weight", "train_y", "contribution"]]
+       weight  train_y  contribution
+    0    0.75      1.0          0.75
+    1    0.50      2.0          1.00
+    2   -0.25      6.0         -1.50
     """
 
     def __init__(self, center: bool = False, include_base: bool = False) -> None:
@@ -112,9 +136,19 @@ class ObservationContributions(Diagnostic):
 class CumulativeContributions(Diagnostic):
     """Each forecast as a path through history: ``cumulative, error``.
 
-    The path starts from ``mean y * leverage + offset``, adds ``w (y - mean y)`` in time
-    order, and ends at ``prediction - error``. The log-odds of two classes also get
-    ``probability``.
+    The log-odds of two classes also get ``probability``.
+
+    Notes
+    -----
+    The path starts from ``mean y * leverage + offset``, adds ``w (y - mean y)`` in time order, and
+    ends at ``prediction - error``.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> CumulativeContributions().transform(W[0])["cumulative"].tolist()
+    [1.5, 1.0, 0.25]
     """
 
     def reducer(self, W: WeightMatrix) -> Reducer:

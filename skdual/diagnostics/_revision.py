@@ -25,11 +25,26 @@ class ForecastRevision(Diagnostic):
 
     Parameters
     ----------
-    groups : optional
-        Episodes that do not overlap, in any form that :class:`GroupWeights` takes. The
-        offset is then the ``episode_group`` "base"; otherwise it is ``train_row`` -1.
+    groups : object, optional
+        Episodes that do not overlap, in any form that :class:`GroupWeights` takes. The offset is
+        then the ``episode_group`` "base"; otherwise it is ``train_row`` -1.
     by : index level or list of levels, optional
         As in :class:`ForecastDiagnostics`.
+
+    Notes
+    -----
+    A training row's contribution is ``(w - previous w) * y``.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> ForecastRevision().transform(W)[["train_row", "component", "contribution"]]
+       train_row component  contribution
+    0          0     shift         -0.25
+    1          1     shift         -0.50
+    2          2     shift          3.00
+    3         -1    offset          0.00
     """
 
     def __init__(self, groups: Any = None, by: Any = None) -> None:

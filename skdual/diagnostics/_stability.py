@@ -22,13 +22,35 @@ class AnalogyStability(TableTransformer):
     ----------
     n : int
         The number of top training rows, by absolute weight.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from skdual import DualExplainer
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> W = DualExplainer(RandomForestRegressor(50)).fit(X[1:], y[1:]).explain(X[:1])
+    >>> table = AnalogyStability(n=3).transform(W)
+    >>> table.columns[-4:].tolist(), len(table)
+    (['rank', 'weight', 'standard_error', 'overlap'], 3)
     """
 
     def __init__(self, n: int = 10) -> None:
         self.n = n
 
     def transform(self, W: WeightMatrix) -> pd.DataFrame:
-        """Return the table of these weights."""
+        """Return the table of these weights.
+
+        Parameters
+        ----------
+        W : WeightMatrix
+            The weights, as from ``DualExplainer.explain``.
+
+        Returns
+        -------
+        DataFrame
+            The table, with the columns that the class lists.
+        """
         n = require_count("n", self.n)
         split = require_weights(W).internals.terms.members
         members = [terms.weights for terms in split().values()] if split else []

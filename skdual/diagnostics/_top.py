@@ -23,8 +23,18 @@ class TopObservations(Diagnostic):
     Parameters
     ----------
     n : int
+        The number of training rows to list for each query.
     sort_by : {"abs_weight", "weight", "contribution", "abs_contribution"}
         Descending, with ties going to the training row that is earlier in time.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> TopObservations(2, "abs_contribution").transform(W[0])[["train_row", "contribution"]]
+       train_row  contribution
+    0          2          -1.5
+    1          1           1.0
     """
 
     def __init__(self, n: int = 10, sort_by: str = "abs_weight") -> None:

@@ -37,14 +37,19 @@ def cross_explain(
     Parameters
     ----------
     estimator : estimator, or the result of ``cross_validate``
-        An estimator is cloned and fitted for each split. The result of
-        ``cross_validate(..., return_estimator=True, return_indices=True)`` is explained
-        without refitting, and needs no ``cv``. So is a list of fitted models, with ``cv``.
-    X, y : all rows
+        An estimator is cloned and fitted for each split. The result of ``cross_validate(...,
+        return_estimator=True, return_indices=True)`` is explained without refitting, and needs no
+        ``cv``. So is a list of fitted models, with ``cv``.
+    X : array-like, DataFrame or sparse matrix
+        The rows of all splits.
+    y : array-like
+        One outcome for each row.
     cv : splitter, int, or iterable of (train, test) positions
-    groups : optional
+        The splits.
+    groups : array-like, optional
         Passed to the splitter.
-    sample_weight : optional
+    sample_weight : array-like, optional
+        The weights that the model was, or is to be, fitted with.
     n_jobs : int, optional
         The number of folds to run at once, through joblib.
     verbose : bool
@@ -57,6 +62,16 @@ def cross_explain(
     WeightMatrix
         Its rows are the forecasts, fold by fold. Its columns are all rows of X, with
         exact zeros outside each forecast's training window.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.model_selection import TimeSeriesSplit
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> W = cross_explain(Ridge(), X, y, cv=TimeSeriesSplit(2, test_size=100))
+    >>> W.shape, len(W.window(0)), len(W.window(199))
+    ((200, 442), 242, 342)
     """
     if y is None:
         raise ValueError("cross_explain requires y to be passed, but the target y is None.")
@@ -111,9 +126,42 @@ def cross_attribute(
 ) -> Attribution:
     """Give every out-of-sample forecast its SHAP values, against its own training rows.
 
-    The parameters are those of :func:`cross_explain`, with ``explainer_params`` going to
-    :class:`~skdual.LinearShapExplainer`. A feature that a fold's model lacks has zero
-    values there. For a finished backtest, pass y: it proves that X is what the models saw.
+    Parameters
+    ----------
+    estimator : estimator, or the result of ``cross_validate``
+        A linear model or a finished backtest, as in :func:`cross_explain`.
+    X : array-like, DataFrame or sparse matrix
+        The rows of all splits.
+    y : array-like, optional
+        The outcomes. Pass them for a finished backtest too: they prove that X is what the models
+        saw.
+    cv : splitter, int, or iterable of (train, test) positions
+        The splits.
+    groups : array-like, optional
+        Passed to the splitter.
+    sample_weight : array-like, optional
+        The weights that the model was, or is to be, fitted with.
+    n_jobs : int, optional
+        The number of folds to run at once, through joblib.
+    verbose : bool
+        Show progress.
+    **explainer_params
+        Passed to :class:`~skdual.LinearShapExplainer`.
+
+    Returns
+    -------
+    Attribution
+        The forecasts, fold by fold. A feature that a fold's model lacks has zero values there.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.model_selection import TimeSeriesSplit
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> attribution = cross_attribute(Ridge(), X, y, cv=TimeSeriesSplit(2, test_size=100))
+    >>> attribution.values.shape, attribution.coefficients.shape
+    ((200, 10), (2, 10))
     """
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
     # Without y, dates in order on rows that the splits use up are evidence enough.

@@ -27,6 +27,20 @@ def make_dual_scorer(
         If false the mean is negated, since searches maximise.
     **diagnostic_params
         Passed to :class:`~skdual.diagnostics.ForecastDiagnostics`.
+
+    Returns
+    -------
+    callable
+        A scorer, for the ``scoring`` of a search.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from skdual import DualExplainer
+    >>> X, y = [[0.0], [1.0], [2.0]], [1.0, 2.0, 6.0]
+    >>> explainer = DualExplainer(LinearRegression()).fit(X, y)
+    >>> round(make_dual_scorer("short_position_abs")(explainer, [[3.0]]), 2)
+    -0.67
     """
     if metric not in METRICS:
         raise ValueError(f"metric must be one of {METRICS}; got {metric!r}.")

@@ -12,7 +12,7 @@ from skdual._typing import Array, Rows
 
 
 class PanelTimeSeriesSplit(BaseCrossValidator):
-    """scikit-learn's ``TimeSeriesSplit``, counted in dates instead of rows.
+    """Split as ``TimeSeriesSplit`` does, counting in dates instead of rows.
 
     A date's rows are never split. Dates come from ``groups``, or else from the index of
     X or y. Rows may be unsorted and the panel unbalanced; each side of a split lists
@@ -21,10 +21,21 @@ class PanelTimeSeriesSplit(BaseCrossValidator):
     Parameters
     ----------
     n_splits : int
+        The number of splits.
     gap : int
         The number of dates left out before each test set, to purge overlapping labels.
-    test_size, max_train_size : int, optional
-        In dates.
+    test_size : int, optional
+        The number of dates in each test set.
+    max_train_size : int, optional
+        The most dates in a training set.
+
+    Examples
+    --------
+    >>> years = [2021, 2021, 2022, 2023, 2023, 2023]
+    >>> for train, test in PanelTimeSeriesSplit(2).split([[0]] * 6, groups=years):
+    ...     print(train, test)
+    [0 1] [2]
+    [0 1 2] [3 4 5]
     """
 
     __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
@@ -43,11 +54,41 @@ class PanelTimeSeriesSplit(BaseCrossValidator):
         self.max_train_size = max_train_size
 
     def get_n_splits(self, X: Rows = None, y: Any = None, groups: Any = None) -> int:
-        """Return the number of splits."""
+        """Return the number of splits.
+
+        Parameters
+        ----------
+        X : object, optional
+            Ignored.
+        y : object, optional
+            Ignored.
+        groups : object, optional
+            Ignored.
+
+        Returns
+        -------
+        int
+            The value of ``n_splits``.
+        """
         return self.n_splits
 
     def split(self, X: Rows, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        """Yield the positions of each split's training and test rows."""
+        """Yield the positions of each split's training and test rows.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            The rows, in the form that the model takes.
+        y : array-like, optional
+            The outcomes, whose index may hold the dates.
+        groups : array-like, optional
+            Each row's date.
+
+        Yields
+        ------
+        tuple of ndarray
+            The training rows and the test rows.
+        """
         timeline = _timeline(X, y, groups).complete()
         codes, dates = timeline.codes, timeline.labels
         if self.gap < 0:

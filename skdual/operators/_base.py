@@ -14,21 +14,58 @@ _EFFICIENT_ROWS = 32  # below this, a matrix product is bound by memory traffic
 
 
 class Operator(ABC):
-    """A matrix of queries by training rows that need not hold its entries."""
+    """A matrix of queries by training rows that need not hold its entries.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdual.operators import Entries
+    >>> W = Entries(np.array([[0.75, 0.25], [0.5, 0.5]]))
+    >>> isinstance(W, Operator), W.dot(np.array([1.0, 5.0]))
+    (True, array([2., 3.]))
+    """
 
     shape: tuple[int, int]
 
     @abstractmethod
     def take(self, rows: Array) -> "Operator":
-        """Return the operator of the queries at these positions."""
+        """Return the operator of the queries at these positions.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Positions among the queries.
+
+        Returns
+        -------
+        Operator
+            These queries by all training rows.
+        """
 
     @abstractmethod
     def entries(self) -> Matrix:
-        """Return all entries, as a NumPy or CSR array that must not be modified."""
+        """Return all entries, as a NumPy or CSR array that must not be modified.
+
+        Returns
+        -------
+        ndarray or csr_array
+            Queries by training rows.
+        """
 
     @abstractmethod
     def dot(self, Z: Matrix) -> Array:
-        """Return ``W @ Z`` for a vector, or for a dense or sparse matrix."""
+        """Return ``W @ Z`` for a vector, or for a dense or sparse matrix.
+
+        Parameters
+        ----------
+        Z : ndarray or sparse array
+            One row for each training row.
+
+        Returns
+        -------
+        ndarray
+            One row for each query.
+        """
 
     @property
     def row_size(self) -> float:
@@ -36,7 +73,18 @@ class Operator(ABC):
         return self.shape[1]
 
     def batches(self, rows: Array | None = None) -> list[Array]:
-        """Split query positions into batches whose entries fit in memory."""
+        """Split query positions into batches whose entries fit in memory.
+
+        Parameters
+        ----------
+        rows : ndarray of int, optional
+            The positions to split; by default all.
+
+        Returns
+        -------
+        list of ndarray
+            The batches, in order.
+        """
         rows = np.arange(self.shape[0]) if rows is None else rows
         size = max(self.row_size, 1)
         efficient = min(_EFFICIENT_ROWS, int(_LARGEST_BLOCK_ENTRIES / size))
@@ -44,7 +92,18 @@ class Operator(ABC):
         return [rows[start : start + step] for start in range(0, len(rows), step)]
 
     def rdot(self, G: Array) -> Array:
-        """Return ``G @ W`` for a dense matrix."""
+        """Return ``G @ W`` for a dense matrix.
+
+        Parameters
+        ----------
+        G : ndarray
+            One column for each query.
+
+        Returns
+        -------
+        ndarray
+            One column for each training row.
+        """
         product = np.zeros((len(G), self.shape[1]))
         for rows in self.batches():
             product += G[:, rows] @ self.take(rows).entries()
@@ -52,7 +111,19 @@ class Operator(ABC):
 
 
 class Entries(Operator):
-    """Weights held entry by entry, in a NumPy or CSR array."""
+    """Weights held entry by entry, in a NumPy or CSR array.
+
+    Parameters
+    ----------
+    matrix : ndarray or csr_array
+        Queries by training rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> Entries(np.array([[0.75, 0.25], [0.5, 0.5]])).take(np.array([1])).entries()
+    array([[0.5, 0.5]])
+    """
 
     def __init__(self, matrix: Matrix) -> None:
         self.matrix = matrix

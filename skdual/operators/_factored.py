@@ -14,21 +14,63 @@ _DENSE_SHARE = 0.25  # rows fuller than this are quicker to handle as dense arra
 
 
 class ParameterMap(ABC):
-    """A linear map A from training outcomes to a model's parameters."""
+    """A linear map A from training outcomes to a model's parameters.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdual.operators import MatrixMap
+    >>> mean = MatrixMap(np.full((1, 4), 0.25))
+    >>> isinstance(mean, ParameterMap), mean.parameters(np.array([1.0, 2.0, 3.0, 6.0]))
+    (True, array([3.]))
+    """
 
     shape: tuple[int, int]
     _latest: tuple[Array, Array] | None = None
 
     @abstractmethod
     def forward(self, Z: Matrix) -> Matrix:
-        """Return ``A @ Z`` for a dense or sparse matrix."""
+        """Return ``A @ Z`` for a dense or sparse matrix.
+
+        Parameters
+        ----------
+        Z : ndarray or sparse array
+            One row for each training row.
+
+        Returns
+        -------
+        ndarray or sparse array
+            The parameters that each column of outcomes gives.
+        """
 
     @abstractmethod
     def backward(self, features: Matrix) -> Matrix:
-        """Return ``features @ A``."""
+        """Return ``features @ A``.
+
+        Parameters
+        ----------
+        features : ndarray or sparse array
+            Queries by parameters.
+
+        Returns
+        -------
+        ndarray or sparse array
+            Queries by training rows.
+        """
 
     def parameters(self, outcomes: Array) -> Array:
-        """Return ``A @ outcomes``, remembered since every ``explain`` asks again."""
+        """Return ``A @ outcomes``, remembered since every ``explain`` asks again.
+
+        Parameters
+        ----------
+        outcomes : ndarray
+            One for each training row.
+
+        Returns
+        -------
+        ndarray
+            The parameters.
+        """
         latest = self._latest
         if latest is None or not (latest[0] is outcomes or np.array_equal(latest[0], outcomes)):
             locked = outcomes.flags.owndata and not outcomes.flags.writeable
@@ -37,16 +79,56 @@ class ParameterMap(ABC):
         return latest[1]
 
     def row_size(self, features: Matrix) -> float:
-        """Return the number of entries that ``backward`` stores for each row."""
+        """Return the number of entries that ``backward`` stores for each row.
+
+        Parameters
+        ----------
+        features : ndarray or sparse array
+            Queries by parameters.
+
+        Returns
+        -------
+        float
+            An estimate, which sets the size of batches.
+        """
         return self.shape[1]
 
     def prefers_backward(self, features: Matrix, n_columns: int) -> bool:
-        """Say whether ``(features @ A) @ Z`` is cheaper than ``features @ (A @ Z)``."""
+        """Say whether ``(features @ A) @ Z`` is cheaper than ``features @ (A @ Z)``.
+
+        Parameters
+        ----------
+        features : ndarray or sparse array
+            Queries by parameters.
+        n_columns : int
+            The number of columns of Z.
+
+        Returns
+        -------
+        bool
+            True if the entries should be formed first.
+        """
         return bool(features.shape[0] < n_columns)
 
 
 class Factored(Operator):
-    """``W = features @ A``, with A shared by all queries."""
+    """Weights as ``features @ A``, with A shared by all queries.
+
+    Parameters
+    ----------
+    features : ndarray or sparse array
+        Queries by parameters.
+    parameter_map : ParameterMap
+        The map A.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdual.operators import MatrixMap
+    >>> leaf_means = MatrixMap(np.array([[0.5, 0.5, 0.0], [0.0, 0.0, 1.0]]))
+    >>> Factored(np.array([[1.0, 0.0]]), leaf_means).entries()
+    array([[0.5, 0.5, 0. ]])
+    """
 
     def __init__(self, features: Matrix, parameter_map: ParameterMap) -> None:
         self.features = features
@@ -78,7 +160,19 @@ class Factored(Operator):
 
 
 class MatrixMap(ParameterMap):
-    """A held as a NumPy or CSR array, such as each leaf's shares of the rows."""
+    """A held as a NumPy or CSR array, such as each leaf's shares of the rows.
+
+    Parameters
+    ----------
+    matrix : ndarray or csr_array
+        Parameters by training rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> MatrixMap(np.array([[0.5, 0.5]])).forward(np.array([[1.0], [3.0]]))
+    array([[2.]])
+    """
 
     def __init__(self, matrix: Matrix) -> None:
         self.matrix = matrix

@@ -23,16 +23,24 @@ Parts = Callable[[], dict[str, "Terms"]]
 class Terms:
     """What a route says about some queries: ``prediction = weights @ y + offset``.
 
-    Attributes
+    Parameters
     ----------
     weights : Operator
-    offset : array over queries
-    rounding : array over queries
-        How far floating point alone may move the model from the identity.
+        Queries by training rows.
+    offset : ndarray
+        The part of each prediction outside the outcomes.
+    rounding : ndarray
+        How far floating point alone may move each prediction from the identity.
     channels : callable, optional
         Returns named terms that sum to these.
     members : callable, optional
         The same, for ensemble members that differ only by chance.
+
+    Examples
+    --------
+    >>> terms = Terms.of([[0.75, 0.25]], offset=1.0).scaled(2)
+    >>> terms.weights.entries(), terms.offset
+    (array([[1.5, 0.5]]), array([2.]))
     """
 
     weights: Operator
@@ -45,7 +53,22 @@ class Terms:
     def of(
         cls, weights: Matrix, offset: Array | float = 0.0, rounding: Array | float = 0.0
     ) -> "Terms":
-        """Wrap an operator, or a copy of a dense or sparse array."""
+        """Wrap an operator, or a copy of a dense or sparse array.
+
+        Parameters
+        ----------
+        weights : Operator, array-like or sparse array
+            Queries by training rows.
+        offset : float or ndarray
+            The part of each prediction outside the outcomes.
+        rounding : float or ndarray
+            How far floating point alone may move each prediction.
+
+        Returns
+        -------
+        Terms
+            New terms.
+        """
         if sparse.issparse(weights):
             weights = sparse.csr_array(weights, dtype=float, copy=True)
             weights.sum_duplicates()
@@ -61,12 +84,38 @@ class Terms:
 
     @classmethod
     def constant(cls, offset: Array, n_rows: int) -> "Terms":
-        """Return terms that are all offset."""
+        """Return terms that are all offset.
+
+        Parameters
+        ----------
+        offset : ndarray
+            One value for each query.
+        n_rows : int
+            The number of training rows.
+
+        Returns
+        -------
+        Terms
+            Terms with zero weights.
+        """
         return cls.of(sparse.csr_array((len(offset), n_rows)), offset)
 
     @classmethod
     def sum(cls, parts: Mapping[str, "Terms"], *, random_members: bool = False) -> "Terms":
-        """Add up terms, which become the channels."""
+        """Add up terms, which become the channels.
+
+        Parameters
+        ----------
+        parts : dict of Terms
+            The terms by name, all of one shape.
+        random_members : bool
+            Whether they differ only by chance, as the members of a bagging model do.
+
+        Returns
+        -------
+        Terms
+            Their sum.
+        """
         values = list(parts.values())
         ones = np.ones(len(values[0].offset))
         channels: Parts = partial(dict, parts)
@@ -80,7 +129,18 @@ class Terms:
 
     @classmethod
     def stack(cls, parts: Sequence["Terms"]) -> "Terms":
-        """Put the queries of several terms one after another."""
+        """Put the queries of several terms one after another.
+
+        Parameters
+        ----------
+        parts : sequence of Terms
+            Terms over the same training rows.
+
+        Returns
+        -------
+        Terms
+            New terms.
+        """
         channels = all(part.channels for part in parts)
         members = all(part.members for part in parts)
         return cls(
@@ -92,30 +152,83 @@ class Terms:
         )
 
     def take(self, rows: Array) -> "Terms":
-        """Keep the queries at these positions."""
+        """Keep the queries at these positions.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Positions among the queries.
+
+        Returns
+        -------
+        Terms
+            New terms.
+        """
         parts = self._on_parts(Terms.take, rows)
         return Terms(self.weights.take(rows), self.offset[rows], self.rounding[rows], *parts)
 
     def scaled(self, factor: Array | float) -> "Terms":
-        """Multiply by a number, or by one number per query."""
+        """Multiply by a number, or by one number per query.
+
+        Parameters
+        ----------
+        factor : float or ndarray
+            What multiplies the weights and the offset.
+
+        Returns
+        -------
+        Terms
+            New terms.
+        """
         weights = Sum([self.weights], [np.zeros(len(self.offset)) + factor])
         parts = self._on_parts(Terms.scaled, factor)
         return Terms(weights, self.offset * factor, self.rounding * np.abs(factor), *parts)
 
     def placed(self, columns: Array, n_columns: int) -> "Terms":
-        """Widen from the training rows at ``columns`` to all ``n_columns`` rows."""
+        """Widen from the training rows at ``columns`` to all ``n_columns`` rows.
+
+        Parameters
+        ----------
+        columns : ndarray of int
+            The position of each present column among all rows. Repeats are summed.
+        n_columns : int
+            The number of all rows.
+
+        Returns
+        -------
+        Terms
+            New terms.
+        """
         weights = Placed(self.weights, columns, n_columns)
         parts = self._on_parts(Terms.placed, columns, n_columns)
         return Terms(weights, self.offset, self.rounding, *parts)
 
     def shortfall(self) -> Array:
-        """Return what each query's weights lack of summing to one."""
+        """Return what each query's weights lack of summing to one.
+
+        Returns
+        -------
+        ndarray
+            One value for each query.
+        """
         return 1 - self.weights.dot(np.ones((self.weights.shape[1], 1)))[:, 0]
 
     def around_mean(self, rounding: float, shortfall: Array | None = None) -> "Terms":
         """Return the terms of a model fitted to y less its mean, with the mean put back.
 
         Whatever a row's weights lack of summing to one is spread evenly.
+
+        Parameters
+        ----------
+        rounding : float
+            The rounding in the mean.
+        shortfall : ndarray, optional
+            The result of :meth:`shortfall`, if it is at hand.
+
+        Returns
+        -------
+        Terms
+            New terms.
         """
         n_rows = self.weights.shape[1]
         shortfall = self.shortfall() if shortfall is None else shortfall

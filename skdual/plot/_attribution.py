@@ -29,13 +29,51 @@ def _leading(table: pd.DataFrame, column: str, count: int) -> pd.DataFrame:
 
 
 class ImportanceDisplay(Display):
-    """The leading features, with intervals if the table has them."""
+    """The leading features, with intervals if the table has them.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Features by ``mean_abs_shap``, and optionally ``ci_low`` and ``ci_high``.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, y).explain(X)
+    >>> from skdual.attribution import GlobalImportance
+    >>> table = GlobalImportance().transform(attribution)
+    >>> display = ImportanceDisplay.from_table(table, max_features=2)
+    >>> display.data.index.tolist()
+    ['bmi', 's5']
+    """
 
     _size = (7.0, 4.6)
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, *, max_features: int = 15, ax: Any = None) -> Self:
-        """Plot the table of ``BootstrapImportance`` or ``GlobalImportance``."""
+        """Plot the table of ``BootstrapImportance`` or ``GlobalImportance``.
+
+        Parameters
+        ----------
+        table : DataFrame
+            The table of ``BootstrapImportance`` or ``GlobalImportance``.
+        max_features : int
+            The number of features to show, from the largest down.
+        ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
+        """
         require_columns(table, "BootstrapImportance or GlobalImportance", "feature mean_abs_shap")
         if table["feature"].duplicated().any():
             raise ValueError("The table has several groups. Select one, or use StabilityDisplay.")
@@ -54,13 +92,52 @@ class ImportanceDisplay(Display):
 
 
 class RightWrongDisplay(Display):
-    """Each feature's size in confident calls that were right, and that were wrong."""
+    """Each feature's size in confident calls that were right, and that were wrong.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Features by ``shap_right`` and ``shap_wrong``.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> excess = y - y.median()
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, excess).explain(X)
+    >>> from skdual.attribution import RightWrongProfile
+    >>> table = RightWrongProfile().transform(attribution, excess)
+    >>> display = RightWrongDisplay.from_table(table, max_features=2)
+    >>> display.data.index.tolist()
+    ['bmi', 's5']
+    """
 
     _size = (7.0, 5.0)
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, *, max_features: int = 12, ax: Any = None) -> Self:
-        """Plot the table of ``RightWrongProfile``."""
+        """Plot the table of ``RightWrongProfile``.
+
+        Parameters
+        ----------
+        table : DataFrame
+            The table of ``RightWrongProfile``.
+        max_features : int
+            The number of features to show, from the largest down.
+        ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
+        """
         require_columns(table, "RightWrongProfile", "feature shap_all shap_right shap_wrong")
         data = _leading(table, "shap_all", max_features)
         return cls(data, title="Confident calls, right against wrong").plot(ax)
@@ -79,11 +156,53 @@ class RightWrongDisplay(Display):
 
 
 class StabilityDisplay(Display):
-    """The leading features' importance from fold to fold."""
+    """The leading features' importance from fold to fold.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Folds by features, holding their importance.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skdual import LinearShapExplainer
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> attribution = LinearShapExplainer(Ridge()).fit(X, y).explain(X)
+    >>> from skdual.attribution import GlobalImportance
+    >>> table = GlobalImportance(by=X.index // 150).transform(attribution)
+    >>> display = StabilityDisplay.from_table(table, max_features=2)
+    >>> display.data.round(1)
+    feature   bmi    s5
+    group
+    0        11.4   9.8
+    1        11.9   9.9
+    2        12.0  11.0
+    """
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, *, max_features: int = 6, ax: Any = None) -> Self:
-        """Plot the table of ``GlobalImportance(by=...)``."""
+        """Plot the table of ``GlobalImportance(by=...)``.
+
+        Parameters
+        ----------
+        table : DataFrame
+            The table of ``GlobalImportance(by=...)``.
+        max_features : int
+            The number of features to show, from the largest down.
+        ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
+        """
         require_columns(table, "GlobalImportance(by=...)", "feature mean_abs_shap group")
         wide = table.pivot_table("mean_abs_shap", "group", "feature", sort=False, observed=True)
         wide = wide.iloc[Timeline(wide.index).order]

@@ -38,7 +38,27 @@ class _Bars(Display):
 
 
 class TopObservationsDisplay(_Bars):
-    """The training rows that matter most to one forecast."""
+    """The training rows that matter most to one forecast.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Training rows by one column, the length of their bars.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> display = TopObservationsDisplay.from_weights(W, query=0, n=2)
+    >>> display.data
+       weight
+    0    0.75
+    1    0.50
+    """
 
     @classmethod
     def from_weights(
@@ -50,7 +70,26 @@ class TopObservationsDisplay(_Bars):
         sort_by: str = "abs_weight",
         ax: Any = None,
     ) -> Self:
-        """Plot the ``TopObservations(n, sort_by)`` of the query at a position or label."""
+        """Plot the top analogies of one forecast.
+
+        Parameters
+        ----------
+        W : WeightMatrix
+            The weights, as from ``DualExplainer.explain``.
+        query : int or label
+            The forecast: an integer is its position, and anything else its label.
+        n : int
+            The number of training rows to show.
+        sort_by : str
+            What ranks them, as in ``TopObservations``. The bars keep their signs.
+        ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
+        """
         one = one_forecast(W, query)
         top = TopObservations(n, sort_by).transform(one)
         data = top[[sort_by.removeprefix("abs_")]].set_axis(W.train_index[top["train_row"]])
@@ -58,7 +97,28 @@ class TopObservationsDisplay(_Bars):
 
 
 class GroupWeightsDisplay(_Bars):
-    """Each episode's weight in one forecast, beside its share of the rows."""
+    """Each episode's weight in one forecast, beside its share of the rows.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Episodes by the length of their bars, and then any values to mark beside them.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> display = GroupWeightsDisplay.from_weights(W, {"early": [0, 1]})
+    >>> display.data.round(2)
+                   weight  share of rows
+    episode_group
+    early            1.25           0.67
+    other           -0.25           0.33
+    """
 
     @classmethod
     def from_weights(
@@ -71,9 +131,27 @@ class GroupWeightsDisplay(_Bars):
         max_groups: int = 18,
         ax: Any = None,
     ) -> Self:
-        """Plot a column of ``GroupWeights(groups)``, for the query at a position or label.
+        """Plot a column of ``GroupWeights(groups)``, for one forecast.
 
-        Of more than ``max_groups`` episodes, the largest are shown.
+        Parameters
+        ----------
+        W : WeightMatrix
+            The weights, as from ``DualExplainer.explain``.
+        groups : dict, Series, index level or pandas.Grouper
+            The episodes, as :class:`~skdual.diagnostics.GroupWeights` takes them.
+        query : int or label
+            The forecast: an integer is its position, and anything else its label.
+        value : {"weight", "abs_weight", "contribution", "abs_contribution"}
+            The column to plot.
+        max_groups : int
+            Of more episodes than this, the largest are shown.
+        ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
         """
         if value not in _VALUES:
             raise ValueError(f"value must be one of {_VALUES}; got {value!r}.")

@@ -48,7 +48,18 @@ class Display(ABC):
         self.details = details
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw on ``ax``, or on a new figure."""
+        """Draw on ``ax``, or on a new figure.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        self
+            The display, with its artists.
+        """
         if ax is None:
             pyplot = import_extra("matplotlib.pyplot", "plot")
             ax = pyplot.subplots(figsize=self._size, layout="constrained")[1]

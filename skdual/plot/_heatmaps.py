@@ -48,7 +48,27 @@ def _some_ticks(axis: Any, labels: pd.Index, count: int) -> None:
 
 
 class WeightsHeatmapDisplay(Display):
-    """All forecasts against all history."""
+    """All forecasts against all history.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Forecasts by training dates.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> display = WeightsHeatmapDisplay.from_weights(W)
+    >>> display.data
+          0     1     2
+    0  0.75  0.50 -0.25
+    1  0.50  0.25  0.25
+    """
 
     @classmethod
     def from_weights(cls, W: WeightMatrix, *, max_bins: int = 240, ax: Any = None) -> Self:
@@ -56,6 +76,20 @@ class WeightsHeatmapDisplay(Display):
 
         A cell sums the weights of consecutive training dates, and averages over
         consecutive forecasts. The colours saturate at the 99.5th percentile.
+
+        Parameters
+        ----------
+        W : WeightMatrix
+            The weights, as from ``DualExplainer.explain``.
+        max_bins : int
+            The most cells on each side.
+        ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
         """
         if not len(require_weights(W)):
             raise ValueError("W has no forecasts to plot. Check how they were selected.")
@@ -81,7 +115,27 @@ class WeightsHeatmapDisplay(Display):
 
 
 class JointDisplay(Display):
-    """One forecast, by feature and by episode."""
+    """One forecast, by feature and by episode.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Features by episodes, with totals in the last row and the last column.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from skdual import DualExplainer
+    >>> X, y = [[0.0], [1.0], [2.0]], [1.0, 2.0, 6.0]
+    >>> table = DualExplainer(LinearRegression()).fit(X, y).explain_joint([[3.0]], {"late": [2]})
+    >>> display = JointDisplay.from_table(table)
+    >>> display.data.loc["total"].round(2).to_dict()
+    {'late': 4.0, 'other': 1.0, 'base': 3.0, 'total': 8.0}
+    """
 
     _size = (8.0, 5.2)
 
@@ -99,6 +153,24 @@ class JointDisplay(Display):
 
         The largest features and episodes are shown, and the others are summed, so that each
         row and column adds up to its total. The last cell is the forecast.
+
+        Parameters
+        ----------
+        table : DataFrame
+            The table of ``DualExplainer.explain_joint``.
+        query : int or label
+            The forecast: an integer is its position, and anything else its label.
+        max_features : int
+            The number of features to show, from the largest down.
+        max_groups : int
+            The number of episodes to show, from the largest down.
+        ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
         """
         require_columns(table, "explain_joint", "test_row feature episode_group contribution")
         labels = table.drop_duplicates("test_row").set_index("test_row").filter(regex="^test_")

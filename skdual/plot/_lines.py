@@ -101,7 +101,28 @@ def _shade(ax: Any, episodes: dict[Any, pd.Series]) -> None:
 
 
 class WeightsDisplay(Display):
-    """One forecast's weights over history. A panel's are summed by date."""
+    """One forecast's weights over history. A panel's are summed by date.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Dates by the weight, and then any moving averages of it.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> display = WeightsDisplay.from_weights(W, query=0)
+    >>> display.data
+       weight
+    0    0.75
+    1    0.50
+    2   -0.25
+    """
 
     @classmethod
     def from_weights(
@@ -119,14 +140,22 @@ class WeightsDisplay(Display):
         Parameters
         ----------
         W : WeightMatrix
-        query : position or label
+            The weights, as from ``DualExplainer.explain``.
+        query : int or label
+            The forecast: an integer is its position, and anything else its label.
         moving_average : int, optional
             The length of a centred moving average, in dates.
-        groups : optional
+        groups : object, optional
             Up to six episodes to shade.
         n_labels : int
             The number of dates to name, by absolute weight.
         ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
         """
         one, timeline = one_forecast(W, query), W.internals.history.timeline
         weights = pd.Series(timeline.total(one.to_numpy()[0]), timeline.times)
@@ -186,7 +215,28 @@ def _on_one_axis(paths: dict[str, pd.Series]) -> pd.DataFrame:
 
 
 class CumulativeContributionsDisplay(Display):
-    """Forecasts as paths through history, each ending at ``prediction - error``."""
+    """Forecasts as paths through history, each ending at ``prediction - error``.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Dates by models, holding the level of each path.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> display = CumulativeContributionsDisplay.from_weights(W, query=0, name="mine")
+    >>> display.data
+       mine
+    0  1.50
+    1  1.00
+    2  0.25
+    """
 
     @classmethod
     def from_weights(
@@ -204,12 +254,19 @@ class CumulativeContributionsDisplay(Display):
         ----------
         W : WeightMatrix, or a dict of them
             Several models by name, or ``W.channels``.
-        query : position or label
-        groups : optional
+        query : int or label
+            The forecast: an integer is its position, and anything else its label.
+        groups : object, optional
             Up to six episodes to shade.
         name : str, optional
             The name of a single model in the legend; by default its route.
         ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
         """
         models = W if isinstance(W, Mapping) else {name or require_weights(W).route: W}
         chosen = {label: one_forecast(each, query) for label, each in models.items()}
@@ -252,7 +309,27 @@ class CumulativeContributionsDisplay(Display):
 
 
 class DiagnosticsDisplay(Display):
-    """Diagnostics from one forecast to the next. A panel's are averaged by date."""
+    """Diagnostics from one forecast to the next. A panel's are averaged by date.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Dates of forecasts by metrics.
+    title : str
+        The title of the plot.
+    **details
+        What else is drawn. The class methods fill these in.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> display = DiagnosticsDisplay.from_weights(W, "gross_leverage")
+    >>> display.data
+       gross_leverage
+    0             1.5
+    1             1.0
+    """
 
     @classmethod
     def from_weights(
@@ -268,10 +345,18 @@ class DiagnosticsDisplay(Display):
         Parameters
         ----------
         W : WeightMatrix
+            The weights, as from ``DualExplainer.explain``.
         metrics : str or sequence of str
             They share one axis, which is logarithmic if their sizes are far apart.
         top_q : float
+            The share of training rows whose absolute weights make up ``concentration``.
         ax : matplotlib Axes, optional
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        Display
+            The display, already drawn.
         """
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         if not names or not set(names) <= set(METRICS):

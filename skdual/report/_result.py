@@ -43,9 +43,48 @@ def dual_interpretation(
 ) -> "DualInterpretationResult":
     """Explain a model's predictions by its training rows, in one call.
 
-    ``model``, ``sample_weight`` and ``explainer_params`` are as in :class:`DualExplainer`.
-    The other options are as in :meth:`DualInterpretationResult.from_weights`. With no
-    ``X_test``, the training rows are explained.
+    Parameters
+    ----------
+    model : object
+        A fitted model, or an unfitted one to clone and fit.
+    X_train : array-like, DataFrame or sparse matrix
+        All training rows, in their order in training.
+    y_train : array-like
+        Their outcomes.
+    X_test : array-like, DataFrame or sparse matrix, optional
+        The queries. None stands for the training rows.
+    sample_weight : array-like, optional
+        The weights that the model was, or is to be, fitted with.
+    top_n : int
+        The number of analogies to list for each forecast.
+    top_sort_by : str
+        What ranks them, as ``sort_by`` in ``TopObservations``.
+    top_q : float
+        The share of training rows whose absolute weights make up ``concentration``.
+    groups : dict, Series, index level or pandas.Grouper, optional
+        The episodes of ``group_weights``.
+    center : bool
+        Measure contributions from the mean outcome.
+    include_base : bool
+        Add a row for the part of each forecast that no training row explains.
+    **explainer_params
+        Passed to :class:`~skdual.DualExplainer`.
+
+    Returns
+    -------
+    DualInterpretationResult
+        The weights and their tables.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = [[0.0], [1.0], [2.0]], [1.0, 2.0, 6.0]
+    >>> result = dual_interpretation(LinearRegression(), X, y, [[3.0]])
+    >>> result.top_observations[["train_row", "weight", "train_y"]].round(2)
+       train_row  weight  train_y
+    0          2    1.33      6.0
+    1          0   -0.67      1.0
+    2          1    0.33      2.0
     """
     explainer = DualExplainer(model, **explainer_params).fit(X_train, y_train, sample_weight)
     result = DualInterpretationResult.from_weights(
@@ -73,6 +112,15 @@ class DualInterpretationResult(Summarised):
     matrix : WeightMatrix
     metadata : dict
         The route, the reconstruction error and the options.
+
+    Examples
+    --------
+    >>> from skdual import WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+    >>> DualInterpretationResult.from_weights(W).diagnostics[["leverage", "short_position"]]
+       leverage  short_position
+    0       1.0           -0.25
+    1       1.0            0.00
     """
 
     def __init__(
@@ -99,10 +147,25 @@ class DualInterpretationResult(Summarised):
 
         Parameters
         ----------
-        top_n, top_sort_by : as ``n`` and ``sort_by`` in ``TopObservations``
-        top_q : as in ``ForecastDiagnostics``
-        groups : as in ``GroupWeights``
-        center, include_base : as in ``ObservationContributions``
+        W : WeightMatrix
+            The weights, as from ``DualExplainer.explain``.
+        top_n : int
+            The number of analogies to list for each forecast.
+        top_sort_by : str
+            What ranks them, as ``sort_by`` in ``TopObservations``.
+        top_q : float
+            The share of training rows whose absolute weights make up ``concentration``.
+        groups : dict, Series, index level or pandas.Grouper, optional
+            The episodes of ``group_weights``.
+        center : bool
+            Measure contributions from the mean outcome.
+        include_base : bool
+            Add a row for the part of each forecast that no training row explains.
+
+        Returns
+        -------
+        DualInterpretationResult
+            The weights and their tables.
         """
         first = require_weights(W)[:1]
         # Bad options fail here, and not when a table is first used.
@@ -189,7 +252,18 @@ class DualInterpretationResult(Summarised):
         return {f"{prefix}_{name}": table for name, table in done.items()}
 
     def to_tables(self, prefix: str = "dual") -> dict[str, pd.DataFrame]:
-        """Return every table, and the metadata as text, under names that start with ``prefix``."""
+        """Return every table, and the metadata as text, under names that start with ``prefix``.
+
+        Parameters
+        ----------
+        prefix : str
+            The start of each name.
+
+        Returns
+        -------
+        dict of DataFrame
+            The tables by name.
+        """
         self._compute(required=self._transformers, optional=())
         return self._named(prefix)
 
@@ -201,8 +275,10 @@ class DualInterpretationResult(Summarised):
 
         Parameters
         ----------
-        directory : path
+        directory : path-like
+            The folder, which is made if it does not exist.
         format : {"csv", "parquet"}
+            The format of the tables.
         """
         if format not in ("csv", "parquet"):
             raise ValueError(f"format must be 'csv' or 'parquet'; got {format!r}.")
@@ -219,6 +295,13 @@ class DualInterpretationResult(Summarised):
 
         It holds up to 60 forecasts, evenly spaced; select others with
         ``DualInterpretationResult.from_weights(W.loc[...])``.
+
+        Parameters
+        ----------
+        path : path-like
+            The file.
+        title : str
+            The heading of the page.
         """
         write_page(Path(path), title, self.matrix, self._transformers, self.metadata)
 

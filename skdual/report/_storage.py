@@ -95,8 +95,23 @@ def _close(stage: Path) -> None:
 def load_tables(directory: str | PathLike[str]) -> dict[str, pd.DataFrame]:
     """Read what ``DualInterpretationResult.save`` wrote, with the columns' types.
 
-    The keys are those of ``to_tables()``, less any tables that were too large to save,
-    which a warning names.
+    Parameters
+    ----------
+    directory : path-like
+        The folder of the save.
+
+    Returns
+    -------
+    dict of DataFrame
+        The tables of ``to_tables()``, less any that were too large to save, which a warning names.
+
+    Examples
+    --------
+    >>> from skdual import DualInterpretationResult, WeightMatrix
+    >>> W = WeightMatrix.from_array([[0.75, 0.25]], [1.0, 2.0])
+    >>> DualInterpretationResult.from_weights(W).save("tables")
+    >>> load_tables("tables")["dual_observation_weights"]["weight"].tolist()
+    [0.75, 0.25]
     """
     directory = Path(directory)
     manifest = _read_manifest(directory)

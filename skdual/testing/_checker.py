@@ -36,10 +36,16 @@ def check_explainer(
 
     Parameters
     ----------
-    estimator : fitted or unfitted model
-    X, y, sample_weight : its training data
-    X_new : optional
+    estimator : object
+        A fitted or unfitted model.
+    X : array-like, DataFrame or sparse matrix
+        Its training rows.
+    y : array-like
+        One outcome for each row.
+    X_new : array-like, DataFrame or sparse matrix, optional
         The queries; by default up to 50 training rows.
+    sample_weight : array-like, optional
+        The weights that the model was, or is to be, fitted with.
     **explainer_params
         Passed to :class:`~skdual.DualExplainer`.
 
@@ -47,6 +53,13 @@ def check_explainer(
     -------
     WeightMatrix
         The weights of the queries, for further assertions.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = [[0.0], [1.0], [2.0]], [1.0, 2.0, 6.0]
+    >>> check_explainer(LinearRegression(), X, y, [[3.0]]).shape
+    (1, 3)
     """
     X = as_rows(X)
     queries = take_rows(X, np.arange(min(count_rows(X), 50))) if X_new is None else as_rows(X_new)

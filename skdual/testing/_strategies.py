@@ -23,7 +23,24 @@ _INDEXES = (None, "range", "dates", "zoned", "unsorted", "periods", "panel", "te
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Training data and queries: the arguments of :func:`check_explainer`."""
+    """Training data and queries: the arguments of :func:`check_explainer`.
+
+    Parameters
+    ----------
+    X : ndarray or DataFrame
+        The training rows.
+    y : array-like
+        One outcome for each row.
+    X_new : ndarray or DataFrame
+        The queries.
+    sample_weight : ndarray or None
+        One weight for each training row.
+
+    Examples
+    --------
+    >>> Problem([[0.0], [1.0]], [1.0, 2.0], [[3.0]], None).X_new
+    [[3.0]]
+    """
 
     X: Any
     y: Any
@@ -39,6 +56,29 @@ def regression_problems(
     They are wide and tall; have collinear, constant and duplicated columns, duplicated
     rows, ties and extreme scales; come in float32 and float64, as arrays or as frames
     with every kind of index; and, if ``weighted``, may have sample weights with zeros.
+
+    Parameters
+    ----------
+    max_rows : int
+        The most training rows to draw.
+    max_features : int
+        The most columns to draw.
+    weighted : bool
+        Whether problems may have sample weights.
+
+    Returns
+    -------
+    hypothesis strategy
+        For use with ``given``.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5, deadline=None, database=None)
+    ... @given(regression_problems(max_rows=20))
+    ... def test(problem):
+    ...     assert len(problem.X) == len(problem.y) <= 20
+    >>> test()
     """
     st = import_extra("hypothesis.strategies", "testing")
     targets = st.sampled_from([(1, 0), (1, 1000), (1e-8, 0), (1e6, 0)])
@@ -52,6 +92,31 @@ def classification_problems(
 
     The features are as in :func:`regression_problems`. Labels are integers or text, and
     every class has rows of positive weight.
+
+    Parameters
+    ----------
+    max_rows : int
+        The most training rows to draw.
+    max_features : int
+        The most columns to draw.
+    max_classes : int
+        The most classes to draw.
+    weighted : bool
+        Whether problems may have sample weights.
+
+    Returns
+    -------
+    hypothesis strategy
+        For use with ``given``.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5, deadline=None, database=None)
+    ... @given(classification_problems(max_classes=2))
+    ... def test(problem):
+    ...     assert len(set(problem.y)) == 2
+    >>> test()
     """
     st = import_extra("hypothesis.strategies", "testing")
     ingredients = _ingredients(st, max_rows, max_features, weighted)

@@ -48,7 +48,7 @@ def is_fitted(model: Any) -> bool:
     for method in ("is_fitted", "__sklearn_is_fitted__"):  # the first is CatBoost's
         if callable(getattr(type(model), method, None)):
             return bool(getattr(model, method)())
-    if tags_of(model) is None:
+    if (tags := tags_of(model)) is None or not tags.requires_fit:  # as a Gaussian process says
         return any(name.endswith("_") and not name.startswith("__") for name in vars(model))
     try:
         check_is_fitted(model)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.signal import lfilter
 from scipy.stats import spearmanr
 from scipy.stats import t as student
@@ -304,3 +305,11 @@ def test_the_p_value_is_that_of_a_regression_on_cosines(explained):
     assert result.p_value == pytest.approx(2 * student.sf(abs(t), 5))
     assert "p_value" in repr(result)
     assert np.isnan(at.information_coefficient(*explained, horizon=31).p_value)
+
+
+def test_few_independent_rows_get_students_interval():
+    pytest.importorskip("arch")
+    values = 5 + np.random.default_rng(0).normal(size=(8, 1))
+    table = at.BootstrapImportance(20_000, by="rows", random_state=0).transform(attribution(values))
+    low, high = stats.ttest_1samp(values[:, 0], 0).confidence_interval()
+    assert table["ci_width"][0] == pytest.approx(high - low, rel=0.05)

@@ -188,3 +188,48 @@ def test_the_joint_display_adds_up(monthly):
 def test_what_counts_as_a_gap(times, n_gaps):
     W = WeightMatrix.from_array(np.ones((1, len(times))), np.ones(len(times)), train_index=times)
     assert np.isnan(plot.WeightsDisplay.from_weights(W).line_.get_ydata()).sum() == n_gaps
+
+
+def bars(display):
+    """Return each bar's length under its label, as a reader sees them from the top down."""
+    assert display.ax_.yaxis_inverted()
+    labels = [label.get_text() for label in display.ax_.get_yticklabels()]
+    return [(labels[round(bar.get_center()[1])], bar.get_width()) for bar in display.bars_]
+
+
+SMALL = WeightMatrix.from_array(
+    [[0.5, -0.25, 0.75, 0.0], [0.25, 0.25, 0.25, 0.25]], [1, 8, 2, 5], train_index=list("abcd")
+)
+
+
+def test_bars_show_signed_values_beside_their_names():
+    top = plot.TopObservationsDisplay.from_weights(SMALL, n=3)
+    assert bars(top) == [("c", 0.75), ("a", 0.5), ("b", -0.25)]
+    colours = [bar.get_facecolor() for bar in top.bars_]
+    assert colours[0] == colours[1] != colours[2]
+    largest = plot.TopObservationsDisplay.from_weights(SMALL, n=2, sort_by="abs_contribution")
+    assert bars(largest) == [("b", -2), ("c", 1.5)]
+    groups = plot.GroupWeightsDisplay.from_weights(SMALL, {"second": ["b"]})
+    assert bars(groups) == [("second", -0.25), ("other", 1.25)]
+    assert groups.ax_.lines[-1].get_xdata().tolist() == [0.25, 0.75]  # the shares of the rows
+
+
+def test_lines_are_named_for_what_they_show(W):
+    lines = plot.DiagnosticsDisplay.from_weights(SMALL, ["short_position", "leverage"]).lines_
+    shown = {line.get_label(): line.get_ydata().tolist() for line in lines}
+    assert shown == {"short position": [-0.25, 0], "leverage": [1, 1]}
+    path = plot.CumulativeContributionsDisplay.from_weights(SMALL, 1, name="mean").lines_[0]
+    assert path.get_label() == "mean: 4"
+    peak = plot.WeightsDisplay.from_weights(W, n_labels=1).ax_.texts[0]
+    row = np.abs(W.to_numpy()[0]).argmax()
+    assert peak.get_text() == f"{W.train_index[row]:%Y-%m-%d}"
+    assert peak.xy[1] == pytest.approx(W.to_numpy()[0, row])
+
+
+@pytest.mark.parametrize("display", FROM_WEIGHTS)
+def test_a_display_draws_its_data_alone(W, display):
+    first = display.from_weights(W, **FROM_WEIGHTS[display])
+    again = display(first.data).plot()
+    np.testing.assert_allclose(again.ax_.dataLim.intervaly, first.ax_.dataLim.intervaly, atol=0.01)
+    with pytest.raises(TypeError, match=r"takes the DataFrame that is drawn.*from_weights"):
+        display(W)

@@ -1,11 +1,12 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
-from sklearn.linear_model import Ridge
-from support import regression
+from sklearn.linear_model import LogisticRegression, Ridge
+from support import classification, regression
 
-from skdual import dual_interpretation
+from skdual import DualInterpretationResult, WeightMatrix, dual_interpretation
 
 pytest.importorskip("jinja2")
 SCRIPT = "</select><script>throw 1</script>"
@@ -61,3 +62,46 @@ def test_a_reader_switches_forecast_in_a_browser(page):
     assert f"{result.diagnostics['turnover'][5]:.3g}" in shown
     assert not problems
     assert requests == [path.as_uri()]
+
+
+def first_section(result, folder):
+    result.to_html(folder / "report.html")
+    text = (folder / "report.html").read_text(encoding="utf-8")
+    return text[text.index("<section") : text.index("</section>")]
+
+
+@pytest.fixture
+def section(tmp_path):
+    W = WeightMatrix.from_array([[0.5, -0.25, 0.75, 0.0]], [1, 8, 2, 5], train_index=list("abcd"))
+    return first_section(DualInterpretationResult.from_weights(W, groups={"B": ["b"]}), tmp_path)
+
+
+def test_the_chart_reads_as_the_path_against_its_own_ticks(section):
+    ticks = np.array(re.findall(r'<text x="-8" y="([\d.]+)"[^>]*>([^<]+)<', section), dtype=float)
+    slope, intercept = np.polyfit(*ticks.T, 1)
+    assert slope < 0  # a drawing's coordinates run downwards
+    points = re.search(r'points="([^"]+)"', section)[1].split()
+    across, down = np.array([point.split(",") for point in points], dtype=float).T
+    assert (np.diff(across) > 0).all()
+    np.testing.assert_allclose(slope * down + intercept, [4, 2.5, 1.5, 0, 0], atol=0.01)
+
+
+def test_the_tables_show_each_number_in_its_place(section):
+    rows = re.findall(r"<tr>(.*?)</tr>", section, flags=re.DOTALL)
+    cells = [re.sub(r"<[^>]*>", "|", row).replace("\n", "").split("|") for row in rows]
+    shown = {first: rest for first, *rest in (filter(None, row) for row in cells)}
+    assert shown["b"] == ["-25.0%", "8", "-2"]
+    assert shown["other"] == ["125.0%", "75.0%", "2"]
+    diagnostics = {"Concentration": "50.0%", "Effective rows": "2.57", "Short position": "-0.25"}
+    assert {name: shown[name][0] for name in diagnostics} == diagnostics
+
+
+@pytest.mark.parametrize("output", ["bust", "calm"])
+def test_the_probability_is_that_of_the_named_class(tmp_path, output):
+    X, y, X_new, _ = classification()
+    model = LogisticRegression().fit(X, y)
+    section = first_section(dual_interpretation(model, X, y, X_new, output=output), tmp_path)
+    probability = model.predict_proba(X_new)[0, list(model.classes_).index(output)]
+    shown = float(re.search(r"a probability of ([\d.]+)%", section)[1])
+    assert shown == pytest.approx(100 * probability, abs=0.06)
+    assert abs(probability - 0.5) > 0.05

@@ -115,10 +115,10 @@ def with_columns(X: Rows, positions: Any, values: Rows) -> Rows:
 
     frame = narwhals.from_native(X, eager_only=True)
     names = [frame.columns[position] for position in positions]
-    schema = {name: frame.schema[name] for name in names}
-    lists = dict(zip(names, np.asarray(values).T.tolist(), strict=True))
-    new = narwhals.from_dict(lists, schema, backend=frame.implementation)
-    return frame.with_columns(*new.iter_columns()).to_native()
+    if isinstance(values, np.ndarray):
+        values = narwhals.from_numpy(values, backend=frame.implementation)
+    pairs = zip(names, narwhals.from_native(values, eager_only=True).iter_columns(), strict=True)
+    return frame.with_columns(*(new.cast(frame.schema[n]).alias(n) for n, new in pairs)).to_native()
 
 
 def as_dense(matrix: Matrix) -> Array:

@@ -107,7 +107,7 @@ class WeightMatrix(Record, Summarised):
         if columns is not None and not isinstance(labels, pd.RangeIndex | None):
             target = Axis(columns).match(target, "target")
         outcomes = read_outcomes(target, n_rows).astype(float)
-        queries, history = Axis.of(weights), Axis.of(target)
+        queries, history = Axis.of(weights), Axis.of(outcomes if labels is None else target)
         if test_index is not None:
             queries = Axis(as_index(test_index, n_queries, "test_index"))
         if (train_index := columns if train_index is None else train_index) is not None:
@@ -234,7 +234,7 @@ class WeightMatrix(Record, Summarised):
         Notes
         -----
         An episode's value is ``sum w (y - mean y)`` over its rows. The base value is ``mean y *
-        leverage + offset``.
+        leverage + offset``. On the log-odds and margin scales, 0 stands for ``mean y``.
         """
         episodes = resolve_groups(groups, self.internals.history).require_disjoint()
         require_room(24 * len(self) * len(episodes.names), "The attribution", "Use fewer groups")

@@ -134,7 +134,7 @@ class CheckedRoute:
         threaded = self.data.n_jobs is not None and n_rows >= _MIN_ROWS_FOR_THREADS
         with parallel_config("threading", n_jobs=self.data.n_jobs) if threaded else nullcontext():
             # The model gets a copy: steps with copy=False edit their input.
-            return np.array(self.route.model_output(private_copy(X)), dtype=float).reshape(n_rows)
+            return np.array(self.route.predict(private_copy(X)), dtype=float).reshape(n_rows)
 
     def measure(self, X: Rows) -> Measured:
         """Explain some rows, without judging the result."""

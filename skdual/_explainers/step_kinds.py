@@ -250,7 +250,7 @@ def _direction(x: pd.Series, z: pd.Series) -> float:
 
 
 def _with_donors(X: Rows, donor: Rows, positions: Any) -> Rows:
-    return with_columns(X, positions, _safe_indexing(donor, list(positions), axis=1))
+    return with_columns(X, positions, _safe_indexing(donor, list(map(int, positions)), axis=1))
 
 
 def _probe_affine(step: Any, sample: Rows, output: Rows) -> Affine | None:

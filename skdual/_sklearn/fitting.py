@@ -107,11 +107,16 @@ def _fix_seeds(model: Any, first: int) -> None:
                 _fix_seeds(candidate, first)
         elif _shuffles_without_a_seed(value):
             seeds[f"{name}__cv"] = _shuffled_folds(value.cv, model, first)
-        elif hasattr(value, "split") and getattr(value, "shuffle", False) is True:
+        elif _is_unseeded_splitter(value):
             seeds[name] = copy.copy(value)
-            seeds[name].random_state = seed if value.random_state is None else value.random_state
+            seeds[name].random_state = seed + 1
     if seeds:
         model.set_params(**seeds)
+
+
+def _is_unseeded_splitter(value: Any) -> bool:
+    shuffles = hasattr(value, "split") and getattr(value, "shuffle", False) is True
+    return shuffles and value.random_state is None
 
 
 def _candidates(grids: Any) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 """Walking through wrappers that only transform X or choose a model.
 
 ``WRAPPERS`` is all that the package knows about them. The adapter registry takes its wrappers
-from it, and goes one level at a time, so that a user's adapter is met at any depth.
+from it, and is asked at each level, so that a user's adapter is met at any depth.
 """
 
 from collections.abc import Callable, Iterable, Sequence

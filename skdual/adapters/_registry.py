@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -186,7 +185,7 @@ def build_route(model: Any, data: TrainingData) -> Route:
     Returns
     -------
     Route
-        Its route, with the target filled in.
+        Its route, with ``target`` and ``predict`` filled in.
 
     Examples
     --------
@@ -243,11 +242,7 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
     signed, classes = route.scale in SIGNED_SCALES, route.classes
     if classes is None and (signed or route.scale == "probability"):
         classes = model.classes_
-    elif (
-        classes is None
-        and not (route.predict or route.model_output)
-        and hasattr(model, "predict_proba")
-    ):
+    elif classes is None and route.predict is None and hasattr(model, "predict_proba"):
         raise InputError("A classifier's route needs scale='probability', 'log_odds' or 'margin'.")
     target = route.target
     if target is None:
@@ -256,20 +251,31 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
         target = read_only(np.array(target, dtype=float))
 
     predict = route.predict
-    if route.model_output is not None and predict in (None, route.model_output):
-        # A wrapper that passes on its inner route must still answer for its own predictions.
-        has_method = hasattr(model, _METHODS.get(route.scale, "predict"))
-        predict = None if has_method and route.scale != "transformed" else route.model_output
-    output = predict or partial(_model_output, model, data, route.scale, classes)
-    return replace(route, target=target, classes=classes, predict=predict, model_output=output)
+    passed_on = predict is not None and predict is route.built_predict
+    has_method = route.scale != "transformed" and hasattr(
+        model, _METHODS.get(route.scale, "predict")
+    )
+    # A wrapper that passes on its inner route must still answer for its own predictions.
+    if predict is None or (passed_on and has_method):
+        predict = ModelOutput(model, data, route.scale, classes)
+    return replace(route, target=target, classes=classes, predict=predict, built_predict=predict)
 
 
-def _model_output(model: Any, data: TrainingData, scale: str, classes: Any, X: Rows) -> Array:
-    """Return the model's own output for the chosen target or class."""
-    values = getattr(model, _METHODS.get(scale, "predict"))(X)
-    if classes is None:
-        return np.log(data.pick_column(values)) if scale == "log" else data.pick_column(values)
-    position = data.class_position(classes)
-    if scale == "probability":
-        return np.asarray(values, dtype=float)[:, position]
-    return class_score(values, position, len(classes))
+@dataclass(frozen=True, eq=False)
+class ModelOutput:
+    """A model's usual method for a scale, reduced to the chosen target or class."""
+
+    model: Any
+    data: TrainingData
+    scale: str
+    classes: Any
+
+    def __call__(self, X: Rows) -> Array:
+        values = getattr(self.model, _METHODS.get(self.scale, "predict"))(X)
+        if self.classes is None:
+            column = self.data.pick_column(values)
+            return np.log(column) if self.scale == "log" else column
+        position = self.data.class_position(self.classes)
+        if self.scale == "probability":
+            return np.asarray(values, dtype=float)[:, position]
+        return class_score(values, position, len(self.classes))

@@ -72,6 +72,8 @@ class Route:
         Exact routes must match the model to rounding; others warn past 1%.
     advice : str
         On an inexact route, how to narrow the gap.
+    warning : type
+        The category of the warning about that gap.
 
     Notes
     -----
@@ -94,6 +96,7 @@ class Route:
     scale: str = "response"
     exact: bool = True
     advice: str = ""
+    warning: type[Warning] = ApproximationWarning
     #: The class labels, if the model has no ``classes_``.
     classes: Any = None
     #: Returns the training rows' out-of-bag terms, and the members' own predictions.
@@ -103,10 +106,10 @@ class Route:
     transform_target: Callable[[Array], Array] | None = None
     #: Whether the data were compared with what the model stores, so that a miss is not theirs.
     verified: bool | None = None
-    #: Set with ``exact`` and ``advice`` by :meth:`inexact`.
-    inexactness: Inexact | None = None
-    #: Set by ``build_route``: ``predict``, or else the model's usual method for the scale.
-    model_output: Any = None
+    #: As in :class:`Inexact`.
+    max_gap: float = np.inf
+    #: The ``predict`` that ``build_route`` left, by which it knows a route that is passed on.
+    built_predict: Any = None
 
     def __post_init__(self) -> None:
         if not (callable(self.weights) and (self.offset is None or callable(self.offset))):
@@ -127,7 +130,7 @@ class Route:
         Route
             A route that is checked against the wrapper, and not against the model inside.
         """
-        of_inner_model = ("offset", "predict", "model_output", "out_of_bag", "linear")
+        of_inner_model = ("offset", "predict", "out_of_bag", "linear")
         cleared: dict[str, Any] = dict.fromkeys(of_inner_model)
         return replace(self, weights=weights, **cleared | fields)
 
@@ -146,12 +149,12 @@ class Route:
         """
         if how is None:
             return self
-        return replace(self, exact=False, advice=how.advice, inexactness=how)
+        return replace(self, exact=False, **vars(how))
 
     @property
     def shortcoming(self) -> Inexact | None:
         """How this route falls short of exact; None if it does not."""
-        return None if self.exact else replace(self.inexactness or Inexact(""), advice=self.advice)
+        return None if self.exact else Inexact(self.advice, self.warning, self.max_gap)
 
     def evaluate(self, X: Rows) -> Terms:
         """Return the weights and offset of these queries.

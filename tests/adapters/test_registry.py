@@ -140,3 +140,14 @@ def test_a_users_adapter_replaces_ours(registry, monthly, cls):
     assert explain(BayesianRidge(), *monthly).route == "mine"
     listed = supported_estimators().query("estimator == 'BayesianRidge'")
     assert listed["route"].tolist() == ["mine"]
+
+
+def test_a_wrapper_may_predict_through_its_inner_route(registry, monthly):
+    @register_adapter(Floored)
+    def unfloored(model, data):
+        inner = build_route(model.inner_, data)
+        return replace(inner, predict=lambda X: inner.predict(X))
+
+    X, y, X_new = monthly
+    W = explain(make_pipeline("passthrough", Floored(3)), X, y, X_new)
+    assert_reconstructs(W, Ridge().fit(X, y).predict(X_new))

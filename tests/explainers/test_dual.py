@@ -14,7 +14,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor, V
 from sklearn.exceptions import NotFittedError
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Lasso, Ridge, SGDRegressor
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -216,3 +216,10 @@ def test_importing_loads_no_optional_library():
         "jinja2",
     }
     assert not (optional | {"sklearn.ensemble", "sklearn.linear_model"}) & set(loaded)
+
+
+def test_a_seeded_splitter_uses_up_no_seed(monthly):
+    folds = KFold(2, shuffle=True, random_state=5)
+    search = GridSearchCV(RandomForestRegressor(2), {}, cv=folds)
+    fitted = DualExplainer(search).fit(*monthly[:2]).estimator_
+    assert (fitted.best_estimator_.random_state, fitted.cv.random_state) == (0, 5)

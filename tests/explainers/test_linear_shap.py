@@ -398,3 +398,16 @@ def test_a_step_that_is_affine_except_in_rare_rows():
     step = pp.FunctionTransformer(lambda Z: (Z[:, [0]] + Z[:, [1]]) * (1 + 5 * Z[:, [2]]))
     model = make_pipeline(step, lm.Ridge()).fit(X, X[:, 0])
     assert shap_of(model, X, X[:20]).feature_names == ["functiontransformer0"]
+
+
+def test_a_custom_step_on_polars_is_traced_to_its_columns():
+    pl = pytest.importorskip("polars")
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"a": rng.normal(size=60), "count": rng.integers(0, 9, 60)})
+    squared = pp.FunctionTransformer(lambda rows: rows.with_columns(a2=pl.col("a") ** 2))
+    model = make_pipeline(squared, lm.Ridge()).fit(X, rng.normal(size=60))
+    values = LinearShapExplainer(model).fit(X).explain(X).to_frame()
+    design = squared.transform(X).to_numpy()
+    terms = (design - design.mean(axis=0)) * model[-1].coef_
+    assert list(values) == ["a", "count"]
+    np.testing.assert_allclose(values["a"], terms[:, 0] + terms[:, 2])

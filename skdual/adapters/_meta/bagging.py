@@ -57,7 +57,7 @@ def bagging(model: Any, data: TrainingData) -> Route:
         missed = np.array([np.bincount(drawn, minlength=n_rows) == 0 for drawn in draws])
         shares = missed / np.maximum(missed.sum(axis=0), 1)
         parts = {f"member_{k}": member_terms(k, X).scaled(s) for k, s in enumerate(shares)}
-        own = [routes[k].model_output(X[:, chosen]) for k, chosen in enumerate(columns)]
+        own = [routes[k].predict(X[:, chosen]) for k, chosen in enumerate(columns)]
         return Terms.sum(parts), np.where(missed.any(axis=0), (shares * own).sum(axis=0), np.nan)
 
     return as_exact_as(routes, Route("bagging", weights, scale=scale, out_of_bag=out_of_bag))
@@ -72,4 +72,4 @@ def _route(model: Any, member: Any, data: TrainingData, scale: str) -> Route:
         return member_route(model, member, data, scale)
     # Its draw missed the class. The weights are the same for every class.
     route = member_route(model, member, replace(data, output=member.classes_[0]), scale)
-    return replace(route, model_output=lambda X: np.zeros(X.shape[0]))
+    return replace(route, predict=lambda X: np.zeros(X.shape[0]))

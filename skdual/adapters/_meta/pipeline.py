@@ -12,6 +12,7 @@ from skdual._sklearn.walk import WRAPPERS, Inside, transform, unwrap_once
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._meta.members import routed
+from skdual.adapters._registry import ModelOutput, find_adapter
 from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError
 
@@ -40,14 +41,19 @@ def wrapped(model: Any, data: TrainingData) -> Route:
 
     return inner.with_weights(
         lambda X: inner.evaluate(transform(steps, X)),
-        predict=inner.predict and predict,
+        predict=None if isinstance(inner.predict, ModelOutput) else predict,
         out_of_bag=inner.out_of_bag,
         linear=linear,
     )
 
 
 def _inside(model: Any) -> Inside:
-    return cast(Inside, unwrap_once(model))
+    """Open wrappers down to the first model that the registry gives another adapter."""
+    inside = cast(Inside, unwrap_once(model))
+    if find_adapter(inside.model)[1].adapter is not wrapped:
+        return inside
+    steps, final, samplers = _inside(inside.model)
+    return Inside(inside.steps + steps, final, inside.samplers + samplers)
 
 
 def _final_route(steps: list[Any], final: Any, data: TrainingData) -> tuple[Route, TrainingOutput]:

@@ -132,7 +132,7 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
     X, n_rows = tree_input(data.X), len(data.y)
     first = member_route(model, init, replace(data, X=X).subset(rows), "response")
     fitted = first.evaluate(X).placed(rows, n_rows)
-    trees = boosting_route(replace(boosted, base=first.model_output(X)[:, None]), data)
+    trees = boosting_route(replace(boosted, base=first.predict(X)[:, None]), data)
     shift = fitted.offset[:, None] if fitted.offset.any() else None
 
     def weights(queries: Rows) -> Terms:

@@ -235,8 +235,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
 
         Notes
         -----
-        With A the map from outcomes to coefficients, the cell of feature j and an episode is ``(x_j
-        - mean x_j) * sum of A[j, i] (y_i - mean y)`` over the rows i of that episode.
+        With A the map from outcomes to coefficients, the cell of feature j and an episode is
+        ``(x_j - mean x_j) * sum of A[j, i] (y_i - mean y)`` over the rows i of that episode.
         """
         linear, W = self._linear_form("explain_joint"), self.explain(X)
         train = self._data.X

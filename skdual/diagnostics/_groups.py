@@ -29,8 +29,8 @@ class GroupWeights(Diagnostic):
 
     Notes
     -----
-    Over the rows of a group, ``weight = sum(w)``, ``abs_weight = sum(abs(w))``, ``contribution =
-    sum(w y)`` and ``abs_contribution = sum(abs(w y))``.
+    Over the rows of a group, ``weight = sum(w)``, ``abs_weight = sum(abs(w))``,
+    ``contribution = sum(w y)`` and ``abs_contribution = sum(abs(w y))``.
 
     Examples
     --------

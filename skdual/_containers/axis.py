@@ -41,6 +41,10 @@ class Origin:
         """The indexes that list the user's data in order."""
         return self.indexes if self.labelled else (pd.RangeIndex(self.size),)
 
+    def find_timeline(self) -> Timeline | None:
+        """Return the times of the first index that has any, be it that of X or of y."""
+        return next((each for each in map(Timeline, self.indexes) if each.timed), None)
+
 
 class Axis:
     """The queries or the training rows of a result: their labels, times and origin."""

@@ -28,7 +28,7 @@ class Summarised(ABC):
 
 def facts_of(result: Summarised) -> dict[str, str]:
     """Return what a result shows, for one that holds it."""
-    return result._facts()  # noqa: SLF001  # noqa: SLF001
+    return result._facts()  # noqa: SLF001
 
 
 class Record:

@@ -84,8 +84,5 @@ def require_settings(
     """Refuse settings outside their allowed values. An absent one has the first of these."""
     for name, values in allowed.items():
         if settings.get(name, values[0]) not in values:
-            remedy = " or ".join(f"{name}={value}" for value in values if value != "")
-            setting = f"{name}={settings[name]}"
-            raise refuse_setting(
-                model, setting, why, f"Use {remedy}" if remedy else "Refit without"
-            )
+            remedy = "Use " + " or ".join(f"{name}={value}" for value in values)
+            raise refuse_setting(model, f"{name}={settings[name]}", why, remedy)

@@ -252,11 +252,9 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
 
     predict = route.predict
     passed_on = predict is not None and predict is route.built_predict
-    has_method = route.scale != "transformed" and hasattr(
-        model, _METHODS.get(route.scale, "predict")
-    )
+    method = None if route.scale == "transformed" else _METHODS.get(route.scale, "predict")
     # A wrapper that passes on its inner route must still answer for its own predictions.
-    if predict is None or (passed_on and has_method):
+    if predict is None or (passed_on and method and hasattr(model, method)):
         predict = ModelOutput(model, data, route.scale, classes)
     return replace(route, target=target, classes=classes, predict=predict, built_predict=predict)
 

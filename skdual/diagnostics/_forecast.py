@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._containers import WeightMatrix, label_columns
+from skdual._containers import WeightMatrix, labelled_table
 from skdual._typing import Array, Matrix
 from skdual.diagnostics._base import Diagnostic, Reducer, require_weights, stored_rows
 
@@ -121,8 +121,8 @@ class _Portfolio(Reducer):
             self.top_k,
             W.internals.window_sizes,
         )
-        labels = label_columns("test", W.test_index, np.arange(len(W)))
-        return pd.DataFrame(labels | dict(zip(METRICS, values, strict=True)))
+        columns = dict(zip(METRICS, values, strict=True))
+        return labelled_table("test", W.test_index, np.arange(len(W)), **columns)
 
 
 def _magnitude(scratch: Matrix) -> Matrix:

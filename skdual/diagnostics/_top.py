@@ -62,7 +62,10 @@ class Leaders(Reducer):
             if columns is None and self.W.internals.windows is not None:
                 columns = self._window_of(row)
                 weights = weights[columns]
-            elif columns is not None and (self._scores(columns, weights) > 0).sum() < self.n:
+            elif (
+                columns is not None
+                and np.count_nonzero(self._scores(columns, weights) > 0) < self.n
+            ):
                 # Unstored zeros are then in the running, earliest first.
                 zeros = np.setdiff1d(self._window_of(row)[: len(columns) + self.n], columns)
                 columns, weights = np.r_[columns, zeros], np.r_[weights, np.zeros(len(zeros))]

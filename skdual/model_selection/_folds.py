@@ -77,7 +77,7 @@ class Backtest:
         folds = [fold for fold in self.folds if len(fold.train) and len(fold.test)]
         if any(fold.train.max() >= fold.test.min() for fold in folds):
             return False
-        timeline = next((t for t in map(Timeline, self.rows.origin.indexes) if t.timed), None)
+        timeline = self.rows.origin.find_timeline()
         if timeline is None:
             return False
         if len(folds) == 1:  # one split may hold out firms, unless all that it tests comes first

@@ -114,7 +114,6 @@ def _timeline(X: Rows, y: Any, groups: Any) -> Timeline:
     if groups is not None:
         require_same_order(X, groups=groups)
         return Timeline(as_index(groups, count_rows(X), "groups"), is_time=True)
-    for index in Axis.of(X, y).origin.indexes:
-        if (timeline := Timeline(index)).timed:
-            return timeline
+    if (timeline := Axis.of(X, y).origin.find_timeline()) is not None:
+        return timeline
     raise ValueError("No dates were found in the index of X or y. Pass each row's date as groups.")

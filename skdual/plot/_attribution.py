@@ -74,7 +74,9 @@ class ImportanceDisplay(Display):
         Display
             The display, already drawn.
         """
-        require_columns(table, "BootstrapImportance or GlobalImportance", "feature mean_abs_shap")
+        require_columns(
+            table, "BootstrapImportance or GlobalImportance", "feature", "mean_abs_shap"
+        )
         if table["feature"].duplicated().any():
             raise ValueError("The table has several groups. Select one, or use StabilityDisplay.")
         title = "Importance" + ", with bootstrap intervals" * ("ci_low" in table)
@@ -138,7 +140,9 @@ class RightWrongDisplay(Display):
         Display
             The display, already drawn.
         """
-        require_columns(table, "RightWrongProfile", "feature shap_all shap_right shap_wrong")
+        require_columns(
+            table, "RightWrongProfile", "feature", "shap_all", "shap_right", "shap_wrong"
+        )
         data = _leading(table, "shap_all", max_features)
         return cls(data, title="Confident calls, right against wrong").plot(ax)
 
@@ -203,7 +207,7 @@ class StabilityDisplay(Display):
         Display
             The display, already drawn.
         """
-        require_columns(table, "GlobalImportance(by=...)", "feature mean_abs_shap group")
+        require_columns(table, "GlobalImportance(by=...)", "feature", "mean_abs_shap", "group")
         wide = table.pivot_table("mean_abs_shap", "group", "feature", sort=False, observed=True)
         wide = wide.iloc[Timeline(wide.index).order]
         leading = wide.mean().nlargest(require_count("max_features", max_features)).index

@@ -130,10 +130,10 @@ def forecast_name(W: WeightMatrix) -> str:
     return f"the forecast for {text(W.test_index[0])}"
 
 
-def require_columns(table: Any, source: str, columns: str) -> None:
+def require_columns(table: Any, source: str, *columns: str) -> None:
     """Refuse a table that is not from ``source``."""
-    if not isinstance(table, pd.DataFrame) or not set(columns.split()) <= set(table) or table.empty:
-        raise ValueError(f"Expected the table of {source}, with the columns {columns.split()}.")
+    if not isinstance(table, pd.DataFrame) or not set(columns) <= set(table) or table.empty:
+        raise ValueError(f"Expected the table of {source}, with the columns {list(columns)}.")
 
 
 def instants(labels: pd.Index) -> Array:

@@ -172,7 +172,9 @@ class JointDisplay(Display):
         Display
             The display, already drawn.
         """
-        require_columns(table, "explain_joint", "test_row feature episode_group contribution")
+        require_columns(
+            table, "explain_joint", "test_row", "feature", "episode_group", "contribution"
+        )
         labels = table.drop_duplicates("test_row").set_index("test_row").filter(regex="^test_")
         labels = labels.rename(columns=lambda name: name.removeprefix("test_"))
         queries = as_index(labels, len(labels), "table")

@@ -1,7 +1,6 @@
 """From the description of a boosted model to its route."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,14 +23,14 @@ from skdual.operators._stagewise import StagewiseMap
 
 
 def boosting_route(
-    model: Boosted, data: TrainingData, alternatives: Iterable[tuple[Boosted, Any]] = ()
+    model: Boosted, data: TrainingData, leaves: Any, alternatives: Iterable[Any] = ()
 ) -> Route:
     """Return the route of a boosted regressor or classifier.
 
-    ``alternatives`` are other ways in which it may have been trained, to try in turn, each
-    with the leaves of the training rows.
+    ``leaves`` are those of the training rows. ``alternatives`` are others that the rows may have
+    had in training, to try in turn.
     """
-    leaves, (output, _) = model.leaves(data.X), model.loss.output(data, model.outcomes.shape[1])
+    output, _ = model.loss.output(data, model.outcomes.shape[1])
     if (cause := model.sampler.unreplayable) is not None:
         data.require_approximate(*cause)
         require_mean(model, output)
@@ -41,9 +40,9 @@ def boosting_route(
         return _route(model, data, leaves, exact=True)
     except ReconstructionError as error:
         evidence = error
-    for other, its_leaves in alternatives:
-        with suppress(ReconstructionError):
-            return _route(other, data, its_leaves, exact=True)
+    for other_leaves in alternatives:
+        if route := exact_route(model, data, other_leaves):
+            return route
     try:
         if (cause := likely_cause(model, data, leaves, output)) is None:
             raise evidence
@@ -53,13 +52,12 @@ def boosting_route(
     return _route(model, data, leaves, exact=False).inexact(Inexact(cause.remedy))
 
 
-def follows_exactly(model: Boosted, data: TrainingData, leaves: Any) -> bool:
-    """Say whether every leaf is as stored, for readers that test a suspicion."""
+def exact_route(model: Boosted, data: TrainingData, leaves: Any) -> Route | None:
+    """Return the route if every leaf is as stored, for callers that test a suspicion."""
     try:
-        follow(model, leaves, model.loss.output(data, model.outcomes.shape[1])[0], check=True)
+        return _route(model, data, leaves, exact=True)
     except ReconstructionError:
-        return False
-    return True
+        return None
 
 
 def _route(model: Boosted, data: TrainingData, leaves: Any, *, exact: bool) -> Route:

@@ -11,7 +11,7 @@ from skdual._tolerances import FLOAT32_EPS
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.model import Boosted, Suspects
-from skdual.adapters._boosting.route import boosting_route, follows_exactly
+from skdual.adapters._boosting.route import boosting_route, exact_route
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
 
@@ -82,13 +82,14 @@ def catboost(model: Any, data: TrainingData) -> Route:
         weights=data.sample_weight,
         precision=Precision(gradients=FLOAT32_EPS),
     )
+    found = leaves(data.X)
     evident = _RESCALED if scale != 1 else None
     if scale == 1 and settings["boost_from_average"] and not at_mean:
         unshifted = replace(boosted, base=mean)
-        evident = _SHIFTED if follows_exactly(unshifted, data, leaves(data.X)) else None
+        evident = _SHIFTED if exact_route(unshifted, data, found) else None
     suspects = Suspects(
         evident=evident,
         midway="training from an init_model with other settings or other data",
         throughout=None if boosted.base_is_mean else "a baseline",
     )
-    return boosting_route(replace(boosted, suspects=suspects), data)
+    return boosting_route(replace(boosted, suspects=suspects), data, found)

@@ -101,7 +101,7 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
     boosted = text.describe(leaves, outcomes, weights, classes)
     suspects = _suspects(model, booster, text, boosted, weights is None)
     boosted = replace(boosted, suspects=suspects, predict=None if classes is None else predict)
-    return boosting_route(boosted, data)
+    return boosting_route(boosted, data, leaves(data.X))
 
 
 def _suspects(

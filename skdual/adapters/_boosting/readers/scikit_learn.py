@@ -114,25 +114,25 @@ def _bags(model: Any, rows: Array, n_rows: int) -> Bags:
 
 
 def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) -> Route:
-    init = model.init_
+    init, leaves = model.init_, boosted.leaves(data.X)
     if isinstance(init, str):  # "zero"
-        return boosting_route(boosted, data)
+        return boosting_route(boosted, data, leaves)
     if model.init is None:
         if boosted.loss.is_quadratic:
             base = np.ravel(init.constant_)
             if boosted.sampler.unreplayable and model.n_iter_no_change is not None:
                 base = np.average(boosted.outcomes, 0, data.sample_weight)  # its rows are unknown
-            return boosting_route(replace(boosted, base=base, base_is_mean=True), data)
+            return boosting_route(replace(boosted, base=base, base_is_mean=True), data, leaves)
         prior = np.clip(init.class_prior_, np.finfo(float).eps, 1 - np.finfo(float).eps)
         base = logit(prior[1:]) if len(prior) == 2 else np.log(prior) - np.log(prior).mean()
-        return boosting_route(replace(boosted, base=base), data)
+        return boosting_route(replace(boosted, base=base), data, leaves)
     if not boosted.loss.is_quadratic:
         why = "its log-odds are not a sum over rows"
         raise refuse_setting(model, "an init estimator", why, "Use init=None or 'zero'")
     X, n_rows = tree_input(data.X), len(data.y)
     first = member_route(model, init, replace(data, X=X).subset(rows), "response")
     fitted = first.evaluate(X).placed(rows, n_rows)
-    trees = boosting_route(replace(boosted, base=first.predict(X)[:, None]), data)
+    trees = boosting_route(replace(boosted, base=first.predict(X)[:, None]), data, leaves)
     shift = fitted.offset[:, None] if fitted.offset.any() else None
 
     def weights(queries: Rows) -> Terms:
@@ -188,13 +188,11 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
         precision=Precision(gradients=FLOAT32_EPS, rates=2 * SIX_DIGITS * model.warm_start),
         suspects=_suspects(model),
     )
-    return boosting_route(boosted, data, _with_lowered_rows(model, boosted, data))
+    return boosting_route(boosted, data, boosted.leaves(data.X), _lowered(model, boosted, data))
 
 
-def _with_lowered_rows(
-    model: Any, boosted: Boosted, data: TrainingData
-) -> Iterator[tuple[Boosted, Any]]:
-    """Yield the model with the training rows that sat on a threshold sent left, as they were.
+def _lowered(model: Any, boosted: Boosted, data: TrainingData) -> Iterator[Any]:
+    """Yield the leaves with the training rows that sat on a threshold sent left, as they were.
 
     Its thresholds are training values, so a pipeline step's last digit can move such a row.
     """
@@ -203,7 +201,7 @@ def _with_lowered_rows(
         lowered = X - (CANCELLING_SUM_EPS + data.rounding) * np.nanmax(np.abs(X), axis=0, initial=0)
         if (columns := column_labels(data.X)) is not None:
             lowered = pd.DataFrame(lowered, columns=columns)
-        yield boosted, boosted.leaves(lowered)
+        yield boosted.leaves(lowered)
 
 
 def _outcomes(model: Any, data: TrainingData) -> tuple[Array, Any]:

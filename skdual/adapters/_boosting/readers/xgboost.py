@@ -21,7 +21,7 @@ from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.losses import LogLoss, SquaredError
 from skdual.adapters._boosting.model import Boosted, Suspects
 from skdual.adapters._boosting.readers.xgboost_bags import BagSearch, Sampling
-from skdual.adapters._boosting.route import boosting_route, follows_exactly
+from skdual.adapters._boosting.route import boosting_route, exact_route
 from skdual.adapters._boosting.sampling import RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
@@ -86,13 +86,14 @@ def xgboost(model: Any, data: TrainingData) -> Route:
     growth = learner["gradient_booster"]
     settings = learner["generic_param"] | growth["gbtree_train_param"] | growth["tree_train_param"]
     boosted, calls = _describe(model, booster, learner, settings, data)
+    leaves = boosted.leaves(data.X)
+    if _was_reloaded(learner) and (held := _wrapper_settings(model)):
+        # They may be those of a wrapper made to load a file, so they are tested first.
+        restored = _describe(model, booster, learner, settings | held, data)[0]
+        if route := exact_route(restored, data, leaves):
+            return route
     try:
-        if _was_reloaded(learner) and (held := _wrapper_settings(model)):
-            # They may be those of a wrapper made to load a file, so they are tested first.
-            restored = _describe(model, booster, learner, settings | held, data)[0]
-            if follows_exactly(restored, data, boosted.leaves(data.X)):
-                boosted = restored
-        return boosting_route(boosted, data)
+        return boosting_route(boosted, data, leaves)
     except (ReconstructionError, ReplayError):
         if model is booster:
             _refuse_code_for_missing(boosted, calls, data)
@@ -240,7 +241,7 @@ def _refuse_code_for_missing(boosted: Boosted, calls: "_Calls", data: TrainingDa
         if np.count_nonzero(values == code) > 1:
             own = copy.copy(calls)
             own.missing = code
-            if follows_exactly(boosted, data, own.leaves(data.X)):
+            if exact_route(boosted, data, own.leaves(data.X)):
                 why = "it saw those entries of X as missing, and a Booster does not keep that code"
                 remedy = f"Replace {code:g} with NaN, in X and in the queries"
                 raise refuse_setting(calls.model, f"missing={code:g}", why, remedy) from None

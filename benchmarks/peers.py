@@ -7,6 +7,7 @@ import shap
 from arch.bootstrap import CircularBlockBootstrap
 from forestgeom import Proximity
 from macroforecast.interpretation.dual import dual_interpretation as peer_interpretation
+from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.impute import SimpleImputer
@@ -143,6 +144,54 @@ def boosting():
         yield Row(work, "per-query recursion", ours, theirs, must)
 
 
+def per_query_probabilities(train_leaves, query_leaves, y, rate):
+    """The same under log loss, where each row's slope in each tree weighs the scores."""
+    prior, stages = y.mean(), []
+    scores, queries = (
+        np.full(each.shape[1], logit(prior)) for each in (train_leaves, query_leaves)
+    )
+
+    def slope(f):
+        return (expit(f + 1e-7) - expit(logit(prior))) / (f + 1e-7 - logit(prior))
+
+    for leaves, own in zip(train_leaves, query_leaves, strict=True):
+        p = expit(scores)
+        step = rate / np.bincount(leaves, p * (1 - p))
+        stages.append((leaves, step, slope(scores)))
+        values = step * np.bincount(leaves, y - p)
+        scores, queries = scores + values[leaves], queries + values[own]
+    K = np.zeros((len(queries), len(y)))
+    for k, own in zip(K, query_leaves.T, strict=True):
+        pulled = np.zeros(len(y))
+        for (leaves, step, slopes), leaf in zip(stages[::-1], own[::-1], strict=True):
+            c = -np.bincount(leaves, pulled, len(step))
+            c[leaf] += 1
+            change = (c * step)[leaves]
+            k += change
+            change *= slopes
+            pulled += change
+    return 1 / len(y) + slope(queries)[:, None] * (K - K.mean(axis=1, keepdims=True))
+
+
+def boosted_classifier():
+    for n_rows in (20_000, 200_000):
+        X, y, X_new = problem(n_rows, 10, 256)
+        # Labels this noisy leave no leaf so sure that its step is cut, which the peer does not do.
+        y = (y + 3 * np.random.default_rng(1).normal(size=n_rows) > 0) * 1
+        model = lightgbm.LGBMClassifier(n_estimators=200, n_jobs=1, verbose=-1).fit(X, y)
+
+        def plain():
+            leaves = (model.predict(rows, pred_leaf=True).T for rows in (X, X_new))
+            leaves = (np.ascontiguousarray(each, dtype=np.intp) for each in leaves)
+            return per_query_probabilities(*leaves, y, 0.1)
+
+        ours, W = timed(lambda: DualExplainer(model).fit(X, y).explain(X_new).to_numpy(), 3)
+        theirs, expected = timed(plain)
+        np.testing.assert_allclose(W, expected, atol=1e-7)
+        work = f"Boosted classifier, LightGBM, {n_rows:,} rows, 200 trees, 256 queries"
+        yield Row(work, "per-query recursion", ours, theirs, 3)
+
+
 def attributions():
     X, y, X_new = panel(3000, 100, 57, 250)
     model = Ridge().fit(X, y)
@@ -243,5 +292,13 @@ def small_calls():
 
 
 def rows():
-    for group in (five_tables, sparse_forest, boosting, attributions, limits, small_calls):
+    for group in (
+        five_tables,
+        sparse_forest,
+        boosting,
+        boosted_classifier,
+        attributions,
+        limits,
+        small_calls,
+    ):
         yield from (row.cells() for row in group())

@@ -36,3 +36,11 @@ def refuse_setting(model: Any, setting: str, why: str, remedy: str) -> Unsupport
     return UnsupportedEstimatorError(
         f"{type(model).__name__} with {setting} has no route to weights: {why}. {remedy}."
     )
+
+
+def refuse_init_score(model: Any) -> InputError:
+    """Return the error for initial scores that a model cannot have been trained with."""
+    return InputError(
+        f"{type(model).__name__} takes no init_score; LightGBM, XGBoost and CatBoost do, also in "
+        "pipelines and searches. For an exposure, fit y / exposure with sample_weight=exposure."
+    )

@@ -169,6 +169,25 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
     return weights
 
 
+def read_init_score(init_score: Any, n_rows: int) -> Array | None:
+    """Return a copy of the initial scores, as rows by outputs. A number stands for every row."""
+    if init_score is None:
+        return None
+    scores = np.array(as_dense(as_matrix(init_score)))
+    scores = np.full(n_rows, scores) if scores.ndim == 0 else scores
+    if scores.ndim > 2 or len(scores) != n_rows:
+        raise ValueError(
+            f"init_score has shape {scores.shape}, and X has {n_rows} rows. Pass one score for "
+            "each row, or a column of them for each class."
+        )
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            "init_score contains NaN or infinity, as the log of an exposure of 0 does. Drop those "
+            "rows."
+        )
+    return read_only(scores.reshape(n_rows, -1))
+
+
 def read_only(values: Array) -> Array:
     """Lock an array that this package owns."""
     values.flags.writeable = False

@@ -59,6 +59,8 @@ MEANINGLESS = 0.5
 SOLVER_SLACK = 2.0
 #: L-BFGS-B stops once a step gains 2.2e-9 of the loss. A full Newton step gains more.
 LBFGS_GAIN = 2.2e-8
+#: HiGHS meets its constraints to 1e-7, on a problem that it has rescaled.
+LINEAR_PROGRAM = 1e-6
 #: Coefficients this close to those of a twin are the same fit.
 SAME_FIT = 1e-6
 #: A twin may be this many times further off than twins are among themselves.

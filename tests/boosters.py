@@ -78,6 +78,34 @@ def frozen_leaves(values, model):
     return [leaf for leaf, v in values.items() if abs(v) < 1e-7 or abs(v) > limit * (1 - 1e-5)]
 
 
+def xgboost_bags(model, X, n_trees):
+    """Read the bags off a twin whose leaves reveal their rows: row i weighs 2^(i mod 10)."""
+    kept = ("subsample", "random_state", "tree_method", "num_parallel_tree", "colsample_bytree")
+    params = {name: model.get_params()[name] for name in kept}
+    bags = np.zeros((n_trees, len(X)))
+    for start in range(0, len(X), 10):
+        weights = np.zeros(len(X))
+        weights[start : start + 10] = 2.0 ** np.arange(10)
+        twin = extreme(n_estimators=n_trees // (model.num_parallel_tree or 1), gamma=1e9, **params)
+        twin.fit(X, np.zeros(len(X)), sample_weight=weights)
+        covers = twin.get_booster().trees_to_dataframe().query("Node == 0")["Cover"]
+        bags[:, start : start + 10] = covers.to_numpy(dtype=int)[:, None] >> np.arange(10) & 1
+    return bags
+
+
+def lightgbm_bags(booster, n_rows, count):
+    """Return the first bags, from LightGBM's generator run one row at a time."""
+    text = booster.model_to_string()
+    state, share = (
+        float(text.split(f"[bagging_{name}: ")[1].split("]")[0]) for name in ("seed", "fraction")
+    )
+    bags = np.zeros((count, n_rows))
+    for place in np.ndindex(bags.shape):
+        state = (214013 * int(state) + 2531011) % 2**32
+        bags[place] = (state >> 16) % 32768 / 32768 < share
+    return bags
+
+
 PLUS = {"min_data_in_leaf": 5, "random_state": 0}
 MODELS = {
     "lightgbm": lambda: light(),

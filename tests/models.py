@@ -84,6 +84,24 @@ REGRESSORS = {
     "bayesian_ridge": model(linear_model.BayesianRidge, fit_intercept=BOTH),
     "ard": model(linear_model.ARDRegression, fit_intercept=BOTH, max_iter=20),
     "huber": scaled(model(linear_model.HuberRegressor, alpha=[1e-4, 1.0])),
+    "quantile": model(
+        linear_model.QuantileRegressor, quantile=[0.5, 0.9], alpha=[0, 0.05], fit_intercept=BOTH
+    ),
+    "median_forest": model(ensemble.RandomForestRegressor, criterion="absolute_error", **FOREST),
+    "robust_boosting": model(
+        ensemble.GradientBoostingRegressor,
+        loss=["huber", "absolute_error", "quantile"],
+        n_iter_no_change=[None, 2],
+        **BOOSTING,
+    ),
+    "quantile_hist_boosting": model(
+        ensemble.HistGradientBoostingRegressor,
+        loss="quantile",
+        quantile=[0.1, 0.5],
+        early_stopping=BOTH,
+        random_state=SEEDS,
+        **HIST,
+    ),
     "pls": model(PLSRegression, n_components=[1, 2], scale=BOTH),
     "tweedie_identity": model(linear_model.TweedieRegressor, alpha=[0.01, 1.0]),
     "krr": model(
@@ -162,6 +180,9 @@ POSITIVE_REGRESSORS = {
     "poisson": scaled(model(linear_model.PoissonRegressor, solver=["lbfgs", "newton-cholesky"])),
     "gamma": scaled(model(linear_model.GammaRegressor, alpha=[0.01, 1.0])),
     "tweedie": scaled(model(linear_model.TweedieRegressor, power=[1.5, 3], fit_intercept=BOTH)),
+    "hist_boosting": model(
+        ensemble.HistGradientBoostingRegressor, loss=["poisson", "gamma"], **HIST
+    ),
     "poisson_forest": model(ensemble.RandomForestRegressor, criterion="poisson", **FOREST),
     "log_target": model(
         TransformedTargetRegressor, regressor=linear_model.Ridge(), func=np.log, inverse_func=np.exp
@@ -197,7 +218,7 @@ CLASSIFIERS = {
     ),
     "bagging": model(
         ensemble.BaggingClassifier,
-        estimator=[None, neighbors.KNeighborsClassifier(2, algorithm="kd_tree")],
+        estimator=[None, neighbors.KNeighborsClassifier(2, algorithm="kd_tree"), logistic()],
         n_estimators=3,
         random_state=SEEDS,
     ),

@@ -1,6 +1,7 @@
 """Slow, plain statements of what the weights are. They share no code with skdual."""
 
 import numpy as np
+from scipy.special import expit, logit, softmax
 from sklearn.base import clone
 from support import fit
 
@@ -46,3 +47,77 @@ def dense_boosting(first, rounds, n_queries):
             ]
             fitted, W = fitted + weights_on[0] @ residual, W + weights_on[1] @ residual
     return W
+
+
+MEANS = {"identity": lambda f: f, "log": np.exp, "logit": expit, "softmax": softmax}
+SCORES = {"identity": lambda m: m, "log": np.log, "logit": logit, "softmax": np.log}
+
+
+def slope(link, score, reference):
+    """Return the matrix S with ``mean(score) - reference = S @ (score - its score)``."""
+    mean = MEANS[link](score + 1e-7)  # off the reference itself, where a chord has no length
+    if link != "softmax":
+        return np.diag((mean - reference) / (score + 1e-7 - SCORES[link](reference)))
+    L = (mean * (1 + 1e-7) - reference) / np.log(mean * (1 + 1e-7) / reference)
+    return np.diag(L) - np.outer(L, L) / L.sum()
+
+
+def references(Y, shares, exposure):
+    """Return the reference of rows with these exposures; the training rows come first."""
+    return np.outer(exposure, shares @ Y / (shares @ exposure[: len(Y)]))
+
+
+def around_reference(K, link, Y, shares, scores, position, scale, exposure):
+    """Return W from K, which is queries by scores by training rows by outputs."""
+    n_rows, reference = len(Y), references(Y, shares, exposure)
+    u, Z = shares / (shares @ exposure[:n_rows]), Y - reference[:n_rows]
+    W = np.zeros((len(K), n_rows))
+    for q, own in enumerate(K):
+        if scale == "response":
+            own = np.tensordot(slope(link, scores[q], reference[n_rows + q]), own, 1)
+        row = own[position] - np.outer(u, exposure[:n_rows] @ own[position])
+        row = (row * Z).sum(axis=1) / Z[:, position] if link == "softmax" else row[:, 0]
+        total = exposure[n_rows + q] if scale == "response" else 0
+        W[q] = row + (total - row @ exposure[:n_rows]) * u
+    return W
+
+
+def dense_linear(link, X, X_new, Y, weights, gains, scores, penalty):
+    """Return K of a linear model. ``penalty`` is scores by columns, and infinite on zeros."""
+    reference = np.average(Y, axis=0, weights=weights)
+    kept = np.isfinite(np.ravel(penalty))
+    gram, pulls = np.diag(np.where(kept, np.ravel(penalty), 0)), []
+    for row, gain, score in zip(X, weights * gains, scores, strict=True):
+        gram += gain * np.kron(slope(link, score, reference), np.outer(row, row))
+        pulls.append(gain * np.kron(np.eye(len(reference)), row[:, None]))
+    inverse = np.linalg.pinv(gram * np.outer(kept, kept), 1e-11)
+    params = (inverse @ np.stack(pulls)).reshape(len(X), len(reference), -1, len(reference))
+    return np.einsum("qp,ikpc->qkic", X_new, params)
+
+
+def dense_reweighted(link, Y, reference, staged, rounds):
+    """Return K of a boosted model, by carrying every row's scores as a matrix over the outcomes.
+
+    ``staged`` has the scores of all rows before each round, the training rows first. Each tree is
+    (output, leaves of all rows, gain of each training row, step of each leaf).
+    """
+    n_rows, n_outputs = Y.shape
+    outcomes = np.eye(Y.size).reshape(n_rows, n_outputs, -1)
+    K = np.zeros((len(staged[0]), n_outputs, Y.size))
+    for scores, trees in zip(staged, rounds, strict=False):
+        slopes = np.array([slope(link, scores[i], reference[i]) for i in range(n_rows)])
+        fitted = slopes @ K[:n_rows]
+        moved = np.array([MEANS[link](f) for f in scores[:n_rows]]) - reference[:n_rows]
+        for k, leaves, gain, steps in trees:
+            for leaf, step in steps.items():
+                g = gain * (leaves[:n_rows] == leaf)
+                value = step * g @ (outcomes[:, k] - fitted[:, k])
+                rate = step * g @ slopes[:, k, k] * (2 if link == "softmax" else 1)
+                if rate > 2:  # half a step, and the rest in proportion to what the rows have
+                    e, z = moved[:, k], (Y - reference[:n_rows])[:, k]
+                    rest = (1 - 0.5 / rate) * step * g @ (z - e)
+                    z = z * (g @ e**2 < g @ z**2 / 4)
+                    along = (g * e) @ fitted[:, k] + (g * z) @ outcomes[:, k]
+                    value = value * 0.5 / rate + rest * along / (g @ (e**2 + z**2))
+                K[leaves == leaf, k] += value
+    return K[n_rows:].reshape(-1, n_outputs, n_rows, n_outputs)

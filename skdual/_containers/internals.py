@@ -13,9 +13,6 @@ from skdual._parallel import thread_map
 from skdual._typing import Array, Matrix
 from skdual.operators import Terms
 
-#: Scales whose target is +1 and -1, and on which nothing is centred.
-SIGNED_SCALES = ("log_odds", "margin")
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Internals(Record):
@@ -27,7 +24,7 @@ class Internals(Record):
     queries, history : the labels and times of the queries and of the training rows
     fold : which model made each prediction
     windows : the training rows of each fold; None for one model trained on all
-    target_to_centre : the target; None on the signed scales
+    target_to_centre : the target; None where it codes classes as +1 and -1
     positive_class : the class explained; None in regression
     has_probability : whether the logistic function turns the prediction into a probability
     n_jobs, verbose : how to make passes over the entries
@@ -75,7 +72,7 @@ class Internals(Record):
 
     @cached_property
     def centre(self) -> Array:
-        """Each query's mean target over its window; zero on the signed scales."""
+        """Each query's mean target over its window; zero where it is +1 and -1."""
         if self.target_to_centre is None:
             return np.zeros(len(self.fold))
         means = [self.target_to_centre[rows].mean() for rows in self.windows or [slice(None)]]

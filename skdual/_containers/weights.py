@@ -234,7 +234,7 @@ class WeightMatrix(Record, Summarised):
         Notes
         -----
         An episode's value is ``sum w (y - mean y)`` over its rows. The base value is
-        ``mean y * leverage + offset``. On the log-odds and margin scales, 0 stands for ``mean y``.
+        ``mean y * leverage + offset``. On the margin scale, 0 stands for ``mean y``.
         """
         episodes = resolve_groups(groups, self.internals.history).require_disjoint()
         require_room(24 * len(self) * len(episodes.names), "The attribution", "Use fewer groups")

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from joblib import parallel_config
 
 from skdual._containers import largest
 from skdual._errors import NeedsApproximation
-from skdual._inputs import count_rows, private_copy, take_rows
+from skdual._inputs import count_rows, private_copy
 from skdual._tolerances import (
     FLOAT64_SUM_EPS,
     NOTICEABLE,
@@ -36,6 +37,18 @@ _ALTERED = (
 )
 
 
+class Queries(NamedTuple):
+    """Rows to explain, with their initial scores if the model was trained with some."""
+
+    X: Rows
+    init_score: Array | None = None
+
+    @property
+    def given(self) -> dict[str, Array]:
+        """The keywords for a route's ``weights`` and ``predict``."""
+        return {} if self.init_score is None else {"init_score": self.init_score}
+
+
 @dataclass(frozen=True)
 class Measured:
     """Terms beside the model's own predictions."""
@@ -55,12 +68,11 @@ class CheckedRoute:
     """A route that has reproduced its model on the training rows."""
 
     def __init__(self, route: Route, data: TrainingData) -> None:
-        X, self.route, self.data = data.X, route, data
+        self.route, self.data = route, data
         self._level = _PREDICTION_EPS * np.abs(route.target).max()
-        n_rows = count_rows(X)
+        n_rows = len(data.y)
         rows = np.unique(np.linspace(0, n_rows - 1, min(n_rows, _N_CHECKED)).astype(int))
-        sample = X if len(rows) == n_rows else take_rows(X, rows)
-        measured = self.measure(sample)
+        measured = self.measure(self.training_rows(None if len(rows) == n_rows else rows))
         known = np.isfinite(measured.prediction)
         self.spread = float(measured.prediction[known].std()) if known.any() else 0.0
         # Rounding is judged against y too. A constant y has no spread to lose.
@@ -73,9 +85,14 @@ class CheckedRoute:
         self._judge(measured, data)
         # An error cannot tell a changed model from a fault of the route, so some rows are kept.
         kept = np.arange(0, len(rows), -(-len(rows) // _N_PROBE_ROWS))
-        self._probe_rows = probe = take_rows(sample, kept)
+        self._probe_rows = probe = self.training_rows(rows[kept])
         self._probe_predictions = measured.prediction[kept] if self.exact else self._predict(probe)
         self._slack = measured.tolerance[kept] if self.exact else self._level
+
+    def training_rows(self, rows: Array | None = None) -> Queries:
+        """Return the training rows at these positions as queries; by default all."""
+        data = self.data if rows is None else self.data.subset(rows)
+        return Queries(data.X, data.init_score)
 
     def _judge(self, measured: Measured, data: TrainingData) -> None:
         gap = self.gap
@@ -128,18 +145,19 @@ class CheckedRoute:
             f"{how.advice}".strip()
         )
 
-    def _predict(self, X: Rows) -> Array:
-        n_rows = count_rows(X)
+    def _predict(self, queries: Queries) -> Array:
+        n_rows = count_rows(queries.X)
         # Ensembles with no n_jobs of their own then use ours.
         threaded = self.data.n_jobs is not None and n_rows >= _MIN_ROWS_FOR_THREADS
         with parallel_config("threading", n_jobs=self.data.n_jobs) if threaded else nullcontext():
             # The model gets a copy: steps with copy=False edit their input.
-            return np.array(self.route.predict(private_copy(X)), dtype=float).reshape(n_rows)
+            values = self.route.predict(private_copy(queries.X), **queries.given)
+        return np.array(values, dtype=float).reshape(n_rows)
 
-    def measure(self, X: Rows) -> Measured:
+    def measure(self, queries: Queries) -> Measured:
         """Explain some rows, without judging the result."""
-        prediction = self._predict(X)  # first, so that the model validates the rows
-        return self._compare(self.route.evaluate(X), prediction)
+        prediction = self._predict(queries)  # first, so that the model validates the rows
+        return self._compare(self.route.evaluate(queries.X, **queries.given), prediction)
 
     def _compare(self, terms: Terms, prediction: Array) -> Measured:
         target = self.route.target
@@ -152,11 +170,11 @@ class CheckedRoute:
         own = _PREDICTION_EPS * np.abs(np.nan_to_num(prediction))
         return Measured(terms, prediction, error, terms.rounding + self._level + own)
 
-    def explain(self, X: Rows) -> Measured:
+    def explain(self, queries: Queries) -> Measured:
         """Explain some rows; raise if the route misses, and warn if it is far off."""
         if not self.exact:
             self._require_unchanged()
-        return self._accept(self.measure(X))
+        return self._accept(self.measure(queries))
 
     def explain_out_of_bag(self) -> Measured:
         """Do the same for each training row, by the members that did not see it."""
@@ -173,11 +191,11 @@ class CheckedRoute:
         if route.classes is not None:
             chosen = np.zeros(len(y), dtype=bool)
             chosen[known] = y[known] == route.classes[data.class_position(route.classes)]
-            return np.where(chosen, 1.0, 0.0 if route.scale == "probability" else -1.0)
+            return np.where(chosen, 1.0, -1.0 if route.has_signed_target else 0.0)
         if known.any():
             rows = np.where(pd.notna(y[known]), y[known], data.y[0]).astype(float)
             if route.scale != "transformed":
-                target[known] = data.pick_column(rows)
+                target[known] = rows if rows.ndim == 1 else data.pick_column(rows)
             elif route.transform_target is not None:
                 with np.errstate(all="ignore"), suppress(ValueError):  # outside its domain
                     target[known] = route.transform_target(rows)
@@ -187,7 +205,7 @@ class CheckedRoute:
         """Refuse a model that has changed, and rows that it does not accept."""
         self._require_unchanged()
         if X is not None:
-            self._predict(X)
+            self._predict(Queries(X))
 
     def _require_unchanged(self) -> None:
         now = self._predict(self._probe_rows)

@@ -14,9 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skdual._containers import Axis, WeightMatrix, require_same_order
-from skdual._containers.internals import SIGNED_SCALES, Internals
+from skdual._containers.internals import Internals
 from skdual._explainers.base import Explainer
-from skdual._explainers.check import CheckedRoute, Measured
+from skdual._explainers.check import CheckedRoute, Measured, Queries
 from skdual._explainers.joint import joint_table
 from skdual._explainers.refusals import checked_route, require_supported
 from skdual._inputs import (
@@ -24,9 +24,9 @@ from skdual._inputs import (
     column_labels,
     count_rows,
     private_copy,
+    read_init_score,
     read_outcomes,
     read_sample_weight,
-    take_rows,
 )
 from skdual._sklearn.fitting import fit_clone, is_fitted, tags_of
 from skdual._sklearn.private import has_own_request
@@ -49,8 +49,11 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         A fitted model is used as it is, and never changed. An unfitted one is cloned, its unset
         seeds are fixed, and it is fitted.
     output : int, str or class label, optional
-        The target column or the class to explain. By default the only target, or the second of two
-        classes.
+        The target column, the class or the quantile to explain. By default the only target, or the
+        second of two classes.
+    scale : {"response", "link"}
+        For a model with a link, whether to explain its probability or expected value, or its raw
+        score: the log-odds or the log. Other models, and ensembles, ignore it.
     approximate : bool
         Accept models that have no exact weights: neural networks, fits that cannot be replayed, and
         solvers that stopped far from their optimum.
@@ -66,8 +69,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
 
     Notes
     -----
-    Each prediction is ``W @ target + offset + error``. The target is y, or for a classifier a code
-    of the class. ``supported_estimators()`` gives the formula of W for each model.
+    Each prediction is ``W @ target + offset + error``. The target is y, or for a classifier the
+    indicator of the class. ``supported_estimators()`` gives the formula of W for each model.
 
     Examples
     --------
@@ -83,17 +86,19 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         estimator: Any,
         *,
         output: Any = None,
+        scale: str = "response",
         approximate: bool = False,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.estimator = estimator
         self.output = output
+        self.scale = scale
         self.approximate = approximate
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None, init_score: Any = None) -> Self:
         """Take in the data that the model was, or is to be, trained on.
 
         Parameters
@@ -104,6 +109,9 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             One outcome for each row.
         sample_weight : array-like, optional
             The weights that the model was, or is to be, fitted with.
+        init_score : array-like, optional
+            The raw scores that boosting started from, such as the log of an exposure: LightGBM's
+            ``init_score``, XGBoost's ``base_margin`` or CatBoost's ``baseline``.
 
         Returns
         -------
@@ -123,17 +131,22 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             raise ValueError("X has 0 samples. Pass the rows that the model was fitted on.")
         outcomes = read_outcomes(y, n_rows)
         weights = read_sample_weight(sample_weight, n_rows)
-        output = self._chosen_output(y)
+        scores, output = read_init_score(init_score, n_rows), self._chosen_output(y)
+        if self.scale not in ("response", "link"):
+            raise ValueError(f"scale must be 'response' or 'link'; got {self.scale!r}.")
+        by_position = {"y": y, "sample_weight": sample_weight, "init_score": init_score}
         require_supported(model)
         if not is_fitted(model):
-            require_same_order(X, y=y, sample_weight=sample_weight)
-            model = fit_clone(model, X, y, weights)
+            require_same_order(X, **by_position)
+            model = fit_clone(model, X, y, weights, scores)
         rows = private_copy(X)
-        data = TrainingData(rows, outcomes, weights, output, self.approximate, self.n_jobs)
+        data = TrainingData(
+            rows, outcomes, weights, output, self.approximate, self.n_jobs, self.scale, scores
+        )
         try:
             checked = checked_route(model, data)
         except ReconstructionError:
-            require_same_order(X, y=y, sample_weight=sample_weight)  # the likelier cause
+            require_same_order(X, **by_position)  # the likelier cause
             raise
         if checked.warning is not None:
             warnings.warn(checked.warning, stacklevel=2)
@@ -143,13 +156,15 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         self._checked: CheckedRoute | None = checked
         return self
 
-    def explain(self, X: Rows | None = None) -> WeightMatrix:
+    def explain(self, X: Rows | None = None, init_score: Any = None) -> WeightMatrix:
         """Return the weights of these rows' predictions; by default the training rows'.
 
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix, optional
             The queries. None stands for the training rows.
+        init_score : array-like or float, optional
+            The queries' initial scores, which are needed if ``fit`` was given some.
 
         Returns
         -------
@@ -157,10 +172,13 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             Queries by training rows.
         """
         checked = self._route()
-        if X is None:
-            return self._matrix(checked.explain(self._data.X), self._history)
-        X = self._read_queries(X)
-        return self._matrix(checked.explain(X), Axis.of(X))
+        if X is None and init_score is None:
+            return self._matrix(checked.explain(checked.training_rows()), self._history)
+        rows, axis = self._data.X, self._history
+        if X is not None:
+            rows = self._read_queries(X)
+            axis = Axis.of(rows)
+        return self._matrix(checked.explain(self._with_init_score(rows, init_score)), axis)
 
     def explain_oob(self) -> WeightMatrix:
         """Return each training row's weights under the members that did not draw it.
@@ -191,7 +209,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         """Return the whitened embedding of a linear model, in which weights are dot products.
 
         ``embed(X_new) @ embed(X_train).T`` is W, before each column is multiplied by its
-        row's sample weight. Component 0 is the intercept, if there is one.
+        row's sample weight. Under a link the product is K, from which W follows. Component 0 is
+        the intercept, if there is one.
 
         Parameters
         ----------
@@ -219,7 +238,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         Summed over groups, ``contribution`` is the feature's SHAP value. Summed over
         features, it is the episode's value in :meth:`WeightMatrix.attribute`. The
         feature "(intercept)" holds the prediction at the mean row, and the group "base"
-        what no episode explains.
+        what no episode explains. SHAP values are those of the raw score, so on the scale of
+        a probability or a count each is multiplied by the query's slope.
 
         Parameters
         ----------
@@ -245,9 +265,9 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
     @property
     def fidelity_(self) -> float:
         """The R^2 of the reconstruction against the model, on all training rows."""
-        checked, X, n_rows = self._route(), self._data.X, len(self._data.y)
+        checked, n_rows = self._route(), len(self._data.y)
         batches = np.array_split(np.arange(n_rows), -(-n_rows // 4096))
-        parts = (checked.measure(take_rows(X, rows)) for rows in batches)
+        parts = (checked.measure(checked.training_rows(rows)) for rows in batches)
         prediction, error, misses = np.hstack([(p.prediction, p.error, p.misses) for p in parts])
         if not misses.any():
             return 1.0
@@ -259,6 +279,22 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         if self._checked is None:
             self._checked = checked_route(self.estimator_, self._data)
         return self._checked
+
+    def _with_init_score(self, X: Rows, init_score: Any) -> Queries:
+        trained, scores = self._data.init_score, read_init_score(init_score, count_rows(X))
+        if trained is None and scores is not None:
+            raise ValueError(
+                "The queries have an init_score and the training rows had none. If the model was "
+                "trained with one, pass it to fit too."
+            )
+        if trained is not None and (scores is None or scores.shape[1] != trained.shape[1]):
+            raise ValueError(
+                "This model was trained with an init_score, so its queries need theirs: call "
+                f"explain(X, init_score=...) with {trained.shape[1]} for each row. Under a log "
+                "link, init_score=0 gives the rate for one unit of exposure."
+            )
+        require_same_order(X, init_score=init_score)
+        return Queries(X, scores)
 
     def _linear_form(self, method: str) -> LinearForm:
         route = self._route().route
@@ -285,9 +321,9 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
                 queries=queries,
                 history=self._history,
                 fold=np.zeros(len(queries.index), dtype=int),
-                target_to_centre=None if route.scale in SIGNED_SCALES else route.target,
+                target_to_centre=None if route.has_signed_target else route.target,
                 positive_class=classes[self._data.class_position(classes)] if classes else None,
-                has_probability=route.scale == "log_odds" and len(classes) == 2,
+                has_probability=route.scale == "log_odds" and len(classes) <= 2,
                 n_jobs=self.n_jobs,
                 verbose=self.verbose,
             ),

@@ -59,6 +59,8 @@ def _attempt(model: Any, data: TrainingData) -> CheckedRoute:
     except ReconstructionError as error:
         given = data.sample_weight is not None
         weights = "the same sample_weight" if given else "any sample_weight it was given"
+        if data.init_score is not None:
+            weights += ", and the same init_score (the log of an exposure, and not the exposure)"
         raise ReconstructionError(
             f"These are not the data that this {name} was fitted on: {error}. Pass the rows "
             f"used in training, all of them and in the same order, with {weights}. Settings "

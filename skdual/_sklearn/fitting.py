@@ -12,6 +12,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from skdual._errors import refuse_init_score
 from skdual._inputs import private_copy
 from skdual._sklearn.classes import is_sklearn, libraries, look_up
 from skdual._sklearn.walk import is_frozen, pipeline_steps
@@ -21,6 +22,8 @@ from skdual._typing import Array, Rows
 _SEEDED_BY_DEFAULT = {"catboost", "lightgbm", "xgboost"}
 #: Models and steps whose replay needs an integer seed, and that draw from it in one stream.
 _REPLAYED = ("BaseGradientBoosting", "NMF", "TargetEncoder")
+#: The keyword under which each library's ``fit`` takes initial scores.
+_INIT_SCORE = {"catboost": "baseline", "lightgbm": "init_score", "xgboost": "base_margin"}
 #: Wrappers that hand the keywords of ``fit`` to the model in this parameter.
 _FIT_THROUGH = {
     "sklearn.BaseSearchCV": "estimator",
@@ -66,11 +69,26 @@ def seeded_clone(model: Any, seed: int = 0) -> Any:
     return twin
 
 
-def fit_clone(model: Any, X: Rows, y: Any, sample_weight: Array | None, seed: int = 0) -> Any:
+def fit_clone(
+    model: Any,
+    X: Rows,
+    y: Any,
+    sample_weight: Array | None,
+    init_score: Array | None = None,
+    *,
+    seed: int = 0,
+) -> Any:
     """Return a seeded clone, fitted on copies of the data."""
-    twin = seeded_clone(model, seed)
-    weights = {} if sample_weight is None else {_weight_parameter(model): sample_weight.copy()}
-    twin.fit(private_copy(X), private_copy(y), **weights)
+    twin, given = seeded_clone(model, seed), {}
+    prefix, final = _final_model(model)
+    if sample_weight is not None:
+        given[f"{prefix}sample_weight"] = sample_weight.copy()
+    if init_score is not None:
+        if (library := next(iter(libraries(final) & _INIT_SCORE.keys()), None)) is None:
+            raise refuse_init_score(final)
+        scores = init_score[:, 0] if init_score.shape[1] == 1 else init_score
+        given[prefix + _INIT_SCORE[library]] = scores.copy()
+    twin.fit(private_copy(X), private_copy(y), **given)
     return twin
 
 
@@ -153,11 +171,10 @@ def _shuffled_folds(n_splits: int, model: Any, seed: int) -> Any:
     return splitter(n_splits, shuffle=True, random_state=seed)
 
 
-def _weight_parameter(model: Any) -> str:
-    """Return the keyword under which ``fit`` hands sample weights to the final model."""
-    if get_config()["enable_metadata_routing"]:
-        return "sample_weight"
-    for name, final in pipeline_steps(model)[-1:]:
-        return f"{name}__{_weight_parameter(final)}"
+def _final_model(model: Any) -> tuple[str, Any]:
+    """Return the prefix under which ``fit`` hands keywords to the final model, and that model."""
+    for name, step in pipeline_steps(model)[-1:]:
+        prefix, final = _final_model(step)
+        return "" if get_config()["enable_metadata_routing"] else f"{name}__{prefix}", final
     holder = look_up(_FIT_THROUGH, model)
-    return "sample_weight" if holder is None else _weight_parameter(getattr(model, holder))
+    return ("", model) if holder is None else _final_model(getattr(model, holder))

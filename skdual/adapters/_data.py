@@ -31,6 +31,11 @@ class TrainingData:
         Whether the user accepts an approximation.
     n_jobs : int, optional
         The number of threads to use.
+    scale : {"response", "link"}
+        Whether the user wants a model's mean explained, or its raw score.
+    init_score : ndarray, optional
+        The scores that training started from, as rows by outputs. Only adapters registered with
+        ``takes_init_score`` get any.
 
     Examples
     --------
@@ -45,6 +50,8 @@ class TrainingData:
     output: Any = None
     approximate: bool = False
     n_jobs: int | None = None
+    scale: str = "response"
+    init_score: Array | None = None
     #: The relative error of X, where a pipeline step's output had to be rebuilt.
     rounding: float = 0.0
     #: Whether a pipeline step recorded another number of rows, which calls for proof.
@@ -175,21 +182,43 @@ class TrainingData:
         chosen = self.class_codes(classes) == self.class_position(classes)
         return np.where(chosen, 1.0, -1.0 if signed else 0.0)
 
-    def class_indicators(self, classes: Any) -> Array:
+    def class_indicators(self, classes: Any, n_scores: int = 1) -> Array:
         """Return rows by scores: one column for two classes, else one for each.
 
         Parameters
         ----------
         classes : array-like
             The model's class labels.
+        n_scores : int
+            2 if the model has a score for each of two classes.
 
         Returns
         -------
         ndarray
             One where a row is of the class that the column scores, and else zero.
         """
-        scores = 1 if len(classes) == 2 else np.arange(len(classes))
+        scores = 1 if len(classes) == 2 and n_scores == 1 else np.arange(len(classes))
         return np.asarray(self.class_codes(classes)[:, None] == scores, dtype=float)
+
+    def initial_scores(self, n_outputs: int) -> Array | None:
+        """Return ``init_score`` as outputs by rows, if there is one.
+
+        Parameters
+        ----------
+        n_outputs : int
+            The number of raw scores that the model has for each row.
+
+        Returns
+        -------
+        ndarray or None
+            One row for each output.
+        """
+        if self.init_score is not None and self.init_score.shape[1] != n_outputs:
+            raise InputError(
+                f"init_score has {self.init_score.shape[1]} values for each row, and the model has "
+                f"{n_outputs} scores. Pass one column for each."
+            )
+        return None if self.init_score is None else self.init_score.T
 
     def subset(self, rows: Array) -> "TrainingData":
         """Return the data of the rows at these positions.
@@ -205,7 +234,9 @@ class TrainingData:
             The same settings, on these rows.
         """
         weights = None if self.sample_weight is None else self.sample_weight[rows]
-        return replace(self, X=take_rows(self.X, rows), y=self.y[rows], sample_weight=weights)
+        scores = None if self.init_score is None else self.init_score[rows]
+        X, y = take_rows(self.X, rows), self.y[rows]
+        return replace(self, X=X, y=y, sample_weight=weights, init_score=scores)
 
     def require_approximate(self, reason: str, remedy: str) -> None:
         """Refuse, unless the user accepts an approximation.

@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from skdual._containers.internals import SIGNED_SCALES
-from skdual._errors import ContractError, InputError, ReplayError
+from skdual._errors import ContractError, InputError, ReplayError, refuse_init_score
 from skdual._inputs import column_labels, read_only, require_same_columns
 from skdual._sklearn.classes import qualified_name
 from skdual._typing import Array, Rows
@@ -23,7 +22,9 @@ Adapter = TypeVar("Adapter", bound=Callable[[Any, TrainingData], Route])
 
 SCALES = ("response", "probability", "log_odds", "margin", "log", "transformed")
 
-_METHODS = {"probability": "predict_proba"} | dict.fromkeys(SIGNED_SCALES, "decision_function")
+#: Scales of a decision function, whose target is +1 and -1 unless the route has its own.
+_SCORES = ("log_odds", "margin")
+_METHODS = {"probability": "predict_proba"} | dict.fromkeys(_SCORES, "decision_function")
 
 # Adapter modules load when a class from their package first arrives.
 _MODULES = {
@@ -63,6 +64,7 @@ class _Entry:
     adapter: Callable[[Any, TrainingData], Route]
     route: str
     closed_form: bool
+    takes_init_score: bool
 
     @property
     def is_ours(self) -> bool:
@@ -73,7 +75,7 @@ _entries: dict[type | str, _Entry] = {}
 
 
 def register_adapter(
-    *classes: type | str, route: str = "", closed_form: bool = True
+    *classes: type | str, route: str = "", closed_form: bool = True, takes_init_score: bool = False
 ) -> Callable[[Adapter], Adapter]:
     """Register a function as the adapter of these classes and their subclasses.
 
@@ -87,6 +89,9 @@ def register_adapter(
     closed_form : bool
         False if the reconstruction check is not proof enough of the route. Subclasses that override
         ``fit`` then need their own registration.
+    takes_init_score : bool
+        Whether the adapter reads ``data.init_score``. If there is one, its route's ``weights`` and
+        ``predict`` get the queries' as the keyword ``init_score``.
 
     Returns
     -------
@@ -112,7 +117,7 @@ def register_adapter(
         raise TypeError("Name the estimator's class: @register_adapter(MyEstimator).")
 
     def register(adapter: Adapter) -> Adapter:
-        entry = _Entry(adapter, route or adapter.__name__, closed_form)
+        entry = _Entry(adapter, route or adapter.__name__, closed_form, takes_init_score)
         for cls in classes:
             if entry.is_ours:  # ours load late, and must not displace a user's
                 _entries.setdefault(qualified_name(cls), entry)
@@ -205,6 +210,8 @@ def build_route(model: Any, data: TrainingData) -> Route:
     )
     if own_fit and not entry.closed_form:
         raise unproven
+    if data.init_score is not None and not entry.takes_init_score:
+        raise refuse_init_score(model)
     _require_model_columns(model, data.X)
     try:
         route = entry.adapter(model, data)
@@ -239,8 +246,8 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
     """Fill in the target and the prediction that the route's scale implies."""
     if route.scale not in SCALES:
         raise InputError(f"A route's scale must be one of {SCALES}; got {route.scale!r}.")
-    signed, classes = route.scale in SIGNED_SCALES, route.classes
-    if classes is None and (signed or route.scale == "probability"):
+    signed, classes = route.scale in _SCORES, route.classes
+    if classes is None and (signed or route.scale == "probability") and _has_classes(route, model):
         classes = model.classes_
     elif classes is None and route.predict is None and hasattr(model, "predict_proba"):
         raise InputError("A classifier's route needs scale='probability', 'log_odds' or 'margin'.")
@@ -254,9 +261,15 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
     passed_on = predict is not None and predict is route.built_predict
     method = None if route.scale == "transformed" else _METHODS.get(route.scale, "predict")
     # A wrapper that passes on its inner route must still answer for its own predictions.
-    if predict is None or (passed_on and method and hasattr(model, method)):
+    can_answer = method and hasattr(model, method) and data.init_score is None
+    if predict is None or (passed_on and can_answer):
         predict = ModelOutput(model, data, route.scale, classes)
     return replace(route, target=target, classes=classes, predict=predict, built_predict=predict)
+
+
+def _has_classes(route: Route, model: Any) -> bool:
+    """A regressor of shares has log-odds too, and gives its own target."""
+    return route.target is None or hasattr(model, "classes_")
 
 
 @dataclass(frozen=True, eq=False)

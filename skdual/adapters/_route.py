@@ -24,12 +24,15 @@ class LinearForm:
     constant : the intercept and slopes that do not come from the outcomes
     embed : returns the attention embedding of some rows; None for the training rows
     steps : the fitted transformers that lead to the linear model
+    factors : under a link, returns each query's multiple of several linear functions. The
+        coefficients and the constant then have those on their second axis.
     """
 
     coefficients: Callable[[Matrix], Array]
     constant: Array
     embed: Callable[[Rows | None], Array] | None
     steps: tuple[Any, ...] = ()
+    factors: Callable[[Rows], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Route:
         From query rows to their weights: a dense or sparse array, an ``Operator``, or ``Terms``.
     target : ndarray, optional
         One value for each training row. By default y; for a classifier the class indicator, or +1
-        and -1 on the log-odds and margin scales.
+        and -1 if ``scale`` is "log_odds" or "margin".
     offset : callable, optional
         From query rows to the part of the prediction outside the outcomes.
     predict : callable, optional
@@ -88,7 +91,7 @@ class Route:
     """
 
     name: str
-    weights: Callable[[Rows], Any]
+    weights: Callable[..., Any]
     _: KW_ONLY
     target: Any = None
     offset: Callable[[Rows], Any] | None = None
@@ -115,7 +118,7 @@ class Route:
         if not (callable(self.weights) and (self.offset is None or callable(self.offset))):
             raise ContractError("A route's weights and offset must be functions of the query rows.")
 
-    def with_weights(self, weights: Callable[[Rows], Any], **fields: Any) -> "Route":
+    def with_weights(self, weights: Callable[..., Any], **fields: Any) -> "Route":
         """Return a wrapper's route: these weights, with this route's scale and exactness.
 
         Parameters
@@ -156,20 +159,27 @@ class Route:
         """How this route falls short of exact; None if it does not."""
         return None if self.exact else Inexact(self.advice, self.warning, self.max_gap)
 
-    def evaluate(self, X: Rows) -> Terms:
+    @property
+    def has_signed_target(self) -> bool:
+        """Whether the classes are coded +1 and -1, so that 0 is neutral and nothing is centred."""
+        return self.classes is not None and bool(self.target.min() < 0)
+
+    def evaluate(self, X: Rows, **given: Array) -> Terms:
         """Return the weights and offset of these queries.
 
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix
             The rows, in the form that the model takes.
+        **given
+            The queries' ``init_score``, if the training data have one.
 
         Returns
         -------
         Terms
             The weights, the offset and the rounding to allow.
         """
-        terms = self.weights(X)
+        terms = self.weights(X, **given)
         if not isinstance(terms, Terms):
             terms = self._with_default_rounding(terms, is_float32(X) or is_float32(terms))
         if self.offset is not None:

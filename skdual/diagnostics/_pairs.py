@@ -141,7 +141,7 @@ class CumulativeContributions(Diagnostic):
     Notes
     -----
     The path starts from ``mean y * leverage + offset``, adds ``w (y - mean y)`` in time order, and
-    ends at ``prediction - error``. On the log-odds and margin scales, 0 stands for ``mean y``.
+    ends at ``prediction - error``. On the margin scale, 0 stands for ``mean y``.
 
     Examples
     --------

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from skdual._containers import Attribution, WeightMatrix, largest
-from skdual._containers.internals import SIGNED_SCALES, Internals
+from skdual._containers.internals import Internals
 from skdual._explainers.dual import DualExplainer, checked_route_of
 from skdual._explainers.linear_shap import LinearShapExplainer
 from skdual._explainers.refusals import require_supported
 from skdual._inputs import read_only
 from skdual._typing import Array, Rows
 from skdual.model_selection._finished import require_training_rows
-from skdual.model_selection._folds import Backtest
+from skdual.model_selection._folds import Backtest, Split
 from skdual.operators import Terms
 
 
@@ -28,6 +28,7 @@ def cross_explain(
     cv: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
+    init_score: Any = None,
     n_jobs: int | None = None,
     verbose: bool = False,
     **explainer_params: Any,
@@ -50,6 +51,9 @@ def cross_explain(
         Passed to the splitter.
     sample_weight : array-like, optional
         The weights that the model was, or is to be, fitted with.
+    init_score : array-like, optional
+        Each row's initial score in boosting, such as the log of its exposure. It serves in
+        training and in forecasting.
     n_jobs : int, optional
         The number of folds to run at once, through joblib.
     verbose : bool
@@ -77,7 +81,7 @@ def cross_explain(
         raise ValueError("cross_explain requires y to be passed, but the target y is None.")
     if not isinstance(estimator, Mapping | list | tuple):
         require_supported(estimator)
-    backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
+    backtest = Backtest(estimator, X, y, cv, groups, sample_weight, init_score)
     trained = np.concatenate([fold.train for fold in backtest.folds])
     unseen = np.setdiff1d(np.arange(len(backtest.index)), trained)
     outcomes = np.asarray(y)[unseen]
@@ -102,7 +106,7 @@ def cross_explain(
             queries=backtest.queries,
             history=backtest.rows,
             fold=backtest.fold_of_query,
-            target_to_centre=None if first.scale in SIGNED_SCALES else target,
+            target_to_centre=None if inner[0].target_to_centre is None else target,
             windows=tuple(windows),
             positive_class=inner[0].positive_class,
             has_probability=all(each.has_probability for each in inner),
@@ -192,20 +196,21 @@ def cross_attribute(
 
 
 def _explain(
-    params: dict[str, Any], unseen: Array, model: Any, X: Rows, y: Any, weights: Any, queries: Rows
+    params: dict[str, Any], unseen: Array, model: Any, split: Split
 ) -> tuple[WeightMatrix, Array]:
     """Return a fold's weights, and the target of the outcomes that no fold is trained on."""
-    explainer = DualExplainer(model, **params).fit(X, y, weights)
-    return explainer.explain(queries), checked_route_of(explainer).target_of(unseen)
+    explainer = DualExplainer(model, **params).fit(
+        split.X, split.y, split.weights, split.init_score
+    )
+    W = explainer.explain(split.queries, split.query_init_score)
+    return W, checked_route_of(explainer).target_of(unseen)
 
 
-def _attribute(
-    params: dict[str, Any], check: Any, model: Any, X: Rows, y: Any, weights: Any, queries: Rows
-) -> Attribution:
-    explainer = LinearShapExplainer(model, **params).fit(X, y)
+def _attribute(params: dict[str, Any], check: Any, model: Any, split: Split) -> Attribution:
+    explainer = LinearShapExplainer(model, **params).fit(split.X, split.y)
     if check is not None:
-        check(model, X, y, weights, explainer.output)
-    return explainer.explain(queries)
+        check(model, split.X, split.y, split.weights, explainer.output)
+    return explainer.explain(split.queries)
 
 
 def _require_alike(kinds: list[tuple[str, Any]]) -> None:

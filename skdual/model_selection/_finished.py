@@ -43,7 +43,10 @@ def _require_same_refit(model: Any, X: Rows, y: Any, weights: Array | None) -> N
     """Compare with a refit, as closely as refits under other seeds agree."""
     own, refit, *reseeded = (
         np.ravel(getattr(each, "decision_function", each.predict)(private_copy(X)))
-        for each in (model, *(fit_clone(model, X, y, weights, seed) for seed in (0, 100, 200, 300)))
+        for each in (
+            model,
+            *(fit_clone(model, X, y, weights, seed=seed) for seed in (0, 100, 200, 300)),
+        )
     )
     chance = max(np.std(other - refit) for other in reseeded)
     if np.std(own - refit) > REFIT_SCATTER * chance + STORED_MEANS * own.std():

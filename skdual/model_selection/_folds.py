@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from skdual._containers import Axis, Timeline, label_text, require_same_order
-from skdual._inputs import as_rows, count_rows, read_sample_weight, take_rows
+from skdual._inputs import as_rows, count_rows, read_init_score, read_sample_weight, take_rows
 from skdual._sklearn.fitting import fit_clone, tags_of
 from skdual._typing import Array, Rows
 
@@ -29,11 +29,29 @@ class Fold:
     test: Array
 
 
+class Split(NamedTuple):
+    """A fold's training data, and its queries."""
+
+    X: Rows
+    y: Any
+    weights: Array | None
+    init_score: Array | None
+    queries: Rows
+    query_init_score: Array | None
+
+
 class Backtest:
     """The data and the splits of a walk-forward explanation."""
 
     def __init__(
-        self, estimator: Any, X: Rows, y: Any, cv: Any, groups: Any, sample_weight: Any
+        self,
+        estimator: Any,
+        X: Rows,
+        y: Any,
+        cv: Any,
+        groups: Any,
+        sample_weight: Any,
+        init_score: Any = None,
     ) -> None:
         self.X, self.y = as_rows(X), y
         n_rows = count_rows(self.X)
@@ -42,10 +60,13 @@ class Backtest:
                 f"X has {n_rows} rows but y has {count_rows(y)}. Pass one outcome for each."
             )
         self.weights = read_sample_weight(sample_weight, n_rows)
+        self.init_score = read_init_score(init_score, n_rows)
         self.rows = Axis.of(self.X, y)
         self.index = self.rows.index
         self.finished = fitted = isinstance(estimator, Mapping | list | tuple)
-        require_same_order(X, y=y, sample_weight=sample_weight, groups=groups)
+        require_same_order(
+            X, y=y, sample_weight=sample_weight, groups=groups, init_score=init_score
+        )
         models, splits = _finished(estimator, cv) if fitted else (None, None)
         if splits is None:
             if cv is None:
@@ -104,7 +125,7 @@ class Backtest:
     def run(
         self, explain: Callable[..., Result], n_jobs: int | None, verbose: bool
     ) -> list[Result]:
-        """Return ``explain(model, X_train, y_train, weights, X_test)`` for each fold."""
+        """Return ``explain(model, split)`` for each fold."""
         tasks = (delayed(_run_fold)(explain, fold, *self._parts(fold)) for fold in self.folds)
         streams = get_active_backend()[0].supports_return_generator
         outcomes = Parallel(n_jobs, return_as="generator_unordered" if streams else "list")(tasks)
@@ -119,9 +140,13 @@ class Backtest:
         train, test = take_rows(self.X, fold.train), take_rows(self.X, fold.test)
         if (tags := tags_of(fold.model)) and tags.input_tags.pairwise:
             train, test = (np.asarray(part)[:, fold.train] for part in (train, test))
-        y = None if self.y is None else take_rows(self.y, fold.train)
-        weights = None if self.weights is None else self.weights[fold.train]
-        return self.index[fold.train], self.index[fold.test], train, y, weights, test
+        y, weights, scores = (
+            None if values is None else take_rows(values, fold.train)
+            for values in (self.y, self.weights, self.init_score)
+        )
+        query_scores = None if self.init_score is None else self.init_score[fold.test]
+        split = Split(train, y, weights, scores, test, query_scores)
+        return self.index[fold.train], self.index[fold.test], split
 
 
 def _finished(results: Any, cv: Any) -> tuple[list[Any], list[Any] | None]:
@@ -140,14 +165,15 @@ def _run_fold(
     fold: Fold,
     train_labels: pd.Index,
     test_labels: pd.Index,
-    X: Rows,
-    y: Any,
-    weights: Array | None,
-    queries: Rows,
+    split: Split,
 ) -> tuple[int, Any]:
     try:
-        model = fold.model if fold.fitted else fit_clone(fold.model, X, y, weights)
-        return fold.number, explain(model, X, y, weights, queries)
+        model = (
+            fold.model
+            if fold.fitted
+            else fit_clone(fold.model, split.X, split.y, split.weights, split.init_score)
+        )
+        return fold.number, explain(model, split)
     except Exception as error:
         trained, tested = Timeline(train_labels), Timeline(test_labels)
         where = f"Fold {fold.number} (trained on {trained}; tested on {tested})"

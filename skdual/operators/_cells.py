@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from skdual._typing import Array, Matrix
 from skdual.operators._base import indicator
@@ -16,6 +17,7 @@ from skdual.operators._stages import Blend, Stage, flatten
 
 _MAX_CELL_SHARE = 0.25
 _MIN_ROWS_TO_MERGE = 512
+_MERGED_ROWS = 16  # in the average cell, where cells are not merged again
 _MAX_TABLE_SIZE = 2**26
 _MAX_DENSE_ENTRIES = 2**12  # below this, SciPy's overhead outweighs its sparsity
 
@@ -116,20 +118,48 @@ def _longest_run(stages: Sequence[Stage | Blend]) -> tuple[list[Stage], Array, A
         n_codes = len(stage.step) * (1 if stage.bag is None else 2)
         if n_rows < _MIN_ROWS_TO_MERGE or len(examples) * n_codes > _MAX_TABLE_SIZE:
             break
-        keys = np.add(cells * n_codes, stage.leaves, dtype=np.intp)
-        if stage.bag is not None:
-            keys += stage.bag * len(stage.step)
-        # Writing every row under its key leaves one row per cell, without sorting.
-        rows = np.arange(n_rows, dtype=np.int32)
-        table = np.empty(len(examples) * n_codes, dtype=np.int32)
-        table[keys] = rows
-        survivors = np.flatnonzero(table.take(keys) == rows)
+        codes = stage.leaves if stage.bag is None else stage.leaves + stage.bag * len(stage.step)
+        finer, survivors = _split(cells, len(examples), codes, n_codes)
         if len(survivors) > _MAX_CELL_SHARE * n_rows:
             break
-        table[keys[survivors]] = rows[: len(survivors)]
-        cells, examples = table.take(keys), survivors
+        cells, examples = finer, survivors
         run.append(stage)
     return run, cells, examples
+
+
+def _split(cells: Array, n_cells: int, codes: Array, n_codes: int) -> tuple[Array, Array]:
+    """Return each row's cell once rows of other codes are apart, and a row of each cell."""
+    keys = np.add(cells * n_codes, codes, dtype=np.intp)
+    # Writing every row under its key leaves one row per cell, without sorting.
+    rows = np.arange(len(keys), dtype=np.int32)
+    table = np.empty(n_cells * n_codes, dtype=np.int32)
+    table[keys] = rows
+    survivors = np.flatnonzero(table.take(keys) == rows)
+    table[keys[survivors]] = rows[: len(survivors)]
+    return table.take(keys), survivors
+
+
+def through_cells(columns: Array, n_columns: int) -> list[Matrix]:
+    """Return factors of ``indicator(columns, n_columns)`` that hold fewer entries than it does."""
+    n_rows, n_trees = columns.shape
+    if n_rows < _MIN_ROWS_TO_MERGE * _MERGED_ROWS or n_trees == 1:
+        return [indicator(columns, n_columns)]
+    runs: list[tuple[int, Array, Array]] = []  # the first tree, the cells, and a row of each
+    for number, leaves in enumerate(columns.T):
+        codes = leaves - leaves.min()
+        n_codes = int(codes.max()) + 1
+        if runs and len(runs[-1][2]) * n_codes <= _MAX_TABLE_SIZE:
+            first, cells, examples = runs[-1]
+            cells, examples = _split(cells, len(examples), codes, n_codes)
+            if len(examples) * _MERGED_ROWS <= n_rows:
+                runs[-1] = (first, cells, examples)
+                continue
+        runs.append((number, *_split(np.zeros(1, dtype=np.int32), 1, codes, n_codes)))
+    firsts, cells_of_runs, rows_of_runs = zip(*runs, strict=True)
+    parts = zip(np.split(columns, firsts[1:], axis=1), rows_of_runs, strict=True)
+    on_cells = sparse.vstack([indicator(part[rows], n_columns) for part, rows in parts], "csr")
+    starts = np.cumsum([0, *map(len, rows_of_runs)])
+    return [indicator(np.transpose(cells_of_runs) + starts[:-1], starts[-1]), on_cells]
 
 
 def _merge(

@@ -44,11 +44,8 @@ class CentredDesign:
 
     def gram(self) -> Array:
         """Return the weighted cross-products of the centred columns."""
-        if self.weights is not None and self.weights.min() < 0:
-            raw = as_dense(self.design.T @ scale_rows(self.design, self.weights))
-        else:
-            scaled = scale_rows(self.design, self.root)
-            raw = as_dense(scaled.T @ scaled)
+        scaled = scale_rows(self.design, self.root)
+        raw = as_dense(scaled.T @ scaled)
         gram = self.lower(raw)[:, 1:]
         # What centring leaves of a constant column is noise, not a direction.
         constant = np.abs(gram.diagonal()) <= 1e3 * EPSILON * raw.diagonal()[1:]
@@ -65,7 +62,7 @@ class CentredDesign:
 
     def squares(self) -> Array:
         """Return each slope column's weighted sum of squares, before centring."""
-        weights = np.ones(self.n_rows) if self.weights is None else np.abs(self.weights)
+        weights = np.ones(self.n_rows) if self.weights is None else self.weights
         if sparse.issparse(self.design):
             return np.asarray(weights @ self.design.power(2))[1:]
         return np.asarray(np.einsum("i,ij,ij->j", weights, self.design, self.design))[1:]

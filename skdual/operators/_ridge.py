@@ -128,15 +128,14 @@ class RidgeMap(ParameterMap):
         is_sparse = sparse.issparse(self.design)
         if is_sparse and min(n_rows, n_slopes) > MAX_DIRECT_SIZE:
             return _Iterative(centred, penalty)
-        signed = centred.weights is not None and centred.weights.min() < 0
-        if n_slopes <= n_rows or signed:
+        if n_slopes <= n_rows:
             gram = centred.gram()
             if not is_sparse:
                 self._squares = gram.diagonal().copy()
             gram.flat[:: n_slopes + 1] += penalty
             if rank in (None, n_slopes) and (factor := cholesky(gram, MAX_GRAM_CONDITION)):
                 return factor
-            if signed or (is_sparse and n_rows * n_slopes > MAX_DIRECT_SIZE**2):
+            if is_sparse and n_rows * n_slopes > MAX_DIRECT_SIZE**2:
                 return eigen(gram)
         elif penalty:
             kernel = centred.kernel()

@@ -1,4 +1,4 @@
-"""The map from class labels to one class's coefficients in a multinomial model."""
+"""The map from class indicators to the coefficients of a multinomial model."""
 
 import numpy as np
 
@@ -10,39 +10,33 @@ from skdual.operators._solvers import MAX_DIRECT_SIZE, Solver, cholesky, conjuga
 
 
 class SoftmaxMap(ParameterMap):
-    """The rows for one class of ``H^+ [d_i (x) gain_i]``, H being the softmax Hessian.
+    """``A = H^+ [gain_i I (x) d_i]``, with ``H = sum_i slope_i (x) d_i d_i' + penalty``.
+
+    Each row gives its classes in turn, and the coefficients come class by class.
 
     Parameters
     ----------
     design : array or sparse array
         Rows d_i. Column 0 is the intercept, which is not penalised.
     penalty : float
-    probabilities, gain : arrays of rows by classes
-    weights : array over rows
+    slopes : array of rows by classes
+        Each row's L, which stands for the matrix ``gain * (diag(L) - L L' / sum(L))``.
+    gain : array over rows
     active : boolean array of design columns by classes
         The coefficients that are free to move.
-    output : int
-        The position of the class.
     """
 
     def __init__(
-        self,
-        design: Matrix,
-        penalty: float,
-        probabilities: Array,
-        weights: Array,
-        gain: Array,
-        active: Array,
-        output: int,
+        self, design: Matrix, penalty: float, slopes: Array, gain: Array, active: Array
     ) -> None:
-        self.design, self.gain = design, gain
-        self.probabilities, self.weights = probabilities, weights
-        self.active, self.output = active, output
-        self.shape = design.shape[::-1]
+        self.design, self.gain, self.active = design, gain, active
+        self.shares = slopes / slopes.sum(axis=1, keepdims=True)
+        self.weights = gain * slopes.sum(axis=1)
+        self.shape = (active.size, slopes.size)
         self.penalties = np.r_[0, np.full(len(active) - 1, penalty)]
         # Adding one number to every class changes no probability. A penalty on the sum
         # keeps that direction well conditioned, and changes no weight.
-        variance = weights * (probabilities * (1 - probabilities)).sum(axis=1)
+        variance = self.weights * (self.shares * (1 - self.shares)).sum(axis=1)
         squares = variance @ (design * design) / active.shape[1] ** 2
         self.gauge = np.where(active.all(axis=1), squares, 0)
         self.diagonal = np.repeat(squares + self.penalties + (squares == 0), active.sum(axis=1))
@@ -54,7 +48,7 @@ class SoftmaxMap(ParameterMap):
         hessian += (columns[:, None] == columns) * self.gauge[columns]
         places = [np.flatnonzero(classes == k) for k in range(self.active.shape[1])]
         parts = [self.design[:, columns[place]] for place in places]
-        p = self.probabilities
+        p = self.shares
         for k, j in zip(*np.triu_indices(len(places)), strict=True):
             curvature = self.weights * p[:, k] * ((j == k) - p[:, j])
             block = as_dense(parts[k].T @ scale_rows(parts[j], curvature))
@@ -65,7 +59,7 @@ class SoftmaxMap(ParameterMap):
 
     def product(self, V: Array) -> Array:
         """Apply the Hessian to coefficients of shape (design columns, classes)."""
-        scores, p = self.design @ V, self.probabilities
+        scores, p = self.design @ V, self.shares
         scores = p * (scores - (p * scores).sum(axis=1, keepdims=True))
         image = self.design.T @ scale_rows(scores, self.weights)
         return np.asarray(image + self.penalties[:, None] * V)
@@ -89,17 +83,16 @@ class SoftmaxMap(ParameterMap):
         return solution
 
     def forward(self, Z: Matrix) -> Array:
-        sums = [as_dense(self.design.T @ scale_rows(Z, gain)) for gain in self.gain.T]
-        return self.solve(np.stack(sums, axis=1))[:, self.output]
+        n_classes = self.active.shape[1]
+        by_class = (scale_rows(Z[k::n_classes], self.gain) for k in range(n_classes))
+        sums = np.stack([as_dense(self.design.T @ outcomes) for outcomes in by_class], axis=1)
+        return self.solve(sums).swapaxes(0, 1).reshape(self.shape[0], -1)
 
     def backward(self, features: Matrix) -> Array:
-        queries = np.zeros((*self.active.shape, features.shape[0]))
-        queries[:, self.output] = as_dense(features).T
-        solved = self.solve(queries)
-        block = np.zeros((features.shape[0], self.shape[1]))
-        for k, gain in enumerate(self.gain.T):
-            block += solved[:, k].T @ self.design.T * gain
-        return block
+        n_columns, n_classes = self.active.shape
+        solved = self.solve(as_dense(features).reshape(-1, n_classes, n_columns).T)
+        by_row = scale_rows(self.design @ solved.reshape(n_columns, -1), self.gain)
+        return np.asarray(by_row.reshape(self.shape[1], -1).T)
 
     def row_size(self, features: Matrix) -> float:
-        return max(self.shape[1], self.active.size)
+        return max(self.shape)

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from skdual._typing import Array, Matrix
 from skdual.operators._base import indicator
 
+_BATCH_ENTRIES = 2**21  # columns carried together should stay in the processor's cache
+_MIN_BATCH = 16
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -56,3 +59,9 @@ def flatten(stages: Sequence[Stage | Blend]) -> Iterator[Stage]:
         else:
             for branch in stage.branches:
                 yield from flatten(branch)
+
+
+def column_batches(count: int, length: int) -> list[slice]:
+    """Split ``count`` columns of this length into those to carry through the trees together."""
+    size = max(_BATCH_ENTRIES // length, _MIN_BATCH)
+    return [slice(start, start + size) for start in range(0, count, size)]

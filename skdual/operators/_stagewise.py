@@ -10,10 +10,8 @@ from skdual._typing import Array, Matrix
 from skdual.operators._base import scale_rows
 from skdual.operators._cells import Step, plan_steps, run_backward
 from skdual.operators._factored import ParameterMap
-from skdual.operators._stages import Blend, Stage, flatten
+from skdual.operators._stages import Blend, Stage, column_batches, flatten
 
-_BATCH_ENTRIES = 2**21  # columns carried together should stay in the processor's cache
-_MIN_BATCH = 16
 _planning = Lock()
 
 
@@ -35,16 +33,16 @@ class StagewiseMap(ParameterMap):
         self.shape = (int(self.starts[-1]), n_rows)
         self._steps: list[Step] | None = None
 
-    def constant(self) -> Array:
-        """Return the leaf values that the shifts alone produce."""
-        if all(stage.shift is None for stage in flatten(self.stages)):
+    def constant(self, scores: Array | None = None) -> Array:
+        """Return the leaf values that the shifts alone produce, and any initial scores."""
+        if scores is None and all(stage.shift is None for stage in flatten(self.stages)):
             return np.zeros(self.shape[0])
-        residuals = np.zeros((self.shape[1], 1))
+        residuals = np.zeros((self.shape[1], 1)) if scores is None else -scores[:, None]
         return np.vstack(self._boost(self.stages, residuals, shifted=True))[:, 0]
 
     def forward(self, Z: Matrix) -> Array:
         values = np.empty((self.shape[0], Z.shape[1]))
-        for batch in self._batches(Z.shape[1]):
+        for batch in column_batches(Z.shape[1], max(self.shape)):
             residuals = np.array(as_dense(Z[:, batch]), dtype=float, order="C")
             values[:, batch] = np.vstack(self._boost(self.stages, residuals, shifted=False))
         return values
@@ -74,13 +72,9 @@ class StagewiseMap(ParameterMap):
             if self._steps is None:
                 self._steps = plan_steps(self.stages, self.weights, 0)
         block = np.empty((features.shape[0], self.shape[1]))
-        for batch in self._batches(len(block)):
+        for batch in column_batches(len(block), max(self.shape)):
             queries = np.ascontiguousarray(as_dense(features[batch].T))
             weights = np.zeros((self.shape[1], queries.shape[1]))
             run_backward(self._steps, queries, weights)
             block[batch] = weights.T
         return block
-
-    def _batches(self, count: int) -> list[slice]:
-        size = max(_BATCH_ENTRIES // max(self.shape), _MIN_BATCH)
-        return [slice(start, start + size) for start in range(0, count, size)]

@@ -12,6 +12,7 @@ from scipy.special import expit
 from skdual._containers import Timeline, WeightMatrix, label_text, largest
 from skdual._files import replacing
 from skdual._optional import import_extra
+from skdual._tolerances import SAME_NUMBER
 from skdual._typing import Array
 from skdual._version import __version__
 from skdual.diagnostics._base import Diagnostic, tabulate
@@ -49,7 +50,7 @@ def write_page(
         history=W.internals.history.timeline.span(),
         spread=float(np.nanstd(W.prediction)),
         no_order=None if queries.has_order or len(W) == 1 else queries.problem,
-        has_offset=bool(largest(W.offset)),
+        has_offset=largest(W.offset) > SAME_NUMBER * largest(W.prediction),
         forecasts=_forecasts(W, shown, transformers),
         width=_WIDTH,
         height=_HEIGHT,

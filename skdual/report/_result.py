@@ -33,6 +33,8 @@ def dual_interpretation(
     X_test: Rows | None = None,
     *,
     sample_weight: Any = None,
+    init_score: Any = None,
+    init_score_test: Any = None,
     top_n: int = 10,
     top_sort_by: str = "abs_weight",
     top_q: float = 0.05,
@@ -55,6 +57,10 @@ def dual_interpretation(
         The queries. None stands for the training rows.
     sample_weight : array-like, optional
         The weights that the model was, or is to be, fitted with.
+    init_score : array-like, optional
+        The raw scores that boosting started from, such as the log of an exposure.
+    init_score_test : array-like or float, optional
+        The same for the rows of ``X_test``.
     top_n : int
         The number of analogies to list for each forecast.
     top_sort_by : str
@@ -86,9 +92,14 @@ def dual_interpretation(
     1          0   -0.67      1.0
     2          1    0.33      2.0
     """
-    explainer = DualExplainer(model, **explainer_params).fit(X_train, y_train, sample_weight)
+    if init_score is not None and X_test is not None and init_score_test is None:
+        raise ValueError(
+            "With an init_score, the rows of X_test need theirs: pass init_score_test."
+        )
+    explainer = DualExplainer(model, **explainer_params)
+    explainer.fit(X_train, y_train, sample_weight, init_score)
     result = DualInterpretationResult.from_weights(
-        explainer.explain(X_test),
+        explainer.explain(X_test, init_score_test),
         top_n=top_n,
         top_sort_by=top_sort_by,
         top_q=top_q,

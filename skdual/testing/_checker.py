@@ -15,6 +15,7 @@ from skdual._inputs import as_rows, count_rows, private_copy, read_sample_weight
 from skdual._sklearn.fitting import fit_clone, is_fitted
 from skdual._tolerances import SAME_NUMBER
 from skdual._typing import Array, Rows
+from skdual.adapters import TrainingData
 from skdual.exceptions import ReconstructionError
 
 
@@ -76,9 +77,7 @@ def check_explainer(
     entries = W.to_numpy()
     _check_identity(W, entries)
     if W.scale == "response" and hasattr(model, "get_params"):
-        predicted = checked_route_of(explainer).data.pick_column(
-            model.predict(private_copy(queries))
-        )
+        predicted = _predictions(model, checked_route_of(explainer).data, queries, W)
         gap = np.nan_to_num(W.prediction - predicted)
         tolerance = SAME_NUMBER * largest(predicted) + W.internals.terms.rounding
         _require_equal(gap, 0 * gap, tolerance, "W.prediction is not the model's")
@@ -90,6 +89,14 @@ def check_explainer(
     if _state(model, queries) != state:
         raise AssertionError("Explaining changed the model.")
     return W
+
+
+def _predictions(model: Any, data: TrainingData, queries: Rows, W: WeightMatrix) -> Array:
+    """Return the model's predictions of the target; of several quantiles, the nearest to W's."""
+    values = np.asarray(model.predict(private_copy(queries))).reshape(len(W), -1)
+    if data.n_targets > 1:
+        return data.pick_column(values)
+    return np.asarray(values[:, np.abs(values.T - W.prediction).sum(axis=1).argmin()], dtype=float)
 
 
 def _contents(data: Any) -> Any:

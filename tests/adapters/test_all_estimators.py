@@ -77,7 +77,7 @@ def test_each_model_reconstructs_or_is_refused():
 @pytest.mark.parametrize("name", SUPPORTED)
 def test_wrong_training_data_are_refused(name, fault):
     model, X, y = problem(name)
-    if name in ("Lasso", "ElasticNet", "LassoLars"):
+    if name in ("Lasso", "ElasticNet", "LassoLars", "QuantileRegressor"):
         model.set_params(alpha=0.1)
     if name.startswith("MLP"):
         model.set_params(solver="lbfgs", alpha=1.0, hidden_layer_sizes=10)

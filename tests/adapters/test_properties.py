@@ -16,6 +16,8 @@ from support import fit, quietly
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.testing import check_explainer, classification_problems, regression_problems
 
+SCALES = st.sampled_from(["response", "link"])
+
 
 def check(model, problem, **params):
     model = clone(model)
@@ -82,7 +84,9 @@ def test_regressors(name, data, problem):
 @given(data=st.data(), problem=regression_problems())
 def test_regressors_of_positive_outcomes(name, data, problem):
     y = np.exp((problem.y - problem.y.mean()) / (problem.y.std() or 1))
-    W = check(data.draw(models.POSITIVE_REGRESSORS[name]), replace(problem, y=y))
+    W = check(
+        data.draw(models.POSITIVE_REGRESSORS[name]), replace(problem, y=y), scale=data.draw(SCALES)
+    )
     np.testing.assert_allclose(W.target, np.log(y) if W.scale == "transformed" else y)
 
 
@@ -92,6 +96,6 @@ def test_classifiers(name, data):
     problem = data.draw(classification_problems(max_classes=3 if name in models.CLASSIFIERS else 2))
     label = data.draw(st.sampled_from(np.unique(problem.y).tolist()))
     model = data.draw((models.CLASSIFIERS | models.BINARY_CLASSIFIERS)[name])
-    W = check(model, problem, output=label)
-    others = 0 if W.scale == "probability" else -1
+    W = check(model, problem, output=label, scale=data.draw(SCALES))
+    others = -1 if W.scale == "margin" else 0
     np.testing.assert_array_equal(W.target, np.where(problem.y == label, 1, others))

@@ -243,7 +243,7 @@ GROUPS = {"early": ("1970", "1972"), "oil shock": ("1973-10", "1975-03")}
 def test_the_joint_table_matches_both_margins(monthly, model):
     X, y, X_new = monthly
     y = y > 3 if hasattr(model, "predict_proba") else y
-    explainer = DualExplainer(model.fit(X, y)).fit(X, y)
+    explainer = DualExplainer(model.fit(X, y), scale="link").fit(X, y)
     table = explainer.explain_joint(X_new, GROUPS)
     assert list(table) == ["test_row", "test_index", "feature", "episode_group", "contribution"]
     by_feature, by_group = (
@@ -254,6 +254,32 @@ def test_the_joint_table_matches_both_margins(monthly, model):
     for wide, a, rest in ((by_feature, features, "(intercept)"), (by_group, episodes, "base")):
         np.testing.assert_allclose(wide[a.feature_names], a.values, atol=1e-8)
         np.testing.assert_allclose(wide[rest], a.base_values, atol=1e-8)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_on_the_response_scale_the_joint_table_has_the_slope(monthly, n_classes):
+    X, y, X_new = monthly
+    final = logistic(solver="newton-cg", tol=1e-12)
+    if n_classes:
+        y = pd.qcut(y, n_classes, labels=False)
+    else:
+        y, final = np.exp(y / 4), lm.PoissonRegressor(solver="newton-cholesky", tol=1e-12)
+    model = make_pipeline(pp.StandardScaler(), final).fit(X, y)
+    explainer = DualExplainer(model, output=0).fit(X, y)
+    table, episodes = (
+        explainer.explain_joint(X_new, GROUPS),
+        explainer.explain(X_new).attribute(GROUPS),
+    )
+    by_group = table.pivot_table("contribution", "test_index", "episode_group", "sum")
+    np.testing.assert_allclose(by_group[episodes.feature_names], episodes.values, atol=1e-8)
+    np.testing.assert_allclose(by_group["base"], episodes.base_values, atol=1e-8)
+    if n_classes < 3:
+        on_link = LinearShapExplainer(model, output=0).fit(X).explain(X_new)
+        mean = np.mean(y == 0) if n_classes else y.mean()
+        run = on_link.prediction - np.log(mean / (1 - mean) if n_classes else mean)
+        expected = on_link.values * ((episodes.prediction - mean) / run)[:, None]
+        by_feature = table.pivot_table("contribution", "test_index", "feature", "sum")
+        np.testing.assert_allclose(by_feature[on_link.feature_names], expected, atol=1e-8)
 
 
 def test_joint_cells_are_the_shap_values_of_a_refit_on_one_episode(monthly):

@@ -149,7 +149,7 @@ def test_folds_that_differ_in_target_or_scale_are_refused(monthly):
         for m, (train, _) in zip((logistic(), RandomForestClassifier(2)), splits, strict=True)
     ]
     with pytest.raises(ValueError, match="different things"):
-        cross_explain(models, X, y > 3, cv=splits)
+        cross_explain(models, X, y > 3, cv=splits, scale="link")
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -97,10 +97,13 @@ def test_the_tables_show_each_number_in_its_place(section):
 
 
 @pytest.mark.parametrize("output", ["bust", "calm"])
-def test_the_probability_is_that_of_the_named_class(tmp_path, output):
+@pytest.mark.parametrize("scale", ["response", "link"])
+def test_the_probability_is_that_of_the_named_class(tmp_path, output, scale):
     X, y, X_new, _ = classification()
     model = LogisticRegression().fit(X, y)
-    section = first_section(dual_interpretation(model, X, y, X_new, output=output), tmp_path)
+    section = first_section(
+        dual_interpretation(model, X, y, X_new, output=output, scale=scale), tmp_path
+    )
     probability = model.predict_proba(X_new)[0, list(model.classes_).index(output)]
     shown = float(re.search(r"a probability of ([\d.]+)%", section)[1])
     assert shown == pytest.approx(100 * probability, abs=0.06)

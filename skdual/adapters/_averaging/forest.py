@@ -14,7 +14,7 @@ from skdual._errors import Cause, refuse_setting
 from skdual._inputs import as_matrix
 from skdual._parallel import thread_map
 from skdual._sklearn.private import ensemble_row_count, tree_encoder, weights_steer_draws
-from skdual._tolerances import FLOAT64_SUM_EPS, STORED_TOTALS
+from skdual._tolerances import FLOAT64_SUM_EPS, SAME_NUMBER, STORED_TOTALS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import (
@@ -23,6 +23,7 @@ from skdual.adapters._checks import (
     require_related,
     require_row_count,
 )
+from skdual.adapters._quantiles import Ranked, stored_median
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, Terms
 from skdual.operators._base import indicator
@@ -38,7 +39,7 @@ _ROWS_PER_TASK = 2**16  # small trees are handled together, large ones one by on
     route="tree",
 )
 def decision_tree(model: Any, data: TrainingData) -> Route:
-    """Each row's share of the sample weight in the query's leaf."""
+    """Each row's share of the sample weight in the query's leaf, or of its median."""
     return _Forest(model, [model], data).route("tree")
 
 
@@ -46,7 +47,7 @@ def decision_tree(model: Any, data: TrainingData) -> Route:
     ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, route="random_forest"
 )
 def random_forest(model: Any, data: TrainingData) -> Route:
-    """The mean over trees of each row's share of the draws in the query's leaf."""
+    """The mean over trees of each row's share of the draws in the query's leaf, or its median."""
     return _Forest(model, model.estimators_, data).route("random_forest")
 
 
@@ -71,9 +72,6 @@ class _Forest:
     """The trees' nodes, numbered in one sequence, and each leaf's shares of the rows."""
 
     def __init__(self, model: Any, members: Sequence[Any], data: TrainingData) -> None:
-        if model.criterion == "absolute_error":
-            setting, remedy = "criterion='absolute_error'", "Refit with criterion='squared_error'"
-            raise refuse_setting(model, setting, "its leaves are medians", remedy)
         self.model, self.data = model, data
         self.trees = [member.tree_ for member in members]
         self.starts = np.cumsum([0, *(tree.node_count for tree in self.trees)])
@@ -152,13 +150,19 @@ class _Forest:
             raise ReconstructionError("its leaves hold other counts of rows than these data give")
         if (other & (totals == 0)).any() and draws is not None:
             return self._shares(None, task)  # the draws are not this tree's, so take all rows
-        by_node = indicator(nodes, len(totals), weights / totals[nodes]).T.tocsr()
+        values = np.concatenate([self._node_values(k) for k in task]) * is_leaf
+        if self.model.criterion == "absolute_error":
+            ranked = Ranked(nodes, self.target[rows], weights)
+            gains = ranked.gains(*stored_median(ranked, values[ranked.leaves], SAME_NUMBER))
+            nodes, rows, weights = (each[gains > 0] for each in (nodes, rows, gains))
+        else:
+            weights = weights / totals[nodes]
+        by_node = indicator(nodes, len(totals), weights).T.tocsr()
         columns = rows.astype(by_node.indices.dtype).take(by_node.indices)
         shape = (len(totals), len(self.target))
         shares = sparse.csr_array((by_node.data, columns, by_node.indptr), shape)
-        values = np.concatenate([self._node_values(k) for k in task]) * is_leaf
         if self.remedy is None:
-            self._require_leaf_means(values, shares @ self.target)
+            self._require_leaf_values(values, shares @ self.target)
         return shares
 
     def _likely_cause(self, draws: list[Array] | None) -> Cause | None:
@@ -197,7 +201,7 @@ class _Forest:
             return False
         return True
 
-    def _require_leaf_means(self, stored: Array, rebuilt: Array) -> None:
+    def _require_leaf_values(self, stored: Array, rebuilt: Array) -> None:
         weighted = self.data.sample_weight is not None
         tolerance = self.rounding + STORED_TOTALS * self.target.std() * weighted
         if self.model.monotonic_cst is not None and np.abs(stored - rebuilt).max() > tolerance:

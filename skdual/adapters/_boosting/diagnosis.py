@@ -16,7 +16,7 @@ from skdual._typing import Array
 from skdual.adapters import TrainingData
 from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.model import Boosted
-from skdual.adapters._boosting.replay import replay, require_mean, require_related_scores
+from skdual.adapters._boosting.replay import replay, require_base, require_related_scores
 from skdual.adapters._boosting.trees import ReplayedTree
 from skdual.adapters._checks import moved_by_rounding
 from skdual.exceptions import ReconstructionError
@@ -28,12 +28,12 @@ _MIN_LEAVES_TO_SOLVE = 5
 _ONE_CALL = "Refit it in one call, with fixed settings."
 
 
-def likely_cause(model: Boosted, data: TrainingData, leaves: Any, output: int) -> Cause | None:
+def likely_cause(model: Boosted, data: TrainingData, leaves: Any) -> Cause | None:
     """Return the setting behind a failed replay; None if the evidence is against the data."""
     suspects, sampler = model.suspects, model.sampler
     if suspects.evident is not None:
         if not suspects.scores_are_partial:
-            require_related_scores(model, leaves, output)
+            require_related_scores(model, leaves)
         return suspects.evident
     trees, spoiled = _spoiled_shares(model, leaves, with_bags=True)
     if not spoiled.any():
@@ -43,8 +43,8 @@ def likely_cause(model: Boosted, data: TrainingData, leaves: Any, output: int) -
     if suspects.midway and not lost_bags and _changed_midway(model, leaves, trees, spoiled):
         reason = "Some of its trees follow from these data and others do not"
         return Cause(f"{reason}, as after {suspects.midway}", _ONE_CALL)
-    require_mean(model, output)
-    require_related_scores(model, leaves, output)
+    require_base(model)
+    require_related_scores(model, leaves)
     if not lost_bags and (stray := _strays(model, data, trees, spoiled)):
         return stray
     if lost_bags or (sampler.start_bags and trees[0].surplus.any()):
@@ -62,14 +62,16 @@ def _cause_from_the_start(model: Boosted, first: ReplayedTree) -> Cause | None:
         if suspects.midway and (recorded or _follows_other_settings(rule, first)):
             reason = "Its splits follow from these data and its leaves do not"
             return Cause(f"{reason}, as after {suspects.midway}", _ONE_CALL)
-    elif model.loss.is_quadratic or model.totals != "hessian":  # scores do not move these totals
+    elif (
+        model.loss.has_unit_hessian or model.totals != "hessian"
+    ):  # scores do not move these totals
         return None
     if suspects.throughout is None:
         return None
     return Cause(
         "Its leaves do not follow from these data. Either they differ from its training data, or "
         f"it was trained with {suspects.throughout}",
-        "Check the data, or refit without that.",
+        "Check the data, and pass any scores that training started from as init_score=.",
     )
 
 
@@ -158,7 +160,8 @@ def _could_hold_bags(model: Boosted, leaves: Any) -> bool:
     for tree in replay(model, leaves, with_bags=False):
         if (tree.surplus < -1e-3 * tree.stored.totals).any():
             return False
-        shares.append(tree.stored.totals.sum() / (tree.hessians.sum() or 1))
+        stored = tree.stored.totals.sum()
+        shares.append(stored / (stored + tree.surplus.sum() or 1))
     if expected is None or len(shares) < 5:
         return True
     return bool(abs(np.mean(shares) - expected) <= 6 * np.std(shares) / np.sqrt(len(shares)))

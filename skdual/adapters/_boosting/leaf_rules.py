@@ -30,6 +30,7 @@ class NewtonRule:
 
     Attributes
     ----------
+    clip_shortens : whether a clipped leaf counts as a shorter step, and not as a constant
     min_hessian : leaves with less are zero
     is_known : False if the settings were lost when the model was saved
     solved : the rate and l2 that replace those of the trees
@@ -39,6 +40,7 @@ class NewtonRule:
     max_step: float = 0.0
     min_hessian: float = 0.0
     is_known: bool = True
+    clip_shortens: bool = False
     solved: tuple[float, float] | None = None
 
     def all_steps(self, trees: Sequence[ReplayedTree], *, check: bool) -> list[LeafSteps]:
@@ -68,8 +70,13 @@ class NewtonRule:
             shift = -self.l1 * np.sign(sums) * step
         if self.max_step:
             limit = rate * self.max_step
-            clipped = np.abs(step * sums + shift) > limit
-            step, shift = step * ~clipped, np.where(clipped, limit * np.sign(sums), shift)
+            size = np.abs(step * sums + shift)
+            clipped = size > limit
+            if self.clip_shortens:
+                share = np.divide(limit, size, out=np.ones(len(size)), where=clipped)
+                step, shift = step * share, shift * share
+            else:
+                step, shift = step * ~clipped, np.where(clipped, limit * np.sign(sums), shift)
         gap = step * sums + shift - stored.values
         return LeafSteps(step, shift, gap, ~(np.abs(gap) <= slack))
 

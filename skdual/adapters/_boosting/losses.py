@@ -1,53 +1,60 @@
 """The losses that boosting follows.
 
-With m the mean that a score stands for, every negative gradient is ``gain * (y - m)``.
+With m the mean that a score stands for, every negative gradient is ``gain * (y - m)``. Scores
+and outcomes are arrays of outputs by rows.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from skdual._typing import Array
-from skdual.adapters import TrainingData
+from skdual.adapters._links import IDENTITY, LOG, LOGIT, SOFTMAX, Link
 
 
-class Loss(ABC):
-    """Scores and outcomes are arrays of outputs by rows."""
+class Derivatives(NamedTuple):
+    """A loss's negative gradients and its hessians; None stands for ones.
 
-    scale: ClassVar[str]
-    #: Whether the hessian is 1, which makes every leaf linear in the outcomes.
-    is_quadratic: ClassVar[bool] = False
-    classes: Any = None
+    Attributes
+    ----------
+    size : a bound on the terms of a gradient; 0 if the first round's residuals are one
+    bend : a bound on the relative change of a hessian for a unit of score
+    """
 
-    @abstractmethod
-    def derivatives(self, outcomes: Array, scores: Array) -> tuple[Array, Array | None]:
-        """Return the negative gradients, and the hessians unless they are 1."""
+    gradients: Array
+    hessians: Array | None = None
+    size: float = 0.0
+    bend: float = 0.0
 
-    @abstractmethod
-    def output(self, data: TrainingData, n_outputs: int) -> tuple[int, int]:
-        """Return which score the user wants explained, and its sign."""
 
-    @abstractmethod
-    def sizes(self, outcomes: Array, scores: Array) -> tuple[float, float]:
-        """Return bounds on how far the initial scores move, and on a gradient."""
+class Loss:
+    """By default the score is the mean, and the gain and the hessian are 1."""
+
+    has_unit_hessian: ClassVar[bool] = True
+
+    @property
+    def link(self) -> Link:
+        """From a score to its mean."""
+        return IDENTITY
+
+    def gains(self, outcomes: Array, scores: Array) -> Array | None:
+        """Return the gains; None for ones."""
+        return None
+
+    def lean(self, outcomes: Array, scores: Array) -> Array | None:
+        """Return each output's residual at which the gradient is zero; None if that is 0."""
+        return None
+
+    def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
+        """Return the derivatives at these scores."""
+        gains = self.gains(outcomes, scores)
+        return Derivatives(outcomes - scores if gains is None else gains * (outcomes - scores))
 
 
 class SquaredError(Loss):
-    """The score is the mean."""
-
-    scale, is_quadratic = "response", True
-
-    def derivatives(self, outcomes: Array, scores: Array) -> tuple[Array, None]:
-        return outcomes - scores, None
-
-    def output(self, data: TrainingData, n_outputs: int) -> tuple[int, int]:
-        return data.column if n_outputs > 1 else 0, 1
-
-    def sizes(self, outcomes: Array, scores: Array) -> tuple[float, float]:
-        return np.abs(outcomes).max(), float(np.abs(outcomes - scores).max())
+    """The one loss under which nothing but the trees needs to be frozen."""
 
 
 @dataclass(frozen=True)
@@ -60,19 +67,142 @@ class LogLoss(Loss):
     mean_from_gradient : whether it takes p as y less the gradient, which rounds to 0 sooner
     """
 
-    classes: Any = None
+    is_softmax: bool = False
     hessian_factor: float = 1.0
     mean_from_gradient: bool = False
-    scale = "log_odds"
+    has_unit_hessian = False
 
-    def derivatives(self, outcomes: Array, scores: Array) -> tuple[Array, Array]:
-        p = (expit(scores) if len(scores) == 1 else softmax(scores, axis=0)).astype(float)
-        p = outcomes - (outcomes - p) if self.mean_from_gradient else p
-        return outcomes - p, self.hessian_factor * p * (1 - p)
+    @property
+    def link(self) -> Link:
+        return SOFTMAX if self.is_softmax else LOGIT
 
-    def output(self, data: TrainingData, n_outputs: int) -> tuple[int, int]:
-        position = data.class_position(self.classes)
-        return (position, 1) if n_outputs > 1 else (0, 2 * position - 1)
+    def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
+        p = (SOFTMAX.mean(scores) if self.is_softmax else expit(scores)).astype(float)
+        gradients = outcomes - p
+        if self.mean_from_gradient:
+            if not self.is_softmax:  # its gradient keeps the digits that 1 - p has lost
+                gradients = np.where(outcomes == 1, expit(-scores), gradients)
+            p = outcomes - gradients
+        return Derivatives(gradients, self.hessian_factor * p * (1 - p), 1.0, 1.0)
 
-    def sizes(self, outcomes: Array, scores: Array) -> tuple[float, float]:
-        return 10.0, 1.0  # past log-odds of 10, the gradients vanish
+
+@dataclass(frozen=True)
+class Tweedie(Loss):
+    """``gain = m^(1 - power)`` under a log link. Poisson has power 1, and Gamma 2.
+
+    Attributes
+    ----------
+    hessian_factor : a library's constant on the hessian
+    """
+
+    power: float
+    hessian_factor: float = 1.0
+    has_unit_hessian = False
+
+    @property
+    def link(self) -> Link:
+        return LOG
+
+    def gains(self, outcomes: Array, scores: Array) -> Array | None:
+        return None if self.power == 1 else np.exp((1 - self.power) * scores, dtype=float)
+
+    def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
+        observed, fitted = outcomes, np.exp(scores, dtype=float)
+        if (gains := self.gains(outcomes, scores)) is not None:
+            observed, fitted = gains * observed, gains * fitted
+        hessians = self.hessian_factor * ((self.power - 1) * observed + (2 - self.power) * fitted)
+        return Derivatives(observed - fitted, hessians, max(observed.max(), fitted.max()), 1.0)
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """``gain = min(1, delta / |residual|)``, with a hessian of 1."""
+
+    delta: float
+
+    def gains(self, outcomes: Array, scores: Array) -> Array:
+        return np.asarray(self.delta / np.maximum(np.abs(outcomes - scores), self.delta))
+
+
+@dataclass(frozen=True)
+class Fair(Loss):
+    """``gain = delta / (|residual| + delta)``, whose square is the hessian."""
+
+    delta: float
+    has_unit_hessian = False
+
+    def gains(self, outcomes: Array, scores: Array) -> Array:
+        return np.asarray(self.delta / (np.abs(outcomes - scores) + self.delta))
+
+    def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
+        gains = self.gains(outcomes, scores)
+        return Derivatives(gains * (outcomes - scores), gains**2, self.delta, 2 / self.delta)
+
+
+@dataclass(frozen=True)
+class PseudoHuber(Loss):
+    """``gain = delta / hypot(delta, residual)``, whose cube is the hessian."""
+
+    delta: float
+    has_unit_hessian = False
+
+    def gains(self, outcomes: Array, scores: Array) -> Array:
+        return np.asarray(1 / np.sqrt(1 + ((outcomes - scores) / self.delta) ** 2))
+
+    def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
+        gains = self.gains(outcomes, scores)
+        hessians = gains * gains * gains
+        return Derivatives(gains * (outcomes - scores), hessians, self.delta, 1.5 / self.delta)
+
+
+@dataclass(frozen=True)
+class SmoothAbsoluteError(Loss):
+    """Pseudo-Huber at the residuals' own scale, with the gain as the hessian."""
+
+    weights: Array | None
+    has_unit_hessian = False
+
+    def _scale(self, residuals: Array) -> Array:
+        roots = np.average(np.sqrt(np.abs(residuals)), 1, self.weights, keepdims=True)
+        return np.asarray(np.maximum(roots**2, 1e-150))
+
+    def gains(self, outcomes: Array, scores: Array) -> Array:
+        residuals = outcomes - scores
+        return np.asarray(1 / np.sqrt(1 + (residuals / self._scale(residuals)) ** 2))
+
+    def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
+        gains, residuals = self.gains(outcomes, scores), outcomes - scores
+        scale = self._scale(residuals)
+        return Derivatives(gains * residuals, gains, scale.max(), 1 / scale.min())
+
+
+@dataclass(frozen=True)
+class SmoothQuantile(SmoothAbsoluteError):
+    """The gradient is ``scale / 2 * (tanh(residual / width) + 2 level - 1)``.
+
+    It is zero at a small residual, the lean, from which the gain is measured.
+    """
+
+    #: One for each output, as a column.
+    levels: Array
+    _WIDTH: ClassVar[float] = 0.04  # of the scale
+
+    def lean(self, outcomes: Array, scores: Array) -> Array:
+        centre = np.arctanh(np.clip(1 - 2 * self.levels, -1 + 1e-16, 1 - 1e-16))
+        return np.asarray(self._WIDTH * self._scale(outcomes - scores) * centre)
+
+    def gains(self, outcomes: Array, scores: Array) -> Array:
+        run = outcomes - scores - self.lean(outcomes, scores)
+        tangent = 2 * self.levels * (1 - self.levels) / self._WIDTH + 0 * run
+        is_long = np.abs(run) > 1e-9 * self._scale(outcomes - scores)
+        gradients = self.derivatives(outcomes, scores).gradients
+        return np.asarray(np.divide(gradients, run, out=tangent, where=is_long))
+
+    def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
+        scale = self._scale(outcomes - scores)
+        steps = (outcomes - scores) / (self._WIDTH * scale)
+        bent = np.tanh(steps)
+        chords = np.divide(bent, steps, out=np.ones_like(steps), where=steps != 0)
+        hessians = np.maximum(chords, 3e-4) / (2 * self._WIDTH)
+        gradients = scale / 2 * (bent + 2 * self.levels - 1)
+        return Derivatives(gradients, hessians, scale.max(), 1 / (self._WIDTH * scale.min()))

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from skdual._errors import Cause
+from skdual._tolerances import FLOAT64_SUM_EPS
 from skdual._typing import Array, Rows
 from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.losses import Loss, SquaredError
+from skdual.adapters._boosting.renewal import Quantile
 from skdual.adapters._boosting.sampling import RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree
+from skdual.adapters._links import IDENTITY, SOFTMAX
 
 
 @dataclass(frozen=True)
@@ -47,12 +51,19 @@ class Boosted:
     trees : in the order in which they were grown
     leaves : from rows to their leaf in each tree, as trees by rows
     outcomes : rows by outputs; class indicators under log loss
-    base : the initial score of each output, or of each row and output
-    base_is_mean : whether that is the weighted mean outcome, and not a constant
+    base : the initial score of each output
+    base_is_estimated : whether that is the mean outcome's score, or the loss's quantile, and
+        not a constant
+    init_score : what the user added to it, as outputs by rows
+    output : the one to explain; under a softmax all count, and this is the class
+    classes : their labels; None in regression
     weights : the row weights; None for ones
     per_round : the number of consecutive trees that share their gradients
     totals : what :attr:`Tree.totals` counts
-    predict : as in a route
+    unbalanced_weights : the row weights in the initial score, where those leave out class weights
+    ask : from rows, whether raw scores are wanted, and any initial scores, to the library's own
+        output, as rows by outputs; None if its usual methods give all
+    has_usual_methods : whether ``predict`` or ``predict_proba`` gives the mean to explain
     """
 
     name: str
@@ -60,11 +71,16 @@ class Boosted:
     leaves: Callable[[Rows], Any]
     outcomes: Array
     base: Array
-    base_is_mean: bool = True
+    base_is_estimated: bool = True
+    init_score: Array | None = None
+    output: int = 0
+    classes: Any = None
     weights: Array | None = None
     per_round: int = 1
     totals: Literal["rows", "weight", "hessian"] = "weight"
-    predict: Callable[[Rows], Array] | None = None
+    unbalanced_weights: Array | None = None
+    ask: Callable[[Rows, bool, Array | None], Any] | None = None
+    has_usual_methods: bool = True
     loss: Loss = field(default_factory=SquaredError)
     leaf_rule: NewtonRule = field(default_factory=NewtonRule)
     sampler: RowSampler = field(default_factory=RowSampler)
@@ -72,7 +88,37 @@ class Boosted:
     suspects: Suspects = field(default_factory=Suspects)
 
     @property
-    def mean_weights(self) -> Array:
-        """Each row's weight in the initial mean."""
-        weights = np.ones(len(self.outcomes)) if self.weights is None else self.weights
-        return weights if self.sampler.rows is None else np.asarray(weights * self.sampler.rows)
+    def outputs(self) -> list[int]:
+        """The outputs whose trees make up the one to explain."""
+        return list(range(len(self.base))) if self.loss.link is SOFTMAX else [self.output]
+
+    @cached_property
+    def row_weights(self) -> Array:
+        """The row weights, or ones."""
+        return np.ones(len(self.outcomes)) if self.weights is None else self.weights
+
+    @cached_property
+    def base_weights(self) -> Array:
+        """Each row's weight in the initial score; its weight in the mean, if that is a constant."""
+        rows = self.sampler.rows
+        if isinstance(self.loss, Quantile) and self.base_is_estimated:
+            outcomes = self.outcomes[:, self.output]
+            return self.loss.initial_gains(outcomes, self.weights, rows, self.output)
+        weights = self.row_weights if self.unbalanced_weights is None else self.unbalanced_weights
+        return weights if rows is None else np.asarray(weights * rows)
+
+    @cached_property
+    def starts_at_reference(self) -> bool:
+        """Whether the initial score should stand for the outcomes under those weights, and does."""
+        if not self.base_is_estimated:
+            return False
+        outcomes, link = self.outcomes[:, self.outputs], self.loss.link
+        base, mean = self.base[self.outputs], np.average(outcomes, 0, self.base_weights)
+        rel_eps = 4 * (self.precision.gradients + FLOAT64_SUM_EPS * np.sqrt(len(outcomes)))
+        size = np.abs(outcomes).max() if link is IDENTITY else mean.max() * (2 + np.abs(base).max())
+        return bool((np.abs(link.mean(base) - mean) <= rel_eps * size).all())
+
+    def initial_scores(self) -> Array:
+        """Return a new array of the scores that training started from, as outputs by rows."""
+        added = np.zeros(self.outcomes.T.shape) if self.init_score is None else self.init_score
+        return np.ascontiguousarray(self.base[:, None] + added)

@@ -1,55 +1,70 @@
 """From the description of a boosted model to its route."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from skdual._config import require_room
 from skdual._tolerances import FLOAT64_SUM_EPS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData
 from skdual.adapters._boosting.diagnosis import likely_cause
 from skdual.adapters._boosting.leaf_rules import LeafSteps
+from skdual.adapters._boosting.losses import SquaredError
 from skdual.adapters._boosting.model import Boosted
-from skdual.adapters._boosting.replay import follow, require_mean, require_related_scores
+from skdual.adapters._boosting.replay import follow, require_base, require_related_scores
+from skdual.adapters._boosting.stages import Rounds, stages_of
 from skdual.adapters._boosting.trees import ReplayedTree
+from skdual.adapters._links import IDENTITY, SOFTMAX
+from skdual.adapters._reference import FrozenFit, Output, Reference
 from skdual.adapters._route import Inexact
 from skdual.exceptions import ReconstructionError
-from skdual.operators import Factored, MatrixMap, ParameterMap, Terms
+from skdual.operators import Factored, Terms
 from skdual.operators._base import indicator
-from skdual.operators._stages import Blend, Stage
+from skdual.operators._reweighted import ReweightedMap
 from skdual.operators._stagewise import StagewiseMap
+
+#: The bytes that each row keeps for each tree, under a loss other than squared error.
+_BYTES_PER_SLOPE = 16
 
 
 def boosting_route(
-    model: Boosted, data: TrainingData, leaves: Any, alternatives: Iterable[Any] = ()
+    model: Boosted,
+    data: TrainingData,
+    leaves: Any,
+    alternatives: Iterable[tuple[Boosted, Any]] = (),
 ) -> Route:
     """Return the route of a boosted regressor or classifier.
 
-    ``leaves`` are those of the training rows. ``alternatives`` are others that the rows may have
-    had in training, to try in turn.
+    ``leaves`` are those of the training rows. ``alternatives`` are other descriptions and leaves
+    that training may have had, to try in turn.
     """
-    output, _ = model.loss.output(data, model.outcomes.shape[1])
     if (cause := model.sampler.unreplayable) is not None:
         data.require_approximate(*cause)
-        require_mean(model, output)
-        require_related_scores(model, leaves, output)
+        require_base(model)
+        require_related_scores(model, leaves)
         return _route(model, data, leaves, exact=False).inexact(Inexact(cause.remedy))
     try:
         return _route(model, data, leaves, exact=True)
     except ReconstructionError as error:
         evidence = error
-    for other_leaves in alternatives:
-        if route := exact_route(model, data, other_leaves):
+    for other_model, other_leaves in alternatives:
+        if route := exact_route(other_model, data, other_leaves):
             return route
     try:
-        if (cause := likely_cause(model, data, leaves, output)) is None:
+        if (cause := likely_cause(model, data, leaves)) is None:
             raise evidence
     except ReconstructionError as error:
         raise ReconstructionError(f"{error}{model.suspects.hint}") from None
     data.allow_failed_replay(*cause)
     return _route(model, data, leaves, exact=False).inexact(Inexact(cause.remedy))
+
+
+def explained_output(data: TrainingData, classes: Any, n_outputs: int) -> int:
+    """Return the position of the target or the class to explain, among a model's scores."""
+    position = data.column if classes is None else data.class_position(classes)
+    return position if n_outputs > 1 else 0
 
 
 def exact_route(model: Boosted, data: TrainingData, leaves: Any) -> Route | None:
@@ -62,81 +77,139 @@ def exact_route(model: Boosted, data: TrainingData, leaves: Any) -> Route | None
 
 def _route(model: Boosted, data: TrainingData, leaves: Any, *, exact: bool) -> Route:
     """Unless ``exact``, the trees are taken to have been grown on all rows, at their settings."""
-    loss, find_leaves = model.loss, model.leaves
-    output, sign = loss.output(data, model.outcomes.shape[1])
-    trees, steps = follow(model, leaves, output, check=exact)
-    leaf_map: ParameterMap
-    if loss.is_quadratic:
-        leaf_map = StagewiseMap(stages_of(model, trees, steps, output), len(data.y), model.weights)
-        constant = leaf_map.constant()
-    else:
-        leaf_map = _contributions(trees, steps, sign * data.class_target(loss.classes, signed=True))
-        constant = sign * np.concatenate([[model.base[output]], *(each.shift for each in steps)])
-    kept = [number for number, tree in enumerate(model.trees) if tree.output == output]
-    starts = np.cumsum([1, *(len(tree.sums) for tree in trees)])[:-1]
-    rounding = _leaf_rounding(model, trees, steps, output, exact)
+    if isinstance(model.loss, SquaredError):
+        weights = _squared_error(model, *follow(model, leaves, check=exact))
+        predict = _predictor(model, lambda values: values[0], on_link=False)
+        return Route(model.name, weights, predict=predict)
+    n_trees = sum(tree.output in model.outputs for tree in model.trees)
+    what = f"The slopes of {len(data.y):,} rows in {n_trees:,} trees"
+    require_room(_BYTES_PER_SLOPE * len(data.y) * n_trees, what, "Explain a smaller model")
+    trees, steps = follow(model, leaves, check=exact)
+    # The model may have rounded its outcomes, and the target is the user's.
+    outcomes = model.outcomes.T if model.classes is not None else data.outcomes[None]
+    init_score = None if model.init_score is None else model.init_score[model.outputs]
+    reference = Reference(model.loss.link, outcomes, model.base_weights, init_score)
+    output = Output.chosen(reference, data, model.classes)
+    return Route(
+        model.name,
+        _reweighted(model, trees, steps, output, exact),
+        target=output.target,
+        predict=_predictor(model, output.pick, on_link=output.on_link),
+        scale=output.scale,
+        classes=model.classes,
+    )
 
-    def weights(X: Rows) -> Terms:
+
+def _predictor(
+    model: Boosted, pick: Callable[[Array], Array], *, on_link: bool
+) -> Callable[..., Array] | None:
+    """Return the route's ``predict``, where the model's usual methods do not serve."""
+    ask, outputs = model.ask, model.outputs
+    if ask is None or (model.has_usual_methods and not on_link and model.init_score is None):
+        return None
+
+    def predict(X: Rows, init_score: Array | None = None) -> Array:
+        values = np.asarray(ask(X, on_link, init_score), dtype=float)
+        return pick(values.reshape(len(values), -1).T[outputs])
+
+    return predict
+
+
+def _leaf_finder(model: Boosted, first: int) -> Callable[[Rows], Matrix]:
+    """Return a function from rows to indicators of their leaves, after ``first`` constant ones."""
+    kept = [number for number, tree in enumerate(model.trees) if tree.output in model.outputs]
+    starts = np.cumsum([first, *(len(model.trees[number].values) for number in kept)])
+    find_leaves = model.leaves
+
+    def features(X: Rows) -> Matrix:
         found = np.asarray(find_leaves(X))
-        columns = np.zeros((found.shape[1], len(kept) + 1), dtype=np.int64)
-        columns[:, 1:] = found[kept].T + starts
-        features = indicator(columns, leaf_map.shape[0])
-        return Terms(Factored(features, leaf_map), features @ constant, features @ rounding)
+        columns = np.zeros((found.shape[1], first + len(kept)), dtype=np.int64)
+        columns[:, first:] = found[kept].T + starts[:-1]
+        return indicator(columns, starts[-1])
 
-    return Route(model.name, weights, predict=model.predict, scale=loss.scale, classes=loss.classes)
-
-
-def stages_of(
-    model: Boosted, trees: Sequence[ReplayedTree], steps: Sequence[LeafSteps], output: int = 0
-) -> list[Stage | Blend]:
-    """Return the stages of a regressor. The first is its initial score, as one leaf."""
-    root = np.zeros(len(model.outcomes), dtype=np.uint8)
-    base = model.base[output : output + 1] if model.base.ndim == 1 else np.zeros(1)
-    if model.base_is_mean:
-        first = Stage(root, np.array([1 / model.mean_weights.sum()]), model.sampler.rows)
-    else:
-        first = Stage(root, np.zeros(1), shift=base)
-    stages = [
-        Stage(tree.leaves, each.step, tree.bag, each.shift if each.shift.any() else None)
-        for tree, each in zip(trees, steps, strict=True)
-    ]
-    together = model.per_round // model.outcomes.shape[1]
-    if together == 1:
-        return [first, *stages]
-    rounds = range(0, len(stages), together)
-    return [first, *(Blend([[stage] for stage in stages[k : k + together]]) for k in rounds)]
+    return features
 
 
-def _contributions(
-    trees: Sequence[ReplayedTree], steps: Sequence[LeafSteps], signs: Array
-) -> MatrixMap:
-    """Return each row's part in each leaf's Newton step. Leaf 0 is the prior."""
-    blocks: list[Matrix] = [sparse.csr_array((1, len(signs)))]
-    for tree, each in zip(trees, steps, strict=True):
-        parts = each.step[tree.leaves] * tree.gradients * signs
-        blocks.append(indicator(tree.leaves, len(each.step), parts).T.tocsr())
-        blocks[-1].eliminate_zeros()
-    return MatrixMap(sparse.vstack(blocks, format="csr"))
+def _squared_error(
+    model: Boosted, trees: list[ReplayedTree], steps: list[LeafSteps]
+) -> Callable[..., Terms]:
+    """Return the weights' function. Leaf 0 is the initial score."""
+    leaf_map = StagewiseMap(stages_of(model, trees, steps), len(model.outcomes), model.weights)
+    column, find = model.output, _leaf_finder(model, 1)
+    constant = leaf_map.constant(None if model.init_score is None else model.init_score[column])
+    # Later trees correct the rounding of earlier ones, so their gaps do not add up.
+    shared, level, sizes = _rounding(model, trees)
+    # Clipped leaves repeat one value, and so round the same way every time.
+    clipped = np.concatenate([(each.step == 0) & (each.shift != 0) for each in steps])
+    rounding = np.r_[shared, sizes + model.precision.scores * level / 2 * clipped]
+    running = _running_error(model, len(trees))
+
+    def weights(X: Rows, init_score: Array | None = None) -> Terms:
+        features, start = find(X), 0.0 if init_score is None else init_score[:, column]
+        offset, error = features @ constant + start, features @ rounding + running * np.abs(start)
+        return Terms(Factored(features, leaf_map), offset, error)
+
+    return weights
 
 
-def _leaf_rounding(
-    model: Boosted, trees: list[ReplayedTree], steps: list[LeafSteps], output: int, exact: bool
-) -> Array:
-    """Return each leaf's part in a query's rounding. Leaf 0 holds what all share."""
-    y, base, precision = model.outcomes[:, output], model.base[..., output], model.precision
-    running = (precision.scores + FLOAT64_SUM_EPS) * (2 + np.sqrt(len(trees)))
-    if model.loss.is_quadratic:
-        # Later trees correct the rounding of earlier ones, so their gaps do not add up.
-        level, spread = np.abs(base).max() + np.abs(y).max(), np.abs(y - base).max()
-        summing = precision.gradients + FLOAT64_SUM_EPS * np.sqrt(len(y))
-        shared = (running + 2 * summing) * level + 8 * (summing + precision.settings) * spread
-        # Clipped leaves repeat one value, and so round the same way every time.
-        clipped = ((each.step == 0) & (each.shift != 0) for each in steps)
-        gaps: list[Any] = [precision.scores * level / 2 * leaves for leaves in clipped]
-    else:
-        # Saturated trees repeat their values, and so round the same way every time.
-        running += precision.scores * len(trees) / 2
-        shared = running * (np.abs(base).max() + 1)
-        gaps = [np.abs(each.gap) * exact for each in steps]
-    sizes = [(running + precision.gradients) * np.abs(tree.stored.values) for tree in trees]
-    return np.concatenate([[shared], *map(np.add, gaps, sizes)])
+def _reweighted(
+    model: Boosted, trees: list[ReplayedTree], steps: list[LeafSteps], output: Output, exact: bool
+) -> Callable[..., Terms]:
+    """Return the weights' function under any other loss."""
+    reference, outputs = output.reference, model.outputs
+    rounds = Rounds(model, trees, steps, reference)
+    leaf_map = ReweightedMap(rounds, model.row_weights, len(outputs))
+    base = model.base[outputs, None]
+    start = base - reference.level
+    common = start.mean() * (reference.link is SOFTMAX)  # to all classes, and so of no effect
+    rounded_start = (start - common) * model.starts_at_reference
+    start = np.full_like(start, common) if model.starts_at_reference else start
+    init_score = None if model.init_score is None else model.init_score[outputs]
+    # Two runs at once: of all that is not from the outcomes, and of the verified rounding.
+    outcomes, scores = np.zeros((2, *reference.outcomes.shape, 2))
+    scores[..., 0] = start - common + reference.beyond(init_score)
+    outcomes[..., 1], scores[..., 1] = (
+        reference.outcomes - model.outcomes.T[outputs],
+        -rounded_start,
+    )
+    gaps = np.concatenate([each.gap for each in steps])
+    shifts = np.column_stack([np.concatenate(rounds.shifts), gaps])
+    outcomes, scores = (each.swapaxes(0, 1).reshape(-1, 2) for each in (outcomes, scores))
+    constant, drift = leaf_map.boost(outcomes, scores, shifts).T
+
+    owners = np.concatenate([[outputs.index(t.stored.output)] * len(t.sums) for t in trees])
+    fit = FrozenFit.of(output, leaf_map, owners, constant, start)
+    values = np.concatenate([tree.stored.values for tree in trees])
+    shared, _, sizes = _rounding(model, trees)
+    shared, sizes = shared + np.abs(rounded_start), sizes + 2 * np.abs(drift) * exact
+    find, running = _leaf_finder(model, 0), _running_error(model, len(trees))
+
+    def weights(X: Rows, init_score: Array | None = None) -> Terms:
+        features = find(X)
+        own = None if init_score is None else init_score.T[outputs]
+        initial = base if own is None else base + own
+        rounding = fit.by_score(features, sizes) + shared + running * np.abs(initial)
+        return fit.terms(features, initial + fit.by_score(features, values), rounding, own)
+
+    return weights
+
+
+def _running_error(model: Boosted, n_trees: int) -> float:
+    """Return the relative error of a running score."""
+    n_rounds, precision = n_trees / len(model.outputs), model.precision
+    # Saturated and clipped trees repeat their values, and so round the same way every time.
+    repeated = 0 if isinstance(model.loss, SquaredError) else precision.scores * n_rounds / 2
+    return float((precision.scores + FLOAT64_SUM_EPS) * (2 + np.sqrt(n_rounds)) + repeated)
+
+
+def _rounding(model: Boosted, trees: list[ReplayedTree]) -> tuple[float, float, Array]:
+    """Return the rounding that all queries share, the size of a score, and each leaf's part."""
+    precision, running = model.precision, _running_error(model, len(trees))
+    y, initial = model.outcomes.T[model.outputs], model.initial_scores()[model.outputs]
+    summing = precision.gradients + FLOAT64_SUM_EPS * np.sqrt(y.shape[1])
+    level, spread = np.abs(initial).max() + 1, 1.0
+    if model.loss.link is IDENTITY:
+        level, spread = np.abs(initial).max() + np.abs(y).max(), np.abs(y - initial).max()
+    shared = (running + 2 * summing) * level + 8 * (summing + precision.settings) * spread
+    values = np.concatenate([tree.stored.values for tree in trees])
+    return shared, level, (running + precision.gradients) * np.abs(values)

@@ -56,8 +56,8 @@ class ReplayedTree:
     Attributes
     ----------
     leaves, bag : each row's leaf, and whether the tree saw it (None for all)
-    gradients : each row's weighted negative gradient, unless the loss is quadratic
-    sums, hessians : each leaf's totals of those gradients and of their hessians
+    gains : where leaves are renewed, the rows that have a part in them, and their parts
+    sums, hessians : each leaf's totals of the weighted negative gradients and of their hessians
     sum_slack, hessian_slack : how far rounding may move these
     value_slack : how far it may move each stored value
     surplus : what the leaves hold less what the tree stores; 0 where that is only rounding
@@ -67,7 +67,7 @@ class ReplayedTree:
     precision: Precision
     leaves: Array
     bag: Array | None
-    gradients: Array | None
+    gains: tuple[Array, Array] | None
     sums: Array
     hessians: Array
     sum_slack: Array

@@ -25,7 +25,7 @@ class EmbeddingModel:
 
     Notes
     -----
-    The weights are those of ridge on the embedding, or of one logistic step for a classifier, at
+    The weights are those of ridge on the embedding, or of logistic regression for a classifier, at
     the penalty that best matches the network.
 
     Examples

@@ -1,4 +1,4 @@
-"""Logistic regression, on the log-odds scale."""
+"""Logistic regression."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,12 +15,14 @@ from skdual._inputs import as_matrix
 from skdual._tolerances import NOTICEABLE, SOLVER_SLACK
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
-from skdual.adapters._data import class_score
 from skdual.adapters._linear.coefficients import stacked_coefficients
 from skdual.adapters._linear.features import Features
-from skdual.adapters._linear.newton import binary_step, softmax_step
-from skdual.adapters._linear.route import l1_constant, linear_route, optimality_gaps
-from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter, relative_gap
+from skdual.adapters._linear.linked import LinkedModel, linked_route
+from skdual.adapters._linear.route import optimality_gaps
+from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter
+from skdual.adapters._links import LOGIT, SOFTMAX
+from skdual.adapters._reference import Output, Reference
+from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError
 
 
@@ -36,10 +38,10 @@ class _Solution(NamedTuple):
 
 @register_adapter(LogisticRegression, LogisticRegressionCV, closed_form=False)
 def logistic(model: Any, data: TrainingData) -> Route:
-    """One IRLS step: ``W = x H^-1 X' diag(s t (p(1-p) score + y - p))``, t being +1 or -1.
+    """The class's share, plus ``slope(x) x (X' diag(s slope) X + l2 I)^-1 X'S`` around it.
 
-    H is the penalised Hessian on the non-zero coefficients, over all classes if there
-    are more than two. L1 shrinkage is the offset.
+    That runs over the non-zero coefficients, and over all classes together if there are more than
+    two. L1 shrinkage is the offset.
     """
     classes = model.classes_
     codes = data.class_codes(classes)
@@ -51,73 +53,56 @@ def logistic(model: Any, data: TrainingData) -> Route:
     params = stacked_coefficients(model).T
     X = as_matrix(data.X)
     scores = X @ params[1:] + params[0]
-    build = _binary if len(classes) == 2 else _multinomial
     solution = _Solution(X, params, scores, weights, l1, l2)
-    route = build(model, data, solution)
-    terms = route.evaluate(X)
-    rebuilt = terms.weights.dot(data.class_target(classes, signed=True)) + terms.offset
-    gap = relative_gap(rebuilt, class_score(scores, data.class_position(classes), len(classes)))
+    link = LOGIT if len(classes) == 2 else SOFTMAX
+    reference = Reference(link, data.class_indicators(classes).T, weights)
+    scaling = _penalised_intercept(model)
+    output = Output.chosen(reference, data, classes)
+    if scaling:
+        route, gap = _with_intercept_as_feature(solution, output, scaling)
+    else:
+        route, gap = _route(solution, output, model.fit_intercept)
     solver, exhausted = _solver(model), hit_max_iter(model)
-    stochastic = solver in (
-        "sag",
-        "saga",
-    )  # these watch their steps, and have no test of optimality
+    stochastic = solver in ("sag", "saga")  # these have no test of optimality
     optimal = gap <= NOTICEABLE if stochastic else _is_optimal(model, data, solution)
     random = stochastic or (solver == "liblinear" and bool(l1 or _setting(model, "dual")))
     how = accept_solution(model, data, optimal, exhausted=exhausted, random=random, gap=gap)
     return route.inexact(how)
 
 
-def _binary(model: Any, data: TrainingData, solution: _Solution) -> Route:
-    X, params, scores, weights, l1, l2 = solution
-    position = data.class_position(model.classes_)
-    params, scores = class_score(params, position, 2), class_score(scores, position, 2)
-    scaling = _penalised_intercept(model)
+def _route(solution: _Solution, output: Output, intercept: bool) -> tuple[Route, float]:
+    X, params, _, weights, l1, l2 = solution
+    columns = np.flatnonzero(params[1:].any(axis=1)) if l1 else None
+    features, design = Features.fit(X, intercept, columns)
+    params = np.column_stack([features.parameters(each[0], each[1:]) for each in params.T])
+    return linked_route("logistic", LinkedModel(features, design, params, weights, l1, l2), output)
+
+
+def _with_intercept_as_feature(
+    solution: _Solution, output: Output, scaling: float
+) -> tuple[Route, float]:
+    """Return the same for liblinear, which penalises its intercept as a constant column."""
 
     def widen(rows: Rows) -> Matrix:
         rows = as_matrix(rows)
         column = np.full((rows.shape[0], 1), scaling)
         return (sparse.hstack if sparse.issparse(rows) else np.hstack)([column, rows])
 
-    if scaling:  # liblinear's intercept is one more feature
-        X, params = widen(X), np.r_[0, params[0] / scaling, params[1:]]
-    columns = np.flatnonzero(params[1:]) if l1 else None
-    features, design = Features.fit(X, model.fit_intercept and not scaling, columns)
-    target = data.class_target(model.classes_, signed=True)
-    coef_map = binary_step(design, scores, target, weights, l2)
-    constant = l1_constant(coef_map, features.parameters(params[0], params[1:]), l1) if l1 else None
-    route = linear_route("logistic", features, coef_map, constant, scale="log_odds")
-    if not scaling:
-        return route
-    linear, evaluate = route.linear, route.weights
-    assert linear is not None and linear.embed is not None
-    coefficients, embed = linear.coefficients, linear.embed
-    back = np.r_[scaling, np.ones(len(params) - 2)]
-    linear = replace(
-        linear,
-        coefficients=lambda Z: coefficients(Z)[1:] * back[:, None],
-        constant=linear.constant[1:] * back,
-        embed=lambda rows: embed(None if rows is None else widen(rows)),
+    def narrow(coefficients: Array) -> Array:
+        return np.concatenate([coefficients[:1] + scaling * coefficients[1:2], coefficients[2:]])
+
+    params = np.vstack([[0], solution.params[0] / scaling, solution.params[1:]])
+    route, gap = _route(solution._replace(X=widen(solution.X), params=params), output, False)
+    wide, evaluate = route.linear, route.weights
+    assert wide is not None and wide.embed is not None and wide.factors is not None
+    embed, factors = wide.embed, wide.factors
+    linear = LinearForm(
+        lambda Z: narrow(wide.coefficients(Z)),
+        narrow(wide.constant),
+        lambda rows: embed(None if rows is None else widen(rows)),
+        factors=lambda rows: factors(widen(rows)),
     )
-    return replace(route, weights=lambda rows: evaluate(widen(rows)), linear=linear)
-
-
-def _multinomial(model: Any, data: TrainingData, solution: _Solution) -> Route:
-    X, params, scores, weights, l1, l2 = solution
-    position, codes = data.class_position(model.classes_), data.class_codes(model.classes_)
-    features, design = Features.fit(X, model.fit_intercept)
-    parameters = np.column_stack([features.parameters(c[0], c[1:]) for c in params.T])
-    active = params != 0 if l1 else np.ones(params.shape, dtype=bool)
-    active[0] = model.fit_intercept
-    coef_map = softmax_step(design, scores, codes, position, weights, l2, active)
-    # What the Hessian cannot see, such as a number added to every class, stays outside.
-    if l2 and not l1:
-        constant = np.eye(1, len(params))[0] * parameters[0].mean()
-    else:
-        signs = np.vstack([0 * params[0], np.sign(params[1:])])
-        seen = coef_map.solve((coef_map.product(parameters) + l1 * signs)[:, :, None])[:, :, 0]
-        constant = (parameters - seen)[:, position]
-    return linear_route("logistic", features, coef_map, constant, scale="log_odds")
+    return replace(route, weights=lambda rows: evaluate(widen(rows)), linear=linear), gap
 
 
 def _refuse_unsupported(model: Any) -> None:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,17 @@ from skdual._tolerances import EPOCH_LOSS_FACTOR, STORED_LOSS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import EmbeddingModel, Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_related
-from skdual.adapters._data import class_score
 from skdual.adapters._linear.features import Features
-from skdual.adapters._linear.newton import binary_step, softmax_step
+from skdual.adapters._linear.linked import for_each_score, frozen_map
 from skdual.adapters._linear.route import linear_route
+from skdual.adapters._links import LOGIT, SOFTMAX
+from skdual.adapters._reference import FrozenFit, Output, Reference
+from skdual.adapters._route import Inexact
 from skdual.exceptions import ReconstructionError
-from skdual.operators import ParameterMap
+from skdual.operators import ParameterMap, Terms
 from skdual.operators._ridge import RidgeMap
 
+_LAST_LAYER = Inexact("A network is only approximated by its last layer; see fidelity_.")
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda z: z,
     "logistic": expit,
@@ -34,7 +38,7 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 @register_adapter(MLPClassifier, MLPRegressor, route="neural_network", closed_form=False)
 def perceptron(model: Any, data: TrainingData) -> Route:
-    """Ridge (or one logistic step) on the last hidden layer, at the best-matching penalty."""
+    """Ridge (or logistic regression) on the last hidden layer, at the best-matching penalty."""
     if getattr(model, "loss", None) == "poisson":
         raise refuse_setting(model, "loss='poisson'", "only squared error has one", "Use that loss")
     _require_approximate(data)
@@ -46,8 +50,10 @@ def perceptron(model: Any, data: TrainingData) -> Route:
         return _output(model, X)
 
     _require_training_loss(model, data, classes)
-    predict = model.predict if classes is None else logits
-    return _last_layer_route(predict, lambda X: _hidden(frozen, X), classes, data)
+    if classes is None:
+        return _regressor_route(model.predict, partial(_hidden, frozen), data)
+    route = _classifier_route(logits, partial(_hidden, frozen), classes, data)
+    return replace(route, predict=None) if route.scale == "probability" else route
 
 
 @register_adapter(EmbeddingModel, route="neural_network")
@@ -60,7 +66,10 @@ def embedding_model(model: EmbeddingModel, data: TrainingData) -> Route:
         require_same_columns(columns, X)
         return model.predict(X)
 
-    route = _last_layer_route(predict, model.embed, model.classes, data)
+    if model.classes is None:
+        route = _regressor_route(predict, model.embed, data)
+    else:
+        route = _classifier_route(predict, model.embed, model.classes, data)
     require_related(route.predict(data.X), route.target)
     return route
 
@@ -109,54 +118,81 @@ def _require_training_loss(model: Any, data: TrainingData, classes: Any) -> None
         )
 
 
-def _last_layer_route(
-    outputs: Callable[[Rows], Any], embed: Callable[[Rows], Any], classes: Any, data: TrainingData
+def _regressor_route(
+    outputs: Callable[[Rows], Any], embed: Callable[[Rows], Any], data: TrainingData
 ) -> Route:
     features, design = Features.fit(embed(data.X), True)
-    n_classes = 0 if classes is None else len(classes)
-    position = data.class_position(classes) if n_classes else 0
-    target = data.class_target(classes, signed=True) if n_classes else data.outcomes
+    ridge = partial(RidgeMap, design, curvature=data.sample_weight, gain=data.sample_weight)
+    fitted = data.pick_column(outputs(data.X))[None]
+    coef_map = _best_match(ridge, features, design, data, data.outcomes[None], fitted)
+    last_layer = linear_route("neural_network", features, coef_map)
+    return Route(
+        "neural_network",
+        lambda X: last_layer.weights(embed(X)),
+        target=data.outcomes,
+        predict=lambda X: data.pick_column(outputs(X)),
+    ).inexact(_LAST_LAYER)
 
-    def chosen(values: Any) -> Array:
-        if n_classes == 2 and np.shape(values)[1:] == (2,):
-            values = np.diff(values, axis=1)
-        return class_score(values, position, n_classes) if n_classes else data.pick_column(values)
 
-    def common(values: Any) -> Any:
+def _classifier_route(
+    logits: Callable[[Rows], Any], embed: Callable[[Rows], Any], classes: Any, data: TrainingData
+) -> Route:
+    def scores_of(X: Rows) -> Array:
+        values = np.asarray(logits(X), dtype=float)
+        values = values.reshape(len(values), -1).T
+        return np.diff(values, axis=0) if len(values) == len(classes) == 2 else values
+
+    features, design = Features.fit(embed(data.X), True)
+    link, scores = LOGIT if len(classes) == 2 else SOFTMAX, scores_of(data.X)
+    reference = Reference(link, data.class_indicators(classes).T, data.weights)
+    output, n_scores = Output.chosen(reference, data, classes), len(scores)
+
+    def common(scores: Array) -> Array:
         """The logit that all classes share, which no label can determine."""
-        return np.mean(values, axis=1) if n_classes > 2 else 0.0
+        return np.asarray((scores - reference.level).mean(axis=0) * (link is SOFTMAX))
 
-    scores = np.asarray(outputs(data.X), dtype=float)
-    fitted = chosen(scores) - common(scores)
+    slopes, active = (
+        link.slopes(scores, reference.level),
+        np.ones((design.shape[1], n_scores), bool),
+    )
+    logistic = partial(frozen_map, design, slopes, data.weights, active=active)
+    moved = scores - reference.level - common(scores)
+    coef_map = _best_match(logistic, features, design, data, reference.deviations, moved)
+    owners = np.repeat(np.arange(n_scores), design.shape[1])
+    fit = FrozenFit.of(output, coef_map, owners, np.zeros(len(owners)), np.zeros((n_scores, 1)))
 
-    def coef_map(penalty: float) -> ParameterMap:
-        if n_classes > 2:
-            codes, active = data.class_codes(classes), np.ones((design.shape[1], n_classes), bool)
-            return softmax_step(design, scores, codes, position, data.weights, penalty, active)
-        if n_classes:
-            return binary_step(design, fitted, target, data.weights, penalty)
-        return RidgeMap(design, penalty, data.sample_weight, data.sample_weight)
+    def weights(X: Rows) -> Terms:
+        own = scores_of(X)
+        terms = fit.terms(for_each_score(features(embed(X)), n_scores), own)
+        return replace(terms, offset=terms.offset + common(own) * output.on_link)
 
+    return Route(
+        "neural_network",
+        weights,
+        target=output.target,
+        predict=lambda X: output.pick(scores_of(X) if output.on_link else link.mean(scores_of(X))),
+        scale=output.scale,
+        classes=classes,
+    ).inexact(_LAST_LAYER)
+
+
+def _best_match(
+    coef_map: Callable[[float], ParameterMap],
+    features: Features,
+    design: Matrix,
+    data: TrainingData,
+    outcomes: Array,
+    fitted: Array,
+) -> ParameterMap:
+    """Return the map at the penalty that comes nearest to ``fitted``, which is scores by rows."""
     # Penalties are relative to the units' spread, or to their level if they hardly move.
     level = 1e-4 * data.weights.sum() * np.mean(features.shift**2)
     typical = max((data.weights @ (design * design))[1:].mean(), level) or 1.0
 
     def gap(exponent: float) -> float:
-        rebuilt = design @ coef_map(typical * 10**exponent).parameters(target)
-        return float(np.linalg.norm(rebuilt - fitted))
+        params = coef_map(typical * 10**exponent).parameters(outcomes.T.ravel())
+        return float(np.linalg.norm(design @ params.reshape(len(fitted), -1).T - fitted.T))
 
     coarse = min(np.arange(-9, 4, 1.5), key=gap)
     best = minimize_scalar(gap, bounds=(coarse - 1.5, coarse + 1.5), options={"xatol": 0.02}).x
-    last_layer = linear_route("neural_network", features, coef_map(typical * 10**best))
-    return replace(
-        last_layer,
-        weights=lambda X: last_layer.weights(embed(X)),
-        target=target,
-        offset=(lambda X: common(outputs(X))) if n_classes > 2 else None,
-        predict=lambda X: chosen(outputs(X)),
-        scale="log_odds" if n_classes else "response",
-        classes=classes,
-        exact=False,
-        advice="A network is only approximated by its last layer; see fidelity_.",
-        linear=None,
-    )
+    return coef_map(typical * 10**best)

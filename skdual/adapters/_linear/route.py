@@ -77,6 +77,17 @@ def optimality_gaps(
     return gaps
 
 
+def embedding_of(
+    features: Features, coef_map: ParameterMap
+) -> Callable[[Rows | None], Array] | None:
+    """Return the function that whitens rows, if the map has one; None stands for the design."""
+    if not isinstance(coef_map, RidgeMap):
+        return None
+    return lambda X: as_dense(
+        (coef_map.design if X is None else features(X)) @ coef_map.whitening()
+    )
+
+
 def linear_route(
     name: str,
     features: Features,
@@ -95,13 +106,9 @@ def linear_route(
         error = rounding(design) if rounding else np.zeros(design.shape[0])
         return Terms(Factored(design, coef_map), design @ fixed, error)
 
-    def embed(X: Rows | None) -> Array:
-        assert isinstance(coef_map, RidgeMap)
-        return as_dense((coef_map.design if X is None else features(X)) @ coef_map.whitening())
-
     linear = LinearForm(
         lambda Z: features.coefficients(coef_map.forward(Z)),
         features.coefficients(fixed[:, None])[:, 0],
-        embed if isinstance(coef_map, RidgeMap) else None,
+        embedding_of(features, coef_map),
     )
     return Route(name, weights, linear=linear, target=target, scale=scale)

@@ -70,6 +70,10 @@ def _numeric(X: Rows) -> Matrix:
 def _route(model: Any, member: Any, data: TrainingData, scale: str) -> Route:
     if scale == "response" or data.output in member.classes_:
         return member_route(model, member, data, scale)
-    # Its draw missed the class. The weights are the same for every class.
+    # Its draw missed the class. Any of its rows give that zero, so another class's weights do.
     route = member_route(model, member, replace(data, output=member.classes_[0]), scale)
-    return replace(route, predict=lambda X: np.zeros(X.shape[0]))
+
+    def weights(X: Matrix) -> Terms:
+        return replace(route.evaluate(X), offset=np.zeros(X.shape[0]))
+
+    return route.with_weights(weights, predict=lambda X: np.zeros(X.shape[0]))

@@ -20,7 +20,7 @@ def routed(inner: Any, data: TrainingData) -> TrainingData:
 
 def member_route(ensemble: Any, member: Any, data: TrainingData, scale: str) -> Route:
     """Return the route of a member, which must be on the scale the ensemble combines."""
-    route = build_route(member, routed(member, data))
+    route = build_route(member, replace(routed(member, data), scale="response"))
     if route.scale != scale:
         raise refuse_setting(
             ensemble,

@@ -17,7 +17,7 @@ from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError
 
 
-@register_adapter(*WRAPPERS, route="wrapper")
+@register_adapter(*WRAPPERS, route="wrapper", takes_init_score=True)
 def wrapped(model: Any, data: TrainingData) -> Route:
     """The weights of the model inside, on the transformed rows."""
     steps, final, samplers = _inside(model)
@@ -32,15 +32,15 @@ def wrapped(model: Any, data: TrainingData) -> Route:
         inner = build_route(final, routed(final, data))
         linear = inner.linear
 
-    def predict(X: Rows) -> Array:
+    def predict(X: Rows, **given: Array) -> Array:
         """Score with the wrapper's present steps, where it has no method of its own to ask."""
         present = _inside(model)
         if present.model is not final:
             raise ReconstructionError("The model has changed since fit. Call fit again.")
-        return np.asarray(inner.predict(transform(present.steps, X)))
+        return np.asarray(inner.predict(transform(present.steps, X), **given))
 
     return inner.with_weights(
-        lambda X: inner.evaluate(transform(steps, X)),
+        lambda X, **given: inner.evaluate(transform(steps, X), **given),
         predict=None if isinstance(inner.predict, ModelOutput) else predict,
         out_of_bag=inner.out_of_bag,
         linear=linear,

@@ -30,7 +30,7 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
     Where a scaler removes the mean of y, ``1 - sum(W)`` is spread evenly.
     """
     transformed = transform_target(model, data.y)
-    inner = build_route(model.regressor_, replace(data, y=transformed))
+    inner = build_route(model.regressor_, replace(data, y=transformed, scale="response"))
     if inner.scale != "response":
         setting = f"a {type(model.regressor_).__name__} inside"
         why = "the target would be transformed twice"
@@ -86,6 +86,8 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
 def _linear_form(
     inner: LinearForm, n_rows: int, slope: float, intercept: float, centred: bool
 ) -> LinearForm:
+    if inner.factors is not None:  # under a link, the weights sum to one
+        return replace(inner, constant=slope * inner.constant)
     shortfall = -inner.coefficients(np.ones((n_rows, 1)))[:, 0]
     shortfall[0] += 1
     if not centred:

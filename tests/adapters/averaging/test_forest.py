@@ -127,13 +127,11 @@ def test_rows_never_out_of_bag_are_flagged():
 @pytest.mark.parametrize(
     ("model", "setting"),
     [
-        (ensemble.RandomForestRegressor(3, criterion="absolute_error"), "absolute_error"),
         (
             ensemble.RandomForestRegressor(3, monotonic_cst=[0, 1, 0, 0], random_state=0),
             "monotonic_cst",
         ),
-        (ensemble.GradientBoostingRegressor(n_estimators=3, loss="huber"), "loss='huber'"),
-        (ensemble.HistGradientBoostingRegressor(max_iter=3, loss="absolute_error"), "loss="),
+        (ensemble.GradientBoostingRegressor(loss="huber", init=Ridge()), "an init estimator"),
         (
             ensemble.HistGradientBoostingRegressor(max_iter=3, monotonic_cst=[1, 0, 0, 0]),
             "monotonic_cst",
@@ -145,3 +143,26 @@ def test_settings_without_a_route_are_named(model, setting):
     X, y, *_ = regression()
     with pytest.raises(UnsupportedEstimatorError, match=setting):
         DualExplainer(model.fit(X, y)).fit(X, y)
+
+
+@given(
+    model=settings(
+        ensemble.RandomForestRegressor,
+        criterion="absolute_error",
+        bootstrap=BOTH,
+        max_depth=[2, None],
+        **FOREST,
+    ),
+    digits=st.sampled_from([0, 9]),
+)
+def test_median_leaves_weigh_their_middle_rows(model, digits):
+    X, y, X_new, _ = regression()
+    y, expected = y.round(digits), np.zeros((6, 80))
+    for tree, drawn in zip(model.fit(X, y).estimators_, model.estimators_samples_, strict=True):
+        for query, leaf in enumerate(tree.apply(X_new)):
+            inside = drawn[tree.apply(X[drawn]) == leaf]
+            ordered = np.sort(y[inside])
+            for middle in ordered[[(len(inside) - 1) // 2, len(inside) // 2]]:
+                tied = inside[y[inside] == middle]
+                np.add.at(expected[query], tied, 1 / len(tied) / 2 / model.n_estimators)
+    np.testing.assert_allclose(explain(model, X, y, X_new), expected, atol=1e-12)

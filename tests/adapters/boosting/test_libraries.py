@@ -27,7 +27,6 @@ from sklearn.preprocessing import StandardScaler
 from support import (
     assert_not_followed,
     assert_reconstructs,
-    classification,
     explain,
     fit,
     quietly,
@@ -96,10 +95,16 @@ def check(model, problem, **params):
     [
         settings(lgb.LGBMRegressor, **LIGHTGBM),
         settings(xgb.XGBRegressor, **XGBOOST),
+        settings(lgb.LGBMRegressor, objective=["l1", "quantile", "huber", "fair"], **LIGHTGBM),
+        settings(
+            xgb.XGBRegressor,
+            objective="reg:absoluteerror",
+            **XGBOOST | {"tree_method": ["hist", "approx"]},
+        ),
         settings(xgb.XGBRFRegressor, n_estimators=4, n_jobs=1),
         settings(catboost.CatBoostRegressor, **CATBOOST),
     ],
-    ids=["lightgbm", "xgboost", "xgboost_forest", "catboost"],
+    ids=["lightgbm", "xgboost", "lightgbm_robust", "xgboost_robust", "xgboost_forest", "catboost"],
 )
 @given(data=st.data(), problem=regression_problems())
 def test_regressors_on_awkward_data(models, data, problem):
@@ -127,32 +132,7 @@ def test_classifiers_on_awkward_data(models, data, problem):
     problem = type(problem)(problem.X, codes, problem.X_new, problem.sample_weight)
     W = check(data.draw(models), problem, output=data.draw(st.integers(0, codes.max())))
     assert W.exact
-    assert W.to_numpy().min() >= 0  # a row always pushes towards its own class
-
-
-@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
-def test_classifier_weights_are_newton_contributions(library):
-    X, labels, X_new, _ = classification()
-    y = (labels == "calm") * 1
-    shared = {"n_estimators": 4, "learning_rate": 0.3, "reg_lambda": 2.0, "n_jobs": 1}
-    if library == "lightgbm":
-        model = lgb.LGBMClassifier(verbose=-1, **shared).fit(X, y)
-        train, query = (model.predict(rows, pred_leaf=True) for rows in (X, X_new))
-        staged = [model.predict_proba(X, num_iteration=k)[:, 1] for k in (1, 2, 3)]
-    else:
-        model = xgb.XGBClassifier(**shared).fit(X, y)
-        train, query = model.apply(X), model.apply(X_new)
-        staged = [model.predict_proba(X, iteration_range=(0, k))[:, 1] for k in (1, 2, 3)]
-    # XGBoost 2.1 takes one Newton step towards the prior.
-    one_step = library == "xgboost" and xgb.__version__.startswith("2.")
-    prior = 1 / (1 + np.exp(2 - 4 * y.mean())) if one_step else y.mean()
-    expected = np.zeros((6, len(y)))
-    for tree, p in enumerate([np.full(len(y), prior), *staged]):
-        together = query[:, [tree]] == train[:, tree]
-        expected += 0.3 * together * abs(y - p) / (together @ (p * (1 - p)) + 2)[:, None]
-    W = explain(model, X, y, X_new)
-    np.testing.assert_allclose(W.to_numpy(), expected, atol=1e-6)
-    np.testing.assert_allclose(W.offset, np.log(prior / (1 - prior)), atol=1e-6)
+    np.testing.assert_allclose(W.to_numpy().sum(axis=1), 1)
 
 
 @pytest.mark.parametrize("make", [light, lambda: extreme(enable_categorical=True)])
@@ -199,13 +179,13 @@ def test_a_huge_mean_is_not_called_exact(make):
 @pytest.mark.parametrize(
     ("model", "setting"),
     [
-        (light(objective="l1"), "objective=regression_l1"),
+        (light(objective="mape"), "objective=mape"),
         (light(boosting_type="dart"), "boosting=dart"),
         (light(data_sample_strategy="goss"), "goss"),
         (light(linear_tree=True), "linear_tree"),
         (light(path_smooth=2), "path_smooth"),
         (light(monotone_constraints=[1, 0, 0, 0]), "monotone_constraints"),
-        (extreme(objective="reg:absoluteerror"), "objective"),
+        (extreme(objective="reg:squaredlogerror"), "objective"),
         (extreme(booster="dart", rate_drop=0.2), "dart|rate_drop"),
         (xgb.XGBRegressor(booster="gblinear", n_estimators=2), "gblinear"),
         (extreme(monotone_constraints=(1, 0, 0, 0)), "monotone_constraints"),

@@ -8,6 +8,7 @@ from boosters import (
     frozen_leaves,
     lgb,
     light,
+    lightgbm_bags,
     mixed_frame,
 )
 from hypothesis import assume, given
@@ -32,18 +33,13 @@ def test_lightgbm_matches_the_dense_recursion(model, seed, weighted):
     X, y, X_new, weights = regression(60, seed=seed)
     weights = weights if weighted else np.ones(60)
     model.fit(X, y, sample_weight=weights)
-    text = model.booster_.model_to_string()
-    state = int(text.split("[bagging_seed: ")[1].split("]")[0])
+    bags = lightgbm_bags(model.booster_, 60, 6)
     described = model.booster_.dump_model()["tree_info"]
     assume(len(described) == 6 and described[0]["num_leaves"] > 1)  # no round was skipped
     first = weights / weights.sum() * model.get_params()["boost_from_average"]
     rounds = []
     for number, tree in enumerate(described):
-        if number % model.subsample_freq == 0:
-            bag = np.zeros(60)
-            for row in range(60):
-                state = (214013 * state + 2531011) % 2**32
-                bag[row] = (state >> 16) % 32768 / 32768 < model.subsample
+        bag = bags[number // model.subsample_freq]
         values = {
             leaf: model.booster_.get_leaf_output(number, leaf) - (number == 0) * first @ y
             for leaf in range(tree["num_leaves"])
@@ -112,7 +108,7 @@ def test_lightgbm_settings_with_more_digits_than_its_text_keeps(reloaded):
         booster = model.fit(X, outcomes).booster_
         booster = lgb.Booster(model_str=booster.model_to_string()) if reloaded else booster
         W = explain(booster, X, outcomes, X_new)
-        assert_reconstructs(W, booster.predict(X_new, raw_score=True), 1e-4 if reloaded else 1e-6)
+        assert_reconstructs(W, booster.predict(X_new), 1e-4 if reloaded else 1e-6)
 
 
 @pytest.mark.parametrize("bagging", [{}, {"subsample": 0.7, "subsample_freq": 1}], ids=str)

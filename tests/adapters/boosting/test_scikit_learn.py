@@ -160,22 +160,6 @@ def test_native_categories_with_gaps_and_an_unseen_level(housing):
     assert_reconstructs(explain(model, X, y, X_new), model.predict(X_new), 1e-6)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_boosted_log_odds_are_newton_contributions(n_classes):
-    X, y, X_new, weights = classification(n_classes)
-    model = ensemble.GradientBoostingClassifier(n_estimators=4).fit(X, y, sample_weight=weights)
-    is_class = y == "calm"
-    prior = np.full(len(y), np.average(is_class, weights=weights))
-    before = [prior, *(p[:, 1] for p in model.staged_predict_proba(X))]
-    expected, factor = 0, 0.1 * (1 if n_classes == 2 else 2 / 3)
-    for tree, p in zip(model.estimators_[:, n_classes - 2], before, strict=False):
-        together = weights * (tree.apply(X_new)[:, None] == tree.apply(X))
-        expected += factor * together * abs(is_class - p) / (together @ (p * (1 - p)))[:, None]
-    W = explain(model, X, y, X_new, weights, output="calm")
-    np.testing.assert_allclose(W.to_numpy(), expected, atol=1e-12)
-    assert np.ptp(W.offset) == 0
-
-
 @pytest.mark.parametrize(
     "model",
     [
@@ -188,7 +172,7 @@ def test_classifiers_hold_out_a_stratified_split(model):
     X, y, X_new, _ = classification(3, 300)
     with quietly():
         W = explain(model.fit(X, y), X, y, X_new, output="bust")
-    assert_reconstructs(W, model.decision_function(X_new)[:, 0], 1e-5)
+    assert_reconstructs(W, model.predict_proba(X_new)[:, 0], 1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -196,5 +180,5 @@ def test_saturated_leaves_on_imbalanced_classes(seed):
     X, y = make_classification(600, weights=[0.95], random_state=0)
     model = ensemble.GradientBoostingClassifier(learning_rate=0.3, subsample=0.5, random_state=seed)
     with quietly():
-        W = explain(model.fit(X, y), X, y, X[:20])
+        W = explain(model.fit(X, y), X, y, X[:20], scale="link")
     np.testing.assert_allclose(W @ W.target + W.offset, model.decision_function(X[:20]), rtol=1e-6)

@@ -12,6 +12,7 @@ from boosters import (
     light,
     mixed_frame,
     xgb,
+    xgboost_bags,
 )
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,21 +29,6 @@ from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 from skdual.model_selection import cross_explain
 
 pytestmark = KNOWN_WARNINGS
-
-
-def xgboost_bags(model, X, n_trees):
-    """Read the bags off a twin whose leaves reveal their rows: row i weighs 2^(i mod 10)."""
-    kept = ("subsample", "random_state", "tree_method", "num_parallel_tree", "colsample_bytree")
-    params = {name: model.get_params()[name] for name in kept}
-    bags = np.zeros((n_trees, len(X)))
-    for start in range(0, len(X), 10):
-        weights = np.zeros(len(X))
-        weights[start : start + 10] = 2.0 ** np.arange(10)
-        twin = extreme(n_estimators=model.n_estimators, gamma=1e9, **params)
-        twin.fit(X, np.zeros(len(X)), sample_weight=weights)
-        covers = twin.get_booster().trees_to_dataframe().query("Node == 0")["Cover"]
-        bags[:, start : start + 10] = covers.to_numpy(dtype=int)[:, None] >> np.arange(10) & 1
-    return bags
 
 
 @given(
@@ -133,7 +119,7 @@ def test_xgboost_with_several_targets():
 def test_a_saturated_xgboost_classifier(min_child_weight):
     X, y = load_breast_cancer(return_X_y=True)
     model = xgb.XGBClassifier(n_estimators=300, min_child_weight=min_child_weight, reg_lambda=1e-3)
-    W = explain(model.fit(X, y), X, y, X[:50])
+    W = explain(model.fit(X, y), X, y, X[:50], scale="link")
     assert_reconstructs(W, model.predict(X[:50], output_margin=True), 1e-3)
 
 

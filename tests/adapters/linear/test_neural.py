@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 from sklearn import linear_model as lm
 from sklearn.metrics import r2_score
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from support import classification, explain, fit, quietly, regression
+from support import classification, explain, fit, logistic, quietly, regression
 
 from skdual import DualExplainer
 from skdual.adapters import EmbeddingModel
@@ -41,20 +41,34 @@ def test_a_converged_network_is_ridge_on_its_last_layer():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_classifying_network_reports_its_gap(n_classes):
+@pytest.mark.parametrize("scale", ["response", "link"])
+def test_a_classifying_network_reports_its_gap(n_classes, scale):
     X, y, *_ = classification(n_classes, 300)
     model = fit(MLPClassifier(hidden_layer_sizes=12, max_iter=400, random_state=0), X, y)
     with pytest.warns(ApproximationWarning):
         explainers = [
-            DualExplainer(model, approximate=True, output=c).fit(X, y) for c in model.classes_
+            DualExplainer(model, approximate=True, output=c, scale=scale).fit(X, y)
+            for c in model.classes_
         ]
         matrices = [explainer.explain() for explainer in explainers]
-    logits = np.column_stack([W.prediction for W in matrices])
-    probabilities = expit(logits) if n_classes == 2 else softmax(logits, axis=1)
-    np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-12)
+    found = np.column_stack([W.prediction for W in matrices])
+    if scale == "link":
+        found = expit(found) if n_classes == 2 else softmax(found, axis=1)
+    np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-12)
     W = matrices[0]
     assert explainers[0].fidelity_ == pytest.approx(r2_score(W.prediction, W @ W.target + W.offset))
     assert explainers[0].fidelity_ > 0.8
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_logistic_head_gets_its_own_weights(n_classes):
+    X, y, X_new, _ = classification(n_classes)
+    head = logistic(C=0.3, solver="newton-cg", tol=1e-10).fit(np.tanh(X), y)
+    network = EmbeddingModel(lambda X: head.decision_function(np.tanh(X)), np.tanh, head.classes_)
+    W = explain(network, X, y, X_new, approximate=True, output="bust")
+    np.testing.assert_allclose(
+        W, explain(head, np.tanh(X), y, np.tanh(X_new), output="bust"), atol=1e-3
+    )
 
 
 def test_a_network_written_in_numpy():

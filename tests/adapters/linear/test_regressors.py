@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import KNeighborsRegressor, RadiusNeighborsRegressor
-from support import SKLEARN, assert_reconstructs, explain, fit, quietly, regression, short
+from support import assert_reconstructs, explain, fit, quietly, regression, short
 
 from skdual import DualExplainer
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
@@ -98,13 +98,10 @@ PIECEWISE = [
     lm.ElasticNetCV(alphas=[0.2], l1_ratio=0.6, cv=2, **TIGHT),
     lm.LassoLars(0.2),
     lm.OrthogonalMatchingPursuit(n_nonzero_coefs=2),
-    lm.PoissonRegressor(alpha=0.3, solver="newton-cholesky", tol=1e-12),
-    lm.GammaRegressor(alpha=0.3, solver="newton-cholesky", tol=1e-12),
-    lm.TweedieRegressor(power=1.5, alpha=0.3, solver="newton-cholesky", tol=1e-12),
+    lm.QuantileRegressor(quantile=0.8, alpha=0),
+    lm.QuantileRegressor(alpha=0.1),
     lm.TweedieRegressor(power=0, alpha=0.3, solver="newton-cholesky", tol=1e-12),
 ]
-if SKLEARN >= (1, 10):
-    PIECEWISE.append(lm.PoissonRegressor(alpha=0.5, l1_ratio=0.5, tol=1e-12))
 
 
 @pytest.mark.parametrize("model", PIECEWISE, ids=short)
@@ -115,8 +112,7 @@ def test_weights_are_the_derivative_in_y(model):
     W = explain(fit(clone(model), X, y, weights), X, y, X_new, weights)
 
     def predict(outcomes):
-        prediction = fit(clone(model), X, outcomes, weights).predict(X_new)
-        return np.log(prediction) if W.scale == "log" else prediction
+        return fit(clone(model), X, outcomes, weights).predict(X_new)
 
     np.testing.assert_allclose(W.to_numpy(), by_differences(predict, y, 1e-3), atol=1e-6)
     assert_reconstructs(W, predict(y), 1e-8)
@@ -286,3 +282,17 @@ def test_the_least_squares_embedding_is_white_and_labelled(monthly):
     np.testing.assert_allclose(embedding.T @ embedding, np.eye(5), atol=1e-12)
     with pytest.raises(UnsupportedEstimatorError, match="linear model"):
         DualExplainer(KernelRidge()).fit(X, y).embed(X)
+
+
+def test_tied_rows_share_the_weight_in_a_quantile_regression():
+    X, y = np.repeat([[0.0], [1.0]], 5, axis=0), np.array([0, 1, 1, 1, 9, 0, 3, 3, 7, 9.0])
+    W = explain(lm.QuantileRegressor(alpha=0).fit(X, y), X, y, [[0.0], [1.0]])
+    np.testing.assert_allclose(W, [(y == 1) / 3, (y == 3) / 2], atol=1e-12)
+    assert W.exact
+
+
+def test_a_quantile_regression_refuses_a_row_on_the_wrong_side():
+    X, y, *_ = regression()
+    model = lm.QuantileRegressor(alpha=0).fit(X, y)
+    with pytest.raises(ReconstructionError):
+        DualExplainer(model).fit(X, y + 9 * (y < model.predict(X) - 0.5))

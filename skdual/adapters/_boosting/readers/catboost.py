@@ -34,7 +34,7 @@ _SHIFTED = Cause(
 )
 
 
-@register_adapter("catboost.CatBoostRegressor")
+@register_adapter("catboost.CatBoostRegressor", takes_init_score=True)
 def catboost(model: Any, data: TrainingData) -> Route:
     """The boosting recursion on all rows, since row sampling affects only the splits.
 
@@ -68,6 +68,9 @@ def catboost(model: Any, data: TrainingData) -> Route:
         found = source.calc_leaf_indexes(private_copy(X))  # it locks the arrays it gets
         return trees_by_rows(found, len(found), size)
 
+    def ask(X: Rows, raw: bool, init_score: Array | None) -> Array:
+        return np.asarray(model.predict(X)[:, None] + (0 if init_score is None else init_score))
+
     outcomes = data.pick([data.outcomes])[:, None].astype(np.float32).astype(float)
     mean = np.average(outcomes, 0, data.sample_weight)
     at_mean = bool(abs(bias - mean[0]) <= 4 * FLOAT32_EPS * np.abs(outcomes).max())
@@ -78,8 +81,10 @@ def catboost(model: Any, data: TrainingData) -> Route:
         outcomes,
         np.array([bias]),
         # Training from an init_model switches the setting off, and keeps that model's mean.
-        base_is_mean=settings["boost_from_average"] or (at_mean and bias != 0),
+        base_is_estimated=settings["boost_from_average"] or (at_mean and bias != 0),
+        init_score=data.initial_scores(1),
         weights=data.sample_weight,
+        ask=ask,
         precision=Precision(gradients=FLOAT32_EPS),
     )
     found = leaves(data.X)
@@ -87,9 +92,12 @@ def catboost(model: Any, data: TrainingData) -> Route:
     if scale == 1 and settings["boost_from_average"] and not at_mean:
         unshifted = replace(boosted, base=mean)
         evident = _SHIFTED if exact_route(unshifted, data, found) else None
+    may_have_baseline = not boosted.base_is_estimated and data.init_score is None
     suspects = Suspects(
         evident=evident,
         midway="training from an init_model with other settings or other data",
-        throughout=None if boosted.base_is_mean else "a baseline",
+        throughout="a baseline" if may_have_baseline else None,
+        hint=" (or else it was trained with a baseline: pass that as init_score=)"
+        * may_have_baseline,
     )
     return boosting_route(replace(boosted, suspects=suspects), data, found)

@@ -14,10 +14,11 @@ from skdual._inputs import as_matrix
 from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, FLOAT64_SUM_EPS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
+from skdual.adapters._boosting.losses import SquaredError
 from skdual.adapters._boosting.readers.lightgbm import ModelText
 from skdual.adapters._boosting.replay import follow
-from skdual.adapters._boosting.route import stages_of
 from skdual.adapters._boosting.sampling import row_mask
+from skdual.adapters._boosting.stages import stages_of
 from skdual.adapters._checks import require_close, require_related
 from skdual.adapters._route import Inexact
 from skdual.operators import Factored, Terms
@@ -140,8 +141,8 @@ class _Member:
             return np.vstack([np.zeros_like(found[:1]), found])  # first, its own mean
 
         everywhere = leaves(self.X)
-        boosted = text.describe(leaves, self.residual[rows, None], None)
-        trees, steps = follow(boosted, everywhere[1:, rows], 0, check=self.verified)
+        boosted = text.describe(leaves, self.residual[rows, None], None, SquaredError())
+        trees, steps = follow(boosted, everywhere[1:, rows], check=self.verified)
         inner = list(flatten(stages_of(boosted, trees, steps)))
         bags = [row_mask(rows if s.bag is None else rows[s.bag], len(self.y)) for s in inner]
         widened = [replace(s, leaves=everywhere[k], bag=bags[k]) for k, s in enumerate(inner)]

@@ -9,7 +9,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 from sklearn.utils.class_weight import compute_sample_weight
 
 from skdual._errors import Cause, refuse_setting
@@ -18,18 +17,20 @@ from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.leaf_rules import NewtonRule
-from skdual.adapters._boosting.losses import LogLoss, SquaredError
+from skdual.adapters._boosting.losses import Loss
 from skdual.adapters._boosting.model import Boosted, Suspects
-from skdual.adapters._boosting.route import boosting_route
+from skdual.adapters._boosting.readers.lightgbm_objectives import OBJECTIVES, initial_scores, losses
+from skdual.adapters._boosting.renewal import Quantile
+from skdual.adapters._boosting.route import boosting_route, explained_output
 from skdual.adapters._boosting.sampling import Bags, RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
-from skdual.adapters._data import class_score
+from skdual.adapters._links import IDENTITY
 from skdual.exceptions import ReconstructionError
 
 #: Settings that change how leaves are computed, and the values at which they do not.
 _ALLOWED = {
-    "objective": ("regression", "binary", "multiclass"),
+    "objective": OBJECTIVES,
     "boosting": ("gbdt",),
     "data_sample_strategy": ("bagging",),
     "linear_tree": ("0",),
@@ -45,6 +46,10 @@ _NUMBERS = {
     "cat_l2": (),
     "max_delta_step": ("max_tree_output", "max_leaf_output"),
     "scale_pos_weight": (),
+    "alpha": (),
+    "fair_c": (),
+    "poisson_max_delta_step": (),
+    "tweedie_variance_power": (),
     "bagging_fraction": ("sub_row", "subsample", "bagging"),
     "pos_bagging_fraction": ("pos_sub_row", "pos_subsample", "pos_bagging"),
     "neg_bagging_fraction": ("neg_sub_row", "neg_subsample", "neg_bagging"),
@@ -57,13 +62,18 @@ _ALTER_GAINS = (
     "cegb_penalty_feature_lazy",
     "cegb_penalty_feature_coupled",
 )
-_INIT_SCORE = Cause("It was trained with an init_score, which it does not keep", "Refit without.")
+_INIT_SCORE = Cause(
+    "It was trained with an init_score, which it does not keep",
+    "Pass it to fit as init_score=, and that of the queries to explain.",
+)
 #: Of the rows, the share in which two features of one bundle may both be set.
 _BUNDLE_CONFLICTS = 1e-4
 _ROWS_PER_GENERATOR = 1024
 
 
-@register_adapter("lightgbm.Booster", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor")
+@register_adapter(
+    "lightgbm.Booster", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor", takes_init_score=True
+)
 def lightgbm(model: Any, data: TrainingData) -> Route:
     """As gradient boosting, with L2 in each leaf. L1 shrinkage and clipping are offset."""
     booster = getattr(model, "booster_", model)
@@ -71,19 +81,11 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
     _require_feature_names(booster, columns)
     text = ModelText(model, booster)
     weights = data.sample_weight
-    classes: Any = None
-    if text.settings["objective"] == "regression":
+    classes = _classes(model, text, data)
+    if classes is None:
         outcomes = data.pick([data.outcomes])[:, None]
     else:
-        labels = np.unique(data.y)  # a binary Booster takes any two labels about zero
-        two_numbers = len(labels) == 2 and labels.dtype.kind in "if"
-        signed = text.n_scores == 1 and two_numbers and labels[0] < 0
-        classes = getattr(model, "classes_", labels if signed else np.arange(max(text.n_scores, 2)))
-        outcomes = data.class_indicators(classes)
-        if text.n_scores == 2:
-            raise refuse_setting(
-                model, "objective='multiclass'", "it has two classes", "Use 'binary'"
-            )
+        outcomes = data.class_indicators(classes, text.n_scores)
     if getattr(model, "class_weight", None) is not None:
         weights = data.weights * compute_sample_weight(model.class_weight, data.y)
     source, n_rounds = copy.copy(model) if model is not booster else booster, text.n_rounds
@@ -93,15 +95,45 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
         found = source.predict(X, pred_leaf=True, num_iteration=n_rounds)
         return text.compact(found, count_rows(X))
 
-    def predict(X: Rows) -> Array:
-        require_same_columns(columns, X)
-        scores = model.predict(X, raw_score=True)
-        return class_score(scores, data.class_position(classes), len(classes))
+    init_score = data.initial_scores(text.n_scores)
+    is_classifier = hasattr(model, "predict_proba")
 
-    boosted = text.describe(leaves, outcomes, weights, classes)
-    suspects = _suspects(model, booster, text, boosted, weights is None)
-    boosted = replace(boosted, suspects=suspects, predict=None if classes is None else predict)
-    return boosting_route(boosted, data, leaves(data.X))
+    def describe(loss: Loss) -> Boosted:
+        def ask(X: Rows, raw: bool, init_score: Array | None) -> Any:
+            require_same_columns(columns, X)
+            if init_score is None:
+                return model.predict(X, raw_score=raw)
+            scores = model.predict(X, raw_score=True).reshape(init_score.shape) + init_score
+            return scores if raw else loss.link.mean(scores.T).T
+
+        boosted = text.describe(leaves, outcomes, weights, loss, init_score)
+        usual = model is not booster and is_classifier == (classes is not None)
+        output = explained_output(data, classes, text.n_scores)
+        boosted = replace(boosted, output=output, classes=classes, ask=ask, has_usual_methods=usual)
+        return replace(boosted, suspects=_suspects(model, booster, text, boosted, weights is None))
+
+    # LightGBM drops weights that are all one.
+    weights = None if weights is None or (weights == 1).all() else weights
+    first, *others = losses(text.settings, text.n_scores, weighted=weights is not None)
+    found = leaves(data.X)
+    return boosting_route(
+        describe(first), data, found, ((describe(loss), found) for loss in others)
+    )
+
+
+def _classes(model: Any, text: "ModelText", data: TrainingData) -> Any:
+    """Return the class labels; None in regression, also of shares between 0 and 1."""
+    objective = text.settings["objective"]
+    if objective not in ("binary", "cross_entropy", "multiclass"):
+        return None
+    if hasattr(model, "classes_"):
+        return model.classes_
+    labels = np.unique(data.y)
+    if objective == "cross_entropy" and not np.isin(labels, (0, 1)).all():
+        return None
+    # A binary Booster takes any two labels about zero.
+    signed = text.n_scores == 1 and len(labels) == 2 and labels.dtype.kind in "if" and labels[0] < 0
+    return labels if signed else np.arange(max(text.n_scores, 2))
 
 
 def _suspects(
@@ -111,24 +143,22 @@ def _suspects(
     hessians, counts = _numbers(first, "leaf_weight"), _numbers(first, "leaf_count")
     # In a first tree all rows have one hessian, unless they have weights or scores of their own.
     uneven = len(counts) > 1 and np.ptp(hessians / counts) > 1e-3 * hessians.sum() / counts.sum()
-    by_label = settings["is_unbalance"] == "1" or float(settings["scale_pos_weight"]) != 1
+    has_scores = boosted.init_score is not None
+    size = np.abs(boosted.outcomes).max() if boosted.loss.link is IDENTITY else 1
     reloaded = booster.params.keys() >= _NUMBERS.keys()  # it then lists every setting
-    bare_classifier = model is booster and boosted.loss.classes is not None
+    bare_classifier = model is booster and boosted.classes is not None
     if "refit_decay_rate" in booster.params and not reloaded:
         evident = Cause(
             "Booster.refit blended its leaves with those of other data",
             "Explain the booster as it was before refit.",
         )
-    elif uneven and unweighted and not by_label and bare_classifier:
+    elif uneven and unweighted and not has_scores and not text.weighs_labels and bare_classifier:
         evident = Cause(
             "It was trained with class_weight, sample weights or an init_score, which a Booster "
             "does not keep",
-            "Pass the LGBMClassifier itself, or the weights as sample_weight.",
+            "Pass the LGBMClassifier itself, or pass sample_weight= or init_score= to fit.",
         )
-    elif (
-        first["shrinkage"] != "1"
-        and abs(boosted.base[0]) > FLOAT32_EPS * np.abs(boosted.outcomes).max()
-    ):
+    elif first["shrinkage"] != "1" and abs(boosted.base[0]) > FLOAT32_EPS * size:
         # The mean would have been folded into the first tree, which then reports a rate of 1.
         evident = _INIT_SCORE
     strays = Cause(
@@ -147,7 +177,7 @@ def _suspects(
         scores_are_partial=evident is _INIT_SCORE,
         midway="a reset_parameter schedule such as of lambda_l2, an init_model, or refit"
         + ", or with goss" * ("data_sample_strategy" not in settings),
-        throughout=None if first["shrinkage"] == "1" else "an init_score",
+        throughout=None if first["shrinkage"] == "1" or has_scores else "an init_score",
         hint=f" (or else {', or '.join(others)})" if others else "",
         strays=strays if settings["enable_bundle"] == "1" else None,
         # Each of several bundles may have its conflicts, and a bag holds only part of the rows.
@@ -210,36 +240,39 @@ class ModelText:
         leaves: Callable[[Rows], Any],
         outcomes: Array,
         weights: Array | None,
-        classes: Any = None,
+        loss: Loss,
+        init_score: Array | None = None,
     ) -> Boosted:
         """Return the model as trained on these outcomes."""
         l1, max_step = (float(self.settings[name]) for name in ("lambda_l1", "max_delta_step"))
-        hessian_factor = self.n_scores / (self.n_scores - 1) if self.n_scores > 1 else 1
         # LightGBM rounds labels and weights on input.
         labels = outcomes.astype(np.float32).astype(float)
         weights = None if weights is None else weights.astype(np.float32).astype(float)
         unsplit = all(record["num_leaves"] == "1" for record in self.records[: self.n_scores])
-        averaged = self.settings["boost_from_average"] == "1" or unsplit
-        base = np.average(labels, axis=0, weights=weights)
-        if classes is not None:
-            base = np.clip(base, 1e-15, 1 - 1e-15)
-            base = logit(base) if self.n_scores == 1 else np.log(base)
-        base = base * averaged
+        averaged = (self.settings["boost_from_average"] == "1" or unsplit) and init_score is None
+        base = initial_scores(loss, labels, weights) * averaged
         trees = [self._tree(k, base) for k in range(len(self.records))]
-        if self.settings["objective"] == "binary":
-            weights = self._label_weights(labels[:, 0]) * (1 if weights is None else weights)
+        rule = NewtonRule(l1, max(max_step, 0))
+        if isinstance(loss, Quantile):  # the penalties then shape only the splits
+            trees, rule = [replace(tree, l2=0.0, gain=np.nan) for tree in trees], NewtonRule()
+        unbalanced = None
+        if self.settings["objective"] == "binary" and self.weighs_labels:
+            unbalanced = np.ones(len(labels)) if weights is None else weights
+            weights = self._label_weights(labels[:, 0]) * unbalanced
         return Boosted(
             "lightgbm",
             trees,
             leaves,
             labels,
             base,
-            base_is_mean=averaged,
+            base_is_estimated=averaged,
+            init_score=init_score,
             weights=weights,
+            unbalanced_weights=unbalanced,
             per_round=self.n_scores,
             totals="rows",
-            loss=SquaredError() if classes is None else LogLoss(classes, hessian_factor),
-            leaf_rule=NewtonRule(l1, max(max_step, 0)),
+            loss=loss,
+            leaf_rule=rule,
             sampler=RowSampler(start_bags=self._sampler(labels[:, 0])),
             precision=Precision(
                 gradients=FLOAT32_EPS,
@@ -247,6 +280,11 @@ class ModelText:
                 rates=2 * SIX_DIGITS,
             ),
         )
+
+    @property
+    def weighs_labels(self) -> bool:
+        """Whether a binary model's settings weigh one class more."""
+        return self.settings["is_unbalance"] == "1" or float(self.settings["scale_pos_weight"]) != 1
 
     def _label_weights(self, labels: Array) -> Array:
         positive, negative = labels.sum(), (1 - labels).sum()

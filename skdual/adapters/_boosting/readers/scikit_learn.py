@@ -21,19 +21,21 @@ from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._averaging.forest import tree_input
-from skdual.adapters._boosting.losses import LogLoss, SquaredError
+from skdual.adapters._boosting.losses import LogLoss, Loss, SquaredError, Tweedie
 from skdual.adapters._boosting.model import Boosted, Suspects
-from skdual.adapters._boosting.route import boosting_route
+from skdual.adapters._boosting.renewal import HuberAroundMedian, Quantile
+from skdual.adapters._boosting.route import boosting_route, explained_output
 from skdual.adapters._boosting.sampling import Bags, RowSampler, row_mask
 from skdual.adapters._boosting.trees import Precision, Tree
 from skdual.adapters._meta.members import as_exact_as, member_route
+from skdual.adapters._quantiles import linear, lower
 from skdual.operators import Terms
 from skdual.operators._combine import OnResiduals
 
 
 @register_adapter(ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
 def gradient_boosting(model: Any, data: TrainingData) -> Route:
-    """The boosting recursion; for classifiers, each row's gradient in the query's leaves."""
+    """The boosting recursion, with the loss's gains and slopes, or its quantiles, held fixed."""
     outcomes, classes = _outcomes(model, data)
     n_scores = outcomes.shape[1]
     trees = [member.tree_ for member in model.estimators_.ravel()]
@@ -62,10 +64,12 @@ def gradient_boosting(model: Any, data: TrainingData) -> Route:
         leaves,
         outcomes,
         np.zeros(n_scores),
-        base_is_mean=False,
+        base_is_estimated=False,
+        output=explained_output(data, classes, n_scores),
+        classes=classes,
         weights=data.sample_weight,
         per_round=n_scores,
-        loss=SquaredError() if classes is None else LogLoss(classes, mean_from_gradient=True),
+        loss=_loss(model, n_scores, data.sample_weight is not None, sampler.rows),
         sampler=sampler,
         suspects=_suspects(model),
     )
@@ -118,26 +122,30 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
     if isinstance(init, str):  # "zero"
         return boosting_route(boosted, data, leaves)
     if model.init is None:
-        if boosted.loss.is_quadratic:
+        if boosted.classes is None:
             base = np.ravel(init.constant_)
-            if boosted.sampler.unreplayable and model.n_iter_no_change is not None:
-                base = np.average(boosted.outcomes, 0, data.sample_weight)  # its rows are unknown
-            return boosting_route(replace(boosted, base=base, base_is_mean=True), data, leaves)
-        prior = np.clip(init.class_prior_, np.finfo(float).eps, 1 - np.finfo(float).eps)
-        base = logit(prior[1:]) if len(prior) == 2 else np.log(prior) - np.log(prior).mean()
-        return boosting_route(replace(boosted, base=base), data, leaves)
-    if not boosted.loss.is_quadratic:
-        why = "its log-odds are not a sum over rows"
+        else:
+            prior = np.clip(init.class_prior_, np.finfo(float).eps, 1 - np.finfo(float).eps)
+            base = logit(prior[1:]) if len(prior) == 2 else np.log(prior) - np.log(prior).mean()
+        boosted = replace(boosted, base=base, base_is_estimated=True)
+        if boosted.sampler.unreplayable and model.n_iter_no_change is not None:
+            # Its rows are unknown, so all rows stand in for them.
+            mean = np.average(boosted.outcomes, 0, boosted.base_weights)
+            moved = boosted.loss.link.score(mean) - base
+            boosted = replace(boosted, base=base + moved - moved.mean() * (len(base) > 1))
+        return boosting_route(boosted, data, leaves)
+    if not isinstance(boosted.loss, SquaredError):
+        why = "its scores are not a sum over rows under this loss"
         raise refuse_setting(model, "an init estimator", why, "Use init=None or 'zero'")
     X, n_rows = tree_input(data.X), len(data.y)
     first = member_route(model, init, replace(data, X=X).subset(rows), "response")
     fitted = first.evaluate(X).placed(rows, n_rows)
-    trees = boosting_route(replace(boosted, base=first.predict(X)[:, None]), data, leaves)
+    trees = boosting_route(replace(boosted, init_score=first.predict(X)[None]), data, leaves)
     shift = fitted.offset[:, None] if fitted.offset.any() else None
 
     def weights(queries: Rows) -> Terms:
         later = trees.evaluate(queries)
-        offset = later.offset if shift is None else later.offset - later.weights.dot(shift)[:, 0]
+        offset = 0 * later.offset if shift is None else -later.weights.dot(shift)[:, 0]
         rounding = later.rounding + 4 * fitted.rounding.max()
         base = first.evaluate(tree_input(queries)).placed(rows, n_rows)
         on_residuals = OnResiduals(later.weights, fitted.weights)
@@ -155,15 +163,17 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
     if constraints is not None and np.any(constraints):
         raise refuse_setting(model, "monotonic_cst", "it clips the leaves", "Refit without it")
     n_rows, n_scores = outcomes.shape
+    loss = _loss(model, n_scores, data.sample_weight is not None)
+    renews = isinstance(loss, Quantile)
     trees = [
         Tree(
             nodes["value"] * nodes["is_leaf"],
             nodes["count"] * nodes["is_leaf"].astype(float),
-            model.learning_rate * (len(nodes) > 1),  # an unsplit tree adds nothing
-            model.l2_regularization + 1e-15,
+            model.learning_rate * (renews or len(nodes) > 1),  # else an unsplit tree adds nothing
+            0.0 if renews else model.l2_regularization + 1e-15,
             number % n_scores,
             rate_is_doubtful=model.warm_start,
-            gain=nodes["gain"][nodes["is_leaf"] == 0].sum(),
+            gain=np.nan if renews else nodes["gain"][nodes["is_leaf"] == 0].sum(),
         )
         for number, nodes in enumerate(private.hist_nodes(model))
     ]
@@ -180,10 +190,12 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
         private.hist_router(model),
         outcomes,
         private.hist_baseline(model),
+        output=explained_output(data, classes, n_scores),
+        classes=classes,
         weights=weights,
         per_round=n_scores,
         totals="rows",
-        loss=SquaredError() if classes is None else LogLoss(classes),
+        loss=loss,
         sampler=RowSampler(rows),
         precision=Precision(gradients=FLOAT32_EPS, rates=2 * SIX_DIGITS * model.warm_start),
         suspects=_suspects(model),
@@ -201,14 +213,37 @@ def _lowered(model: Any, boosted: Boosted, data: TrainingData) -> Iterator[Any]:
         lowered = X - (CANCELLING_SUM_EPS + data.rounding) * np.nanmax(np.abs(X), axis=0, initial=0)
         if (columns := column_labels(data.X)) is not None:
             lowered = pd.DataFrame(lowered, columns=columns)
-        yield boosted.leaves(lowered)
+        yield boosted, boosted.leaves(lowered)
+
+
+def _loss(model: Any, n_scores: int, weighted: bool, rows: Array | None = None) -> Loss:
+    is_hist = not hasattr(model, "estimators_")
+    # GradientBoosting gives its leaves weights of one, and its initial score none.
+    initial = lower if weighted else linear
+    method = initial if is_hist else lower
+    match model.loss:
+        case "squared_error":
+            return SquaredError()
+        case "log_loss":
+            return LogLoss(is_softmax=n_scores > 1, mean_from_gradient=not is_hist)
+        case "poisson" | "gamma":
+            return Tweedie(1 if model.loss == "poisson" else 2)
+        case "absolute_error":
+            return Quantile([0.5], method, initial)
+        case "quantile":  # levels round as percentages
+            return Quantile(
+                [100 * (model.quantile if is_hist else model.alpha) / 100], method, initial
+            )
+        case "huber":
+            return HuberAroundMedian(
+                [0.5], method, initial, share=100 * model.alpha / 100, rows=rows
+            )
+    why = "its gradient is not a multiple of the outcome less the mean"
+    remedy = f"Refit with loss={'log_loss' if is_classifier(model) else 'squared_error'!r}"
+    raise refuse_setting(model, f"loss={model.loss!r}", why, remedy)
 
 
 def _outcomes(model: Any, data: TrainingData) -> tuple[Array, Any]:
-    supported = "log_loss" if is_classifier(model) else "squared_error"
-    if model.loss != supported:
-        why = "its leaves are not the Newton steps of a supported loss"
-        raise refuse_setting(model, f"loss={model.loss!r}", why, f"Refit with loss={supported!r}")
     if not is_classifier(model):
         return data.pick([data.outcomes])[:, None], None
     return data.class_indicators(model.classes_), model.classes_

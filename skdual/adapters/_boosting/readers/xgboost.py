@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit, logit
 
 from skdual._errors import Cause, InputError, ReplayError, refuse_setting
 from skdual._inputs import as_matrix, column_labels, count_rows
@@ -18,21 +17,25 @@ from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.leaf_rules import NewtonRule
-from skdual.adapters._boosting.losses import LogLoss, SquaredError
+from skdual.adapters._boosting.losses import Loss, SquaredError
 from skdual.adapters._boosting.model import Boosted, Suspects
+from skdual.adapters._boosting.readers import xgboost_objectives as objectives
 from skdual.adapters._boosting.readers.xgboost_bags import BagSearch, Sampling
-from skdual.adapters._boosting.route import boosting_route, exact_route
+from skdual.adapters._boosting.renewal import Quantile
+from skdual.adapters._boosting.route import boosting_route, exact_route, explained_output
 from skdual.adapters._boosting.sampling import RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
-from skdual.adapters._data import class_score
+from skdual.adapters._links import LOGIT, SOFTMAX
+from skdual.adapters._meta.members import as_exact_as
 from skdual.adapters._versions import installed_version
 from skdual.exceptions import ReconstructionError
+from skdual.operators import Terms
 
 #: Settings that change how leaves are computed, and the values at which they do not.
 _ALLOWED = {
     "booster": ("gbtree",),
-    "objective": ("reg:squarederror", "binary:logistic", "multi:softprob", "multi:softmax"),
+    "objective": objectives.OBJECTIVES,
     "multi_strategy": ("one_output_per_tree",),
     "sampling_method": ("uniform",),
     "rate_drop": ("0",),
@@ -77,23 +80,52 @@ _CUSTOM = Cause(
     "xgboost.XGBRegressor",
     "xgboost.XGBRFClassifier",
     "xgboost.XGBRFRegressor",
+    takes_init_score=True,
 )
 def xgboost(model: Any, data: TrainingData) -> Route:
     """As LightGBM. A ``base_score`` set by the user is offset."""
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     learner = json.loads(booster.save_config())["learner"]
     _refuse_unsupported(model, learner)
+    if not (levels := objectives.quantile_levels(learner["objective"])):
+        return _route(model, booster, learner, data)
+    position, data = objectives.level_position(levels, data.output), replace(data, output=None)
+    if len(levels) == 1 or not objectives.smooths_quantiles():
+        return replace(_route(model, booster, learner, data, position), target=data.outcomes)
+    routes = [_route(model, booster, learner, data, level) for level in range(len(levels))]
+    calls = _Calls(model, booster, learner)
+
+    def weights(X: Rows, **given: Array) -> Terms:
+        """Its predict sorts each row's quantiles, so where they cross another level answers."""
+        chosen = calls.ask(X, True, given.get("init_score")).argsort(axis=1)[:, position]
+        parts = {str(k): routes[k].evaluate(X, **given).scaled(chosen == k) for k in set(chosen)}
+        return replace(Terms.sum(parts), channels=None)
+
+    return as_exact_as(routes, replace(routes[position], weights=weights, target=data.outcomes))
+
+
+def _route(
+    model: Any, booster: Any, learner: dict[str, Any], data: TrainingData, level: int | None = None
+) -> Route:
     growth = learner["gradient_booster"]
     settings = learner["generic_param"] | growth["gbtree_train_param"] | growth["tree_train_param"]
-    boosted, calls = _describe(model, booster, learner, settings, data)
-    leaves = boosted.leaves(data.X)
+    # Poisson's limit on a step is also kept with the objective, where saving does not drop it.
+    settings["max_delta_step"] = objectives.setting(
+        learner["objective"], "max_delta_step", settings["max_delta_step"]
+    )
+    calls = _Calls(model, booster, learner)
+    describe = partial(_describe, calls, learner, data, level)
+    n_outputs = int(learner["learner_model_param"]["num_target"])
+    loss, *others = objectives.losses(learner["objective"], n_outputs, data.sample_weight)
+    boosted, leaves = describe(settings, loss), calls.leaves(data.X)
     if _was_reloaded(learner) and (held := _wrapper_settings(model)):
         # They may be those of a wrapper made to load a file, so they are tested first.
-        restored = _describe(model, booster, learner, settings | held, data)[0]
-        if route := exact_route(restored, data, leaves):
-            return route
+        for each in (loss, *others):
+            if route := exact_route(describe(settings | held, each), data, leaves):
+                return route
     try:
-        return boosting_route(boosted, data, leaves)
+        alternatives = ((describe(settings, other), leaves) for other in others)
+        return boosting_route(boosted, data, leaves, alternatives)
     except (ReconstructionError, ReplayError):
         if model is booster:
             _refuse_code_for_missing(boosted, calls, data)
@@ -101,88 +133,131 @@ def xgboost(model: Any, data: TrainingData) -> Route:
 
 
 def _describe(
-    model: Any, booster: Any, learner: dict[str, Any], settings: dict[str, Any], data: TrainingData
-) -> tuple[Boosted, "_Calls"]:
-    wrapped = model is not booster
+    calls: "_Calls",
+    learner: dict[str, Any],
+    data: TrainingData,
+    level: int | None,
+    settings: dict[str, Any],
+    loss: Loss,
+) -> Boosted:
     number = {name: float(settings[name]) for name in (*_DEFAULTS, "min_child_weight", "subsample")}
-    stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-    n_rounds = booster.num_boosted_rounds()
-    if wrapped and hasattr(model, "best_iteration"):  # a bare Booster uses every tree
-        n_rounds = model.best_iteration + 1
-    n_trees = stored["iteration_indptr"][n_rounds]
-    n_parallel = int(stored["gbtree_model_param"]["num_parallel_tree"])
-    trees = [
-        _tree(record, number["eta"] / n_parallel, number["lambda"], output)
-        for record, output in zip(stored["trees"][:n_trees], stored["tree_info"], strict=False)
-    ]
-    outcomes, classes, base = _outcomes(model, data, learner)
-    weights = data.sample_weight
-    positive = float(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
-    if positive != 1:
-        if classes is None:
-            raise refuse_setting(model, "scale_pos_weight", "it is for classes", "Refit without it")
-        weights = data.weights * np.where(outcomes[:, 0] == 1, positive, 1)
-    averaged = learner["learner_model_param"]["boost_from_average"] == "1"
-    if classes is None and outcomes.shape[1] > 1 and np.ptp(base) == 0:
-        averaged = False  # before 3.1, all targets start from one number
-    at_mean = averaged and _is_estimated(base, outcomes, data.sample_weight, weights, classes)
-    unestimated = averaged and not at_mean and bool((base == (0.5 if classes is None else 0)).all())
-    reloaded = _was_reloaded(learner)
-    lost = np.allclose([number[name] for name in _DEFAULTS], list(_DEFAULTS.values()))
-    calls = _Calls(model, booster, n_rounds, max(len(tree.values) for tree in trees))
-    hessian_factor = 2 if outcomes.shape[1] > 1 else 1
+    defaults = _DEFAULTS | {
+        "max_delta_step": objectives.setting(learner["objective"], "max_delta_step", 0)
+    }
+    lost = np.allclose([number[name] for name in defaults], list(defaults.values()))
+    rate = number["eta"] / calls.n_parallel
+    trees = [replace(tree, rate=rate, l2=number["lambda"]) for tree in calls.trees]
     min_hessian = 0 if lost else number["min_child_weight"]
+    rule = NewtonRule(number["alpha"], number["max_delta_step"], min_hessian, is_known=not lost)
+    # Poisson's limit is the library's own guard on its steps, and says nothing about the outcomes.
+    rule = replace(rule, clip_shortens=bool(defaults["max_delta_step"]))
+    if isinstance(loss, Quantile):  # the penalties then shape only the splits
+        trees, rule = [replace(tree, l2=0.0, gain=np.nan) for tree in trees], NewtonRule()
+    outcomes, classes, base = _outcomes(calls.model, data, learner, loss, level is not None)
+    weights, init_score = data.sample_weight, data.initial_scores(len(base))
+    if (positive := objectives.setting(learner["objective"], "scale_pos_weight", 1)) != 1:
+        if classes is None:
+            raise refuse_setting(
+                calls.model, "scale_pos_weight", "it is for classes", "Refit without it"
+            )
+        weights = data.weights * np.where(outcomes[:, 0] == 1, positive, 1)
     boosted = Boosted(
         "xgboost",
         trees,
         calls.leaves,
         outcomes,
-        base,
-        base_is_mean=averaged and not unestimated,
+        base * (init_score is None),  # which replaces it
+        init_score=init_score,
+        output=explained_output(data, classes, len(base)) if level is None else level,
+        classes=classes,
         weights=weights,
-        per_round=stored["iteration_indptr"][1],
+        per_round=calls.per_round,
         totals="hessian",
-        predict=calls.predictor(data, classes),
-        loss=SquaredError() if classes is None else LogLoss(classes, hessian_factor),
-        leaf_rule=NewtonRule(
-            number["alpha"], number["max_delta_step"], min_hessian, is_known=not lost
-        ),
+        ask=calls.ask,
+        has_usual_methods=calls.wrapped
+        and level is None
+        and hasattr(calls.model, "predict_proba") == (classes is not None),
+        loss=loss,
+        leaf_rule=rule,
         precision=Precision(gradients=FLOAT32_EPS, scores=FLOAT32_EPS, rates=2 * SIX_DIGITS),
     )
-    share = number["subsample"] if number["subsample"] < 1 else None
-    evident, sampler = None, None if share is None else _OTHER_BAGS
-    if share is None and lost and reloaded and _saw_part_of_the_rows(boosted):
-        sampler = _LOST_BAGS
-    if unestimated and wrapped and reloaded:
+    sampler = _sampler(boosted, learner, settings, calls.n_parallel, lost)
+    return _with_base(replace(boosted, sampler=sampler), calls, learner, data, lost)
+
+
+def _with_base(
+    boosted: Boosted, calls: "_Calls", learner: dict[str, Any], data: TrainingData, lost: bool
+) -> Boosted:
+    """Say whether the initial score is the outcomes', and what else may have set it."""
+    base, is_squared = boosted.base, isinstance(boosted.loss, SquaredError)
+    reloaded, wrapped, has_margin = (
+        _was_reloaded(learner),
+        calls.wrapped,
+        data.init_score is not None,
+    )
+    averaged = learner["learner_model_param"]["boost_from_average"] == "1" and not has_margin
+    if is_squared and len(base) > 1 and np.ptp(base) == 0:
+        averaged = False  # before 3.1, all targets start from one number
+    # Versions differ in whether scale_pos_weight counts.
+    options = (boosted, replace(boosted, unbalanced_weights=data.weights))
+    boosted = next((each for each in options if each.starts_at_reference), options[1])
+    at_mean = averaged and boosted.starts_at_reference
+    default = boosted.loss.link.score(np.array(0.5))
+    unestimated = averaged and not at_mean and bool((base == default).all())
+    evident = None
+    if unestimated and wrapped and reloaded and boosted.loss.link is not SOFTMAX:
         evident = _LOST_BASE
-    elif classes is None and not wrapped and (unestimated or (not sampler and _roots_vary(trees))):
-        evident = _CUSTOM  # it skips the estimate, and has hessians of its own
-    unrecorded = "a base_margin" if wrapped else "a base_margin or a custom objective"
-    if lost and reloaded:
-        unrecorded += ", or settings that saving dropped (set_params restores them)"
+    elif is_squared and not wrapped:
+        unsampled = boosted.sampler.other_sampler is None
+        # A custom objective skips the estimate, and has hessians of its own.
+        evident = _CUSTOM if unestimated or (unsampled and _roots_vary(boosted.trees)) else None
+    possible = {
+        "a base_margin, to be passed as init_score=": not has_margin,
+        "a custom objective": not wrapped,
+        "settings that saving dropped (set_params restores them)": lost and reloaded,
+    }
+    unrecorded = ", or ".join(cause for cause, applies in possible.items() if applies)
+    is_plausible = at_mean or boosted.classes is None or _is_newton_step(boosted)
     suspects = Suspects(
         evident=evident,
         midway="training on from an xgb_model, or a callback that changes settings",
-        throughout=unrecorded if at_mean or classes is None else None,
-        hint=f" (or else it was trained with {unrecorded})",
+        throughout=unrecorded if unrecorded and is_plausible and not has_margin else None,
+        hint=unrecorded and f" (or else it was trained with {unrecorded})",
     )
-    row_sampler = RowSampler(other_sampler=sampler, share=share)
+    # Other losses start elsewhere in some versions, which is then carried as an offset.
+    estimated = averaged and not unestimated if is_squared else at_mean
+    return replace(boosted, base_is_estimated=estimated, suspects=suspects)
+
+
+def _is_newton_step(boosted: Boosted) -> bool:
+    """Say whether a classifier starts one Newton step from even odds, as in 2.1."""
+    mean = np.average(boosted.outcomes, 0, boosted.weights)
+    return boosted.loss.link is LOGIT and bool(np.allclose(boosted.base, 4 * mean - 2, 0, 1e-5))
+
+
+def _sampler(
+    boosted: Boosted, learner: dict[str, Any], settings: dict[str, Any], n_parallel: int, lost: bool
+) -> RowSampler:
+    share = float(settings["subsample"]) if float(settings["subsample"]) < 1 else None
+    reloaded, other = _was_reloaded(learner), None if share is None else _OTHER_BAGS
+    if share is None and lost and reloaded and _saw_part_of_the_rows(boosted):
+        other = _LOST_BAGS
+    if other is None:
+        return RowSampler()
     if share is not None and (settings["device"] != "cpu" or settings["seed_per_iteration"] != "0"):
-        row_sampler = replace(row_sampler, unreplayable=_UNKNOWN_BAGS)
-    elif sampler is not None:
-        sampling = Sampling(
-            seed=int(settings["seed"]),
-            share=share,
-            method=settings["tree_method"],
-            n_parallel=n_parallel,
-            n_features=int(learner["learner_model_param"]["num_feature"]),
-            n_threads=int(settings["nthread"]),
-            skips_first_word=installed_version("xgboost") < (3, 3),
-            samples_columns=reloaded or any(float(settings[name]) < 1 for name in _COLUMN_SHARES),
-        )
-        bags = partial(BagSearch, sampling, trees, len(data.y))
-        row_sampler = replace(row_sampler, start_bags=bags)
-    return replace(boosted, sampler=row_sampler, suspects=suspects), calls
+        return RowSampler(unreplayable=_UNKNOWN_BAGS, other_sampler=other, share=share)
+    sampling = Sampling(
+        seed=int(settings["seed"]),
+        share=share,
+        method=settings["tree_method"],
+        n_parallel=n_parallel,
+        n_features=int(learner["learner_model_param"]["num_feature"]),
+        n_threads=int(settings["nthread"]),
+        skips_first_word=installed_version("xgboost") < (3, 3),
+        samples_columns=reloaded or any(float(settings[name]) < 1 for name in _COLUMN_SHARES),
+    )
+    bags = partial(BagSearch, sampling, boosted.trees, len(boosted.outcomes))
+    return RowSampler(start_bags=bags, other_sampler=other, share=share)
 
 
 def _was_reloaded(learner: dict[str, Any]) -> bool:
@@ -198,24 +273,7 @@ def _wrapper_settings(model: Any) -> dict[str, Any]:
     return {k: v for k, v in values.items() if isinstance(v, int | float | str | np.number)}
 
 
-def _is_estimated(
-    base: Array, outcomes: Array, given: Array | None, weights: Array | None, classes: Any
-) -> bool:
-    """Say whether the initial scores are what XGBoost estimates from these outcomes."""
-    for each in (given, weights):
-        mean = np.average(outcomes, axis=0, weights=each)
-        if classes is None:
-            return bool(np.allclose(base, mean, 0, 4 * FLOAT32_EPS * np.abs(outcomes).max()))
-        if len(classes) > 2:
-            logs = np.log(np.maximum(mean, 1e-16))
-            return bool(np.ptp(base - logs) < 1e-4)
-        means = [mean, expit(4 * mean - 2)]  # 2.1 takes one Newton step
-        if np.isclose(expit(base), means, 0, 1e-6).any():
-            return True
-    return False
-
-
-def _roots_vary(trees: list[Tree]) -> bool:
+def _roots_vary(trees: Sequence[Tree]) -> bool:
     """Say whether nearly every tree saw another total, as no change of data explains."""
     roots = np.array([tree.totals.sum() for tree in trees])
     return bool(np.count_nonzero(np.abs(np.diff(roots)) > 1e-5 * roots[0]) > len(roots) / 2)
@@ -224,12 +282,11 @@ def _roots_vary(trees: list[Tree]) -> bool:
 def _saw_part_of_the_rows(boosted: Boosted) -> bool:
     """Say whether a model that has lost its settings was subsampled."""
     roots = np.array([tree.totals.sum() for tree in boosted.trees])
-    hessians = boosted.loss.derivatives(boosted.outcomes[:1].T, boosted.base[:, None])[1]
+    hessians = boosted.loss.derivatives(boosted.outcomes.T, boosted.initial_scores()).hessians
     if hessians is None and np.ptp(roots) > 1e-5 * roots[0]:
         return True
-    hessian = 1.0 if hessians is None else hessians[0, 0]
-    total = len(boosted.outcomes) if boosted.weights is None else boosted.weights.sum()
-    return bool(roots[0] < (1 - 1e-4) * hessian * total)
+    total = boosted.row_weights.sum() if hessians is None else boosted.row_weights @ hessians[0]
+    return bool(roots[0] < (1 - 1e-4) * total)
 
 
 def _refuse_code_for_missing(boosted: Boosted, calls: "_Calls", data: TrainingData) -> None:
@@ -248,32 +305,42 @@ def _refuse_code_for_missing(boosted: Boosted, calls: "_Calls", data: TrainingDa
 
 
 class _Calls:
-    """Asks a wrapper or a Booster for leaves and for scores."""
+    """Asks a wrapper or a Booster for its trees, for leaves and for scores."""
 
-    def __init__(self, model: Any, booster: Any, n_rounds: int, size: int) -> None:
+    def __init__(self, model: Any, booster: Any, learner: dict[str, Any]) -> None:
         self.model, self.wrapped = model, model is not booster
         # A Booster trains on in place. A slice would lose the categories that it has seen.
         self.booster = booster if self.wrapped else booster.copy()
-        self.n_rounds, self.size = n_rounds, size
+        stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+        self.n_rounds = booster.num_boosted_rounds()
+        if self.wrapped and hasattr(model, "best_iteration"):  # a bare Booster uses every tree
+            self.n_rounds = model.best_iteration + 1
+        records = stored["trees"][: stored["iteration_indptr"][self.n_rounds]]
+        self.trees = list(map(_tree, records, stored["tree_info"]))
+        self.size = max(len(tree.values) for tree in self.trees)
+        self.per_round = stored["iteration_indptr"][1]
+        self.n_parallel = int(stored["gbtree_model_param"]["num_parallel_tree"])
+        self.gives_labels = learner["objective"]["name"] == "multi:softmax"
         self.missing = getattr(model, "missing", None)
 
     def leaves(self, X: Rows) -> Array:
         found = self._predict(self.booster, X, pred_leaf=True, iteration_range=(0, self.n_rounds))
         return trees_by_rows(found, count_rows(X), self.size)
 
-    def predictor(self, data: TrainingData, classes: Any) -> Callable[[Rows], Array] | None:
-        """Return the route's ``predict``, where the model's own does not serve."""
+    def ask(self, X: Rows, raw: bool, init_score: Array | None) -> Array:
+        """Return the model's raw scores or its means, as rows by outputs."""
+        if self.gives_labels and not raw:
+            return SOFTMAX.mean(self.ask(X, True, init_score).T.astype(float)).T
+        if not self.wrapped:
+            values = self._predict(self.model, X, init_score, output_margin=raw)
+        elif raw or not hasattr(self.model, "predict_proba"):
+            values = self.model.predict(X, output_margin=raw, base_margin=init_score)
+        else:  # one score gives two columns
+            n_scores = self.per_round // self.n_parallel
+            values = self.model.predict_proba(X, base_margin=init_score)[:, -n_scores:]
+        return np.reshape(values, (len(values), -1))
 
-        def predict(X: Rows) -> Array:
-            ask = self.model.predict if self.wrapped else partial(self._predict, self.model)
-            scores = ask(X, output_margin=True)
-            if classes is None:
-                return data.pick_column(scores)
-            return class_score(scores, data.class_position(classes), len(classes))
-
-        return None if classes is None and self.wrapped else predict
-
-    def _predict(self, booster: Any, X: Rows, **options: Any) -> Any:
+    def _predict(self, booster: Any, X: Rows, margin: Array | None = None, **options: Any) -> Any:
         from xgboost import DMatrix
 
         # Rows without names go by position, as they do in the wrapper's predict.
@@ -282,7 +349,9 @@ class _Calls:
             types = getattr(self.model, "feature_types", None) if self.wrapped else None
             described = {"feature_types": types}
         try:
-            rows = DMatrix(X, missing=self.missing, enable_categorical=True, **described)
+            rows = DMatrix(
+                X, base_margin=margin, missing=self.missing, enable_categorical=True, **described
+            )
             return booster.predict(rows, **options)
         except ValueError as error:
             raise InputError(f"XGBoost does not accept X: {error}") from error
@@ -297,11 +366,18 @@ def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
     chosen = train | settings | learner["gradient_booster"].get("dart_train_param", {})
     chosen["objective"] = learner["objective"]["name"]  # with aliases such as reg:linear resolved
     require_settings(model, chosen, _ALLOWED, why)
+    is_median = chosen["objective"] in ("reg:absoluteerror", "reg:quantileerror")
+    if is_median and not objectives.smooths_quantiles():
+        method = learner["gradient_booster"]["gbtree_train_param"]["tree_method"]
+        if method == "exact":
+            why = "under this objective its leaves then count signs, and are not quantiles"
+            raise refuse_setting(model, "tree_method=exact", why, "Use tree_method=hist")
     if "1" in settings["monotone_constraints"]:
         raise refuse_setting(model, "monotone_constraints", why, "Refit without them")
 
 
-def _tree(record: dict[str, Any], rate: float, l2: float, output: int) -> Tree:
+def _tree(record: dict[str, Any], output: int) -> Tree:
+    """Return a tree, still without its rate and its penalty."""
     left, right = np.array(record["left_children"]), np.array(record["right_children"])
     reachable = np.zeros(len(left), dtype=bool)  # pruned nodes stay in the record
     reachable[np.r_[0, left[left >= 0], right[left >= 0]]] = True
@@ -311,20 +387,21 @@ def _tree(record: dict[str, Any], rate: float, l2: float, output: int) -> Tree:
         for name in ("split_conditions", "sum_hessian")
     )
     gain = np.array(record["loss_changes"])[reachable & (left >= 0)].sum()
-    return Tree(values, totals, rate, l2, output, rate_is_doubtful=True, gain=gain)
+    return Tree(values, totals, np.nan, np.nan, output, rate_is_doubtful=True, gain=gain)
 
 
-def _outcomes(model: Any, data: TrainingData, learner: dict[str, Any]) -> tuple[Array, Any, Array]:
+def _outcomes(
+    model: Any, data: TrainingData, learner: dict[str, Any], loss: Loss, has_levels: bool
+) -> tuple[Array, Any, Array]:
     """Return the outcomes, the classes if any, and the initial scores."""
     sizes = learner["learner_model_param"]
     base = np.array(sizes["base_score"].strip("[]").split(","), dtype=np.float32).astype(float)
-    if learner["objective"]["name"] == "reg:squarederror":
-        data.pick(range(int(sizes["num_target"])))
-        outcomes = data.y.reshape(len(data.y), -1).astype(np.float32).astype(float)
-        return outcomes, None, np.broadcast_to(base, outcomes.shape[1])
-    n_scores = max(int(sizes["num_class"]), 1)
-    if n_scores == 2:
-        raise refuse_setting(model, "num_class=2", "it has two scores", "Use binary:logistic")
-    classes = np.arange(max(n_scores, 2))
-    outcomes = data.class_indicators(classes)
-    return outcomes, classes, logit(base) if n_scores == 1 else np.broadcast_to(base, n_scores)
+    n_scores = max(int(sizes["num_class"]), int(sizes["num_target"]))
+    base = np.broadcast_to(base if loss.link is SOFTMAX else loss.link.score(base), n_scores)
+    is_binary = hasattr(model, "predict_proba") or np.isin(data.y, (0, 1)).all()
+    if loss.link is SOFTMAX or (loss.link is LOGIT and is_binary):
+        classes = np.arange(max(n_scores, 2))
+        return data.class_indicators(classes, n_scores), classes, base
+    data.pick(range(1 if has_levels else n_scores))
+    outcomes = data.y.reshape(len(data.y), -1).astype(np.float32).astype(float)
+    return np.broadcast_to(outcomes, (len(outcomes), n_scores)), None, base

@@ -22,6 +22,7 @@ from skdual import DualExplainer
 
 HEADER = ("Model", "500 rows", "Ratio", "5,000 rows", "Ratio")
 MEMBERS = [("ridge", linear_model.Ridge()), ("tree", tree.DecisionTreeRegressor())]
+OTHER_LOSSES = ("huber", "poisson", "quantile", "reg:tweedie")
 MODELS = [
     linear_model.LinearRegression(),
     linear_model.Ridge(),
@@ -33,6 +34,7 @@ MODELS = [
     linear_model.ARDRegression(),
     linear_model.HuberRegressor(),
     linear_model.RANSACRegressor(),
+    linear_model.QuantileRegressor(alpha=0.01),
     linear_model.PoissonRegressor(),
     linear_model.LogisticRegression(),
     PLSRegression(),
@@ -50,12 +52,16 @@ MODELS = [
     ensemble.VotingRegressor(MEMBERS),
     ensemble.StackingRegressor(MEMBERS),
     ensemble.GradientBoostingRegressor(),
+    ensemble.GradientBoostingRegressor(loss="huber"),
     ensemble.GradientBoostingClassifier(),
     ensemble.HistGradientBoostingRegressor(),
     ensemble.HistGradientBoostingClassifier(),
     LGBMRegressor(n_jobs=1, verbose=-1),
     LGBMClassifier(n_jobs=1, verbose=-1),
+    LGBMRegressor(objective="poisson", n_jobs=1, verbose=-1),
+    LGBMRegressor(objective="quantile", n_jobs=1, verbose=-1),
     XGBRegressor(n_jobs=1),
+    XGBRegressor(objective="reg:tweedie", n_jobs=1),
     XGBClassifier(n_jobs=1),
     CatBoostRegressor(200, thread_count=1, verbose=0, allow_writing_files=False),
     LGBPlusRegressor(n_ensemble=2, random_state=0),
@@ -80,4 +86,6 @@ def measure(model, n_rows):
 
 def rows():
     for model in MODELS:
-        yield (type(model).__name__, *measure(model, 500), *measure(model, 5000))
+        loss = getattr(model, "objective", None) or getattr(model, "loss", None)
+        name = type(model).__name__ + f", {loss}" * (loss in OTHER_LOSSES)
+        yield (name, *measure(model, 500), *measure(model, 5000))

@@ -47,6 +47,13 @@ def boosting_bag(n_rows: int, size: int, generator: np.random.RandomState) -> Ar
     return np.asarray(_random_sample_mask(n_rows, size, generator))
 
 
+def boosting_prior_scores(model: Any) -> Array:
+    """Return the scores of GradientBoosting's prior, which versions clip differently."""
+    from sklearn.ensemble._gb import _init_raw_predictions
+
+    return np.ravel(_init_raw_predictions(np.zeros((1, 1)), model.init_, model._loss, True))
+
+
 def hist_split_seed(model: Any) -> int:
     """Return the seed of HistGradientBoosting's validation split."""
     return int(model._random_seed)

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVR
-from support import regression
+from support import classification, regression
 
 from skdual._sklearn import private
 
@@ -74,3 +74,9 @@ def test_has_own_request():
     with config_context(enable_metadata_routing=True):
         assert not private.has_own_request(Ridge())
         assert private.has_own_request(Ridge().set_fit_request(sample_weight=True))
+
+
+def test_boosting_prior_scores():
+    X, y, *_ = classification()
+    model = ensemble.GradientBoostingClassifier(n_estimators=1, learning_rate=0).fit(X, y)
+    assert private.boosting_prior_scores(model) == pytest.approx(model.decision_function(X[:1]))

@@ -31,7 +31,7 @@ class NewtonRule:
     Attributes
     ----------
     clip_shortens : whether a clipped leaf counts as a shorter step, and not as a constant
-    min_hessian : leaves with less are zero
+    min_hessian : leaves with less are zero, in some versions
     is_known : False if the settings were lost when the model was saved
     solved : the rate and l2 that replace those of the trees
     """
@@ -60,7 +60,8 @@ class NewtonRule:
         declared, l2 = self.solved or (stored.rate, stored.l2)
         rate = declared if rate is None else rate
         denominator = tree.hessians + l2
-        live = (denominator > 1e-150) & ~(stored.totals < self.min_hessian * (1 - 1e-7))
+        too_light = (stored.totals < self.min_hessian * (1 - 1e-7)) & (stored.values == 0)
+        live = (denominator > 1e-150) & ~too_light
         step = np.divide(rate, denominator, out=np.zeros(len(sums)), where=live)
         relative = np.divide(tree.hessian_slack, denominator, out=0 * step, where=live)
         slack = step * tree.sum_slack + relative * np.abs(stored.values) + tree.value_slack

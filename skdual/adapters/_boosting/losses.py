@@ -47,6 +47,12 @@ class Loss:
         """Return each output's residual at which the gradient is zero; None if that is 0."""
         return None
 
+    def initial_gains(
+        self, outcomes: Array, weights: Array | None, rows: Array | None, output: int
+    ) -> Array | None:
+        """Return each row's weight in the initial score; None if that stands for their mean."""
+        return None
+
     def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
         """Return the derivatives at these scores."""
         gains = self.gains(outcomes, scores)
@@ -65,11 +71,13 @@ class LogLoss(Loss):
     ----------
     hessian_factor : a library's constant on the hessian
     mean_from_gradient : whether it takes p as y less the gradient, which rounds to 0 sooner
+    hessian_is_gradient : whether it takes the size of the gradient as the hessian
     """
 
     is_softmax: bool = False
     hessian_factor: float = 1.0
     mean_from_gradient: bool = False
+    hessian_is_gradient: bool = False
     has_unit_hessian = False
 
     @property
@@ -83,7 +91,8 @@ class LogLoss(Loss):
             if not self.is_softmax:  # its gradient keeps the digits that 1 - p has lost
                 gradients = np.where(outcomes == 1, expit(-scores), gradients)
             p = outcomes - gradients
-        return Derivatives(gradients, self.hessian_factor * p * (1 - p), 1.0, 1.0)
+        hessians = np.abs(gradients) if self.hessian_is_gradient else p * (1 - p)
+        return Derivatives(gradients, self.hessian_factor * hessians, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -93,10 +102,13 @@ class Tweedie(Loss):
     Attributes
     ----------
     hessian_factor : a library's constant on the hessian
+    outcome_share : the hessian is the gain times a mix of y and m, with this share of y; by
+        default ``power - 1``, which makes it the second derivative
     """
 
     power: float
     hessian_factor: float = 1.0
+    outcome_share: float | None = None
     has_unit_hessian = False
 
     @property
@@ -110,7 +122,8 @@ class Tweedie(Loss):
         observed, fitted = outcomes, np.exp(scores, dtype=float)
         if (gains := self.gains(outcomes, scores)) is not None:
             observed, fitted = gains * observed, gains * fitted
-        hessians = self.hessian_factor * ((self.power - 1) * observed + (2 - self.power) * fitted)
+        share = self.power - 1 if self.outcome_share is None else self.outcome_share
+        hessians = self.hessian_factor * (share * observed + (1 - share) * fitted)
         return Derivatives(observed - fitted, hessians, max(observed.max(), fitted.max()), 1.0)
 
 
@@ -141,9 +154,10 @@ class Fair(Loss):
 
 @dataclass(frozen=True)
 class PseudoHuber(Loss):
-    """``gain = delta / hypot(delta, residual)``, whose cube is the hessian."""
+    """``gain = delta / hypot(delta, residual)``, whose cube is the second derivative."""
 
     delta: float
+    hessian_is_gain: bool = False
     has_unit_hessian = False
 
     def gains(self, outcomes: Array, scores: Array) -> Array:
@@ -151,7 +165,7 @@ class PseudoHuber(Loss):
 
     def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
         gains = self.gains(outcomes, scores)
-        hessians = gains * gains * gains
+        hessians = gains if self.hessian_is_gain else gains * gains * gains
         return Derivatives(gains * (outcomes - scores), hessians, self.delta, 1.5 / self.delta)
 
 
@@ -185,7 +199,14 @@ class SmoothQuantile(SmoothAbsoluteError):
 
     #: One for each output, as a column.
     levels: Array
+    #: The loss whose quantile it starts from.
+    start: Loss
     _WIDTH: ClassVar[float] = 0.04  # of the scale
+
+    def initial_gains(
+        self, outcomes: Array, weights: Array | None, rows: Array | None, output: int
+    ) -> Array | None:
+        return self.start.initial_gains(outcomes, weights, rows, output)
 
     def lean(self, outcomes: Array, scores: Array) -> Array:
         centre = np.arctanh(np.clip(1 - 2 * self.levels, -1 + 1e-16, 1 - 1e-16))

@@ -12,7 +12,6 @@ from skdual._tolerances import FLOAT64_SUM_EPS
 from skdual._typing import Array, Rows
 from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.losses import Loss, SquaredError
-from skdual.adapters._boosting.renewal import Quantile
 from skdual.adapters._boosting.sampling import RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree
 from skdual.adapters._links import IDENTITY, SOFTMAX
@@ -101,9 +100,11 @@ class Boosted:
     def base_weights(self) -> Array:
         """Each row's weight in the initial score; its weight in the mean, if that is a constant."""
         rows = self.sampler.rows
-        if isinstance(self.loss, Quantile) and self.base_is_estimated:
-            outcomes = self.outcomes[:, self.output]
-            return self.loss.initial_gains(outcomes, self.weights, rows, self.output)
+        gains = self.loss.initial_gains(
+            self.outcomes[:, self.output], self.weights, rows, self.output
+        )
+        if gains is not None and self.base_is_estimated:
+            return gains
         weights = self.row_weights if self.unbalanced_weights is None else self.unbalanced_weights
         return weights if rows is None else np.asarray(weights * rows)
 

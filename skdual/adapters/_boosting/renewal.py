@@ -37,7 +37,6 @@ class Quantile(Loss):
     def initial_gains(
         self, outcomes: Array, weights: Array | None, rows: Array | None, output: int
     ) -> Array:
-        """Return each row's weight in the initial score."""
         method, root = self.initial_method or self.method, np.zeros(len(outcomes), dtype=np.uint8)
         return _gains(method, self.levels[output], outcomes, root, weights, rows)
 

@@ -110,6 +110,7 @@ class _Growth:
             totals = self._sums(None, bag) if self.mass is None else hessians
         surplus = totals - self.tree.totals
         slack = STORED_TOTALS * self.tree.totals + hessian_slack * (model.totals == "hessian")
+        slack += FLOAT64_SUM_EPS * totals.sum()  # a leaf's total may be its parent's less another
         # A stored value may have had the initial score added and taken away.
         floor = self.drift * FLOAT64_SUM_EPS / (precision.scores + FLOAT64_SUM_EPS)
         value_eps = 8 * precision.gradients + precision.settings

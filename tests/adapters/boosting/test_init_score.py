@@ -48,7 +48,7 @@ def test_a_count_is_a_weighted_sum_of_counts_at_the_querys_exposure(library, cla
     W = pickle.loads(pickle.dumps(explainer)).explain(X[400:], init_score=score[400:])
     assert_reconstructs(W, expected_counts(model, X[400:], score[400:]), 1e-5)
     np.testing.assert_allclose(W @ np.exp(score[:400]), np.exp(score[400:]))
-    assert np.mean(abs(W.offset) / W.prediction) < 0.02
+    assert W.offset.std() < 0.05 * W.prediction.std()
     assert_reconstructs(explainer.explain(), expected_counts(model, X[:400], score[:400]), 1e-5)
     assert_reconstructs(explainer.explain(X[400:], 0), W.prediction / np.exp(score[400:]), 1e-5)
     assert explainer.fidelity_ == 1

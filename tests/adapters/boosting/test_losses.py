@@ -20,7 +20,8 @@ from skdual.operators import _cells
 from skdual.testing import check_explainer
 
 pytestmark = KNOWN_WARNINGS
-SMOOTHS = tuple(map(int, xgb.__version__.split(".")[:2])) >= (3, 4)
+VERSION = tuple(map(int, xgb.__version__.split(".")[:2]))
+SMOOTHS = VERSION >= (3, 4)
 
 
 @dataclass
@@ -76,14 +77,15 @@ XGBOOST = {
     "reg:pseudohubererror": Loss(
         "identity", pseudo_huber, lambda y, m: pseudo_huber(y, m) ** 3, {"huber_slope": 2}
     ),
-} | (
-    {}
-    if SMOOTHS
-    else {
-        "reg:absoluteerror": Loss("identity"),
-        "reg:quantileerror": Loss("identity", params={"quantile_alpha": 0.8}),
-    }
-)
+}
+if not SMOOTHS:
+    XGBOOST["reg:absoluteerror"] = Loss("identity")
+    XGBOOST["reg:quantileerror"] = Loss("identity", params={"quantile_alpha": 0.8})
+if VERSION >= (3, 5):
+    XGBOOST["multi:softprob"].hessian = lambda y, m: abs(y - m)
+    XGBOOST["count:poisson"].hessian = lambda y, m: (y + 2 * m) / 3
+    XGBOOST["reg:gamma"].hessian = lambda y, m: (2 * y / m + 1) / 3
+    XGBOOST["reg:pseudohubererror"].hessian = pseudo_huber
 
 
 def problem(link, seed, n_rows=60):
@@ -234,7 +236,8 @@ def test_xgboost(objective, case):
     ]
     staged, leaves = [np.float64(f).reshape(66, -1) for f in staged], model.apply(rows).T
     bags = xgboost_bags(model, rows[:60], len(leaves))
-    compare(model, loss, case, staged, leaves, bags, 0.7 if "poisson" in objective else np.inf)
+    limit = 0.7 if "poisson" in objective and VERSION < (3, 5) else np.inf
+    compare(model, loss, case, staged, leaves, bags, limit)
 
 
 @pytest.mark.parametrize("link", ["logit", "softmax"])
@@ -400,6 +403,8 @@ def test_wrong_data_are_refused(objective):
 @pytest.mark.parametrize("make", [lgb.LGBMClassifier, xgb.XGBClassifier])
 def test_two_classes_with_a_score_each(make):
     X, y, X_new, _ = problem("logit", 0, 200)
+    if make is lgb.LGBMClassifier and lgb.__version__.startswith("4.0."):
+        pytest.skip("its own predict_proba fails")
     objective = "multiclass" if make is lgb.LGBMClassifier else "multi:softprob"
     model = fit(make(objective=objective, num_class=2, n_estimators=9, verbosity=0), X, y)
     p = model.predict_proba(X_new)

@@ -131,6 +131,7 @@ def test_many_classes_solve_the_same_by_iteration(monkeypatch):
 )
 def test_two_classes_share_their_weights(model, scale):
     X, y, X_new, _ = classification()
+    fit(model, X, y)
     first, second = (explain(model, X, y, X_new, output=c, scale=scale) for c in ("bust", "calm"))
     np.testing.assert_allclose(first, second, atol=1e-12)
     assert_reconstructs(first, (scale == "response") - second.prediction, 1e-6)

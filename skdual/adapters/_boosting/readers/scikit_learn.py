@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.model_selection import train_test_split
@@ -125,9 +124,10 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
         if boosted.classes is None:
             base = np.ravel(init.constant_)
         else:
-            prior = np.clip(init.class_prior_, np.finfo(float).eps, 1 - np.finfo(float).eps)
-            base = logit(prior[1:]) if len(prior) == 2 else np.log(prior) - np.log(prior).mean()
-        boosted = replace(boosted, base=base, base_is_estimated=True)
+            base = private.boosting_prior_scores(model)
+        # A class without weight starts from a small share, and not from its own.
+        is_estimated = boosted.classes is None or bool(init.class_prior_.all())
+        boosted = replace(boosted, base=base, base_is_estimated=is_estimated)
         if boosted.sampler.unreplayable and model.n_iter_no_change is not None:
             # Its rows are unknown, so all rows stand in for them.
             mean = np.average(boosted.outcomes, 0, boosted.base_weights)

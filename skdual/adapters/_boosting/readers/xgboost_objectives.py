@@ -35,11 +35,13 @@ OBJECTIVES = (
     "multi:softprob",
     "multi:softmax",
 )
+#: The versions that changed these.
+_SMOOTH_QUANTILES, _SAFER_HESSIANS = (3, 4), (3, 5)
 
 
 def smooths_quantiles() -> bool:
     """Say whether the installed version smooths the median losses, and sorts several quantiles."""
-    return installed_version("xgboost") >= (3, 4)
+    return installed_version("xgboost") >= _SMOOTH_QUANTILES
 
 
 def setting(objective: dict[str, Any], name: str, default: Any = None) -> Any:
@@ -73,28 +75,32 @@ def level_position(levels: list[float], output: Any) -> int:
 
 
 def losses(objective: dict[str, Any], n_outputs: int, weights: Array | None) -> list[Loss]:
-    """Return the model's loss. For medians and quantiles, another version's comes second."""
-    match objective["name"]:
+    """Return the model's loss under the installed version, and then under another if it differs."""
+    changed_in, before, after = _versions(objective, n_outputs, weights)
+    if after is None:
+        return [before]
+    return [after, before] if installed_version("xgboost") >= changed_in else [before, after]
+
+
+def _versions(
+    objective: dict[str, Any], n_outputs: int, weights: Array | None
+) -> tuple[tuple[int, int], Loss, Loss | None]:
+    match name := objective["name"]:
         case "reg:absoluteerror" | "reg:quantileerror":
             levels = np.array(quantile_levels(objective), dtype=np.float32).astype(float)
             method = weibull if weights is None else partial(lower, dtype=np.float32)
             renewed = Quantile(levels.tolist() or [0.5] * n_outputs, method)
-            smooth = (
-                SmoothQuantile(weights, levels[:, None])
-                if len(levels)
-                else SmoothAbsoluteError(weights)
-            )
-            return [smooth, renewed] if smooths_quantiles() else [renewed, smooth]
+            if not len(levels):
+                return _SMOOTH_QUANTILES, renewed, SmoothAbsoluteError(weights)
+            return _SMOOTH_QUANTILES, renewed, SmoothQuantile(weights, levels[:, None], renewed)
         case "reg:pseudohubererror":
-            return [PseudoHuber(setting(objective, "huber_slope"))]
-        case "count:poisson":
-            return [Tweedie(1, np.exp(setting(objective, "max_delta_step")))]
-        case "reg:gamma":
-            return [Tweedie(2)]
-        case "reg:tweedie":
-            return [Tweedie(setting(objective, "tweedie_variance_power"))]
-        case "reg:logistic" | "binary:logistic":
-            return [LogLoss()]
+            delta = setting(objective, "huber_slope")
+            return _SAFER_HESSIANS, PseudoHuber(delta), PseudoHuber(delta, hessian_is_gain=True)
+        case "count:poisson" | "reg:gamma" | "reg:tweedie":
+            power = setting(objective, "tweedie_variance_power", 2 if name == "reg:gamma" else 1)
+            factor = np.exp(setting(objective, "max_delta_step", 0.7) * (name == "count:poisson"))
+            return _SAFER_HESSIANS, Tweedie(power, factor), Tweedie(power, outcome_share=power / 3)
         case "multi:softprob" | "multi:softmax":
-            return [LogLoss(is_softmax=True, hessian_factor=2)]
-    return [SquaredError()]
+            later = LogLoss(is_softmax=True, hessian_is_gradient=True)
+            return _SAFER_HESSIANS, LogLoss(is_softmax=True, hessian_factor=2), later
+    return (0, 0), SquaredError() if name == "reg:squarederror" else LogLoss(), None

@@ -287,6 +287,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
                 "The queries have an init_score and the training rows had none. If the model was "
                 "trained with one, pass it to fit too."
             )
+        if trained is not None and scores is not None and not np.ndim(init_score):
+            scores = scores.repeat(trained.shape[1], axis=1)
         if trained is not None and (scores is None or scores.shape[1] != trained.shape[1]):
             raise ValueError(
                 "This model was trained with an init_score, so its queries need theirs: call "
@@ -334,20 +336,41 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         state = dict(super().__getstate__())
         return state | {"_checked": None} if "_checked" in state else state
 
-    def transform(self, X: Rows) -> WeightMatrix:
+    def fit_transform(self, X: Rows, y: Any = None, **params: Any) -> WeightMatrix:
+        """Fit, and explain the training rows.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix
+            All training rows, in their order in training.
+        y : array-like
+            One outcome for each row.
+        **params
+            Passed to :meth:`fit`.
+
+        Returns
+        -------
+        WeightMatrix
+            Training rows by training rows.
+        """
+        return self.fit(X, y, **params).explain()
+
+    def transform(self, X: Rows, init_score: Any = None) -> WeightMatrix:
         """Return ``explain(X)``, so that diagnostics can follow in a pipeline.
 
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix
             The rows, in the form that the model takes.
+        init_score : array-like or float, optional
+            As in :meth:`explain`.
 
         Returns
         -------
         WeightMatrix
             Queries by training rows.
         """
-        return self.explain(X)
+        return self.explain(X, init_score)
 
     def set_output(self, *, transform: Any = None) -> Self:
         """Do nothing: the output is always a WeightMatrix.

@@ -44,7 +44,7 @@ def checked_route(model: Any, data: TrainingData) -> CheckedRoute:
     if share > MEANINGLESS:
         raise UnsupportedEstimatorError(
             f"{reason} approximate=True would give weights of little use, which typically miss it "
-            f"by {share:.0%} of its spread. Check too that these are its training data."
+            f"by {100 * share:.3g}% of its spread. Check too that these are its training data."
         )
     raise UnsupportedEstimatorError(
         f"{reason} Pass approximate=True to accept weights that typically miss it by "
@@ -60,7 +60,9 @@ def _attempt(model: Any, data: TrainingData) -> CheckedRoute:
         given = data.sample_weight is not None
         weights = "the same sample_weight" if given else "any sample_weight it was given"
         if data.init_score is not None:
-            weights += ", and the same init_score (the log of an exposure, and not the exposure)"
+            weights += (
+                ", and an init_score only if it had one (a raw score, so the log of an exposure)"
+            )
         raise ReconstructionError(
             f"These are not the data that this {name} was fitted on: {error}. Pass the rows "
             f"used in training, all of them and in the same order, with {weights}. Settings "

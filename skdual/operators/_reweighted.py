@@ -20,8 +20,6 @@ from skdual.operators._stages import column_batches
 
 _TREES_IN_A_GROUP = 12
 _MIN_ROUNDS = 3
-#: A group's table may have this many entries for each of its rows and trees.
-_TABLE_ENTRIES = 4
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,8 @@ def _grouped(rounds: Iterable[Round]) -> Iterator[list[Round]]:
         trees = [tree for member in (*group, each) for tree in member.trees]
         table_size = sum(len(tree.step) for tree in trees) ** 2
         is_full = len(trees) > _TREES_IN_A_GROUP and len(group) >= _MIN_ROUNDS
-        if group and (is_full or table_size > _TABLE_ENTRIES * len(trees) * len(trees[0].leaves)):
+        # Its table should take no more room than its pulls do.
+        if group and (is_full or table_size > len(trees) * len(trees[0].leaves)):
             yield group
             group = []
         group.append(each)

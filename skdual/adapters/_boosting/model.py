@@ -109,9 +109,17 @@ class Boosted:
         return weights if rows is None else np.asarray(weights * rows)
 
     @cached_property
+    def lacks_a_class(self) -> bool:
+        """Whether a class has no weight. Each library then starts it from some small share."""
+        if self.classes is None:
+            return False
+        shares = np.average(self.outcomes, 0, self.base_weights)
+        return bool(shares.min() == 0 or shares.max() == 1)
+
+    @cached_property
     def starts_at_reference(self) -> bool:
         """Whether the initial score should stand for the outcomes under those weights, and does."""
-        if not self.base_is_estimated:
+        if not self.base_is_estimated or self.lacks_a_class:
             return False
         outcomes, link = self.outcomes[:, self.outputs], self.loss.link
         base, mean = self.base[self.outputs], np.average(outcomes, 0, self.base_weights)

@@ -57,7 +57,7 @@ def replay(model: Boosted, leaves: Any, *, with_bags: bool = True) -> Iterator[R
 
 def require_base(model: Boosted) -> None:
     """Refuse outcomes that do not give the initial score, where they should."""
-    if model.base_is_estimated and not model.starts_at_reference:
+    if model.base_is_estimated and not (model.starts_at_reference or model.lacks_a_class):
         kind = "quantile" if isinstance(model.loss, Quantile) else "mean outcome"
         raise ReconstructionError(f"it starts from another {kind} than these data give")
 

@@ -16,17 +16,19 @@ from skdual.adapters._boosting.model import Boosted
 from skdual.adapters._boosting.replay import follow, require_base, require_related_scores
 from skdual.adapters._boosting.stages import Rounds, stages_of
 from skdual.adapters._boosting.trees import ReplayedTree
-from skdual.adapters._links import IDENTITY, SOFTMAX
+from skdual.adapters._links import IDENTITY, LOG, SOFTMAX
 from skdual.adapters._reference import FrozenFit, Output, Reference
 from skdual.adapters._route import Inexact
-from skdual.exceptions import ReconstructionError
+from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 from skdual.operators import Factored, Terms
 from skdual.operators._base import indicator
 from skdual.operators._reweighted import ReweightedMap
 from skdual.operators._stagewise import StagewiseMap
 
+#: A leaf that moves a log by this much takes the gradients out of single precision.
+_WILD_STEP = 40
 #: The bytes that each row keeps for each tree, under a loss other than squared error.
-_BYTES_PER_SLOPE = 16
+_BYTES_PER_SLOPE, _BYTES_PER_CLASS_SLOPE = 16, 24
 
 
 def boosting_route(
@@ -40,6 +42,11 @@ def boosting_route(
     ``leaves`` are those of the training rows. ``alternatives`` are other descriptions and leaves
     that training may have had, to try in turn.
     """
+    if model.loss.link is LOG and max(np.abs(t.values).max() for t in model.trees) > _WILD_STEP:
+        raise UnsupportedEstimatorError(
+            "This model's training diverged: single leaves multiply its predictions by over 1e17. "
+            "Refit it with a lower learning rate, larger leaves or an L2 penalty."
+        )
     if (cause := model.sampler.unreplayable) is not None:
         data.require_approximate(*cause)
         require_base(model)
@@ -83,7 +90,8 @@ def _route(model: Boosted, data: TrainingData, leaves: Any, *, exact: bool) -> R
         return Route(model.name, weights, predict=predict)
     n_trees = sum(tree.output in model.outputs for tree in model.trees)
     what = f"The slopes of {len(data.y):,} rows in {n_trees:,} trees"
-    require_room(_BYTES_PER_SLOPE * len(data.y) * n_trees, what, "Explain a smaller model")
+    size = _BYTES_PER_CLASS_SLOPE if model.loss.link is SOFTMAX else _BYTES_PER_SLOPE
+    require_room(size * len(data.y) * n_trees, what, "Explain a smaller model")
     trees, steps = follow(model, leaves, check=exact)
     # The model may have rounded its outcomes, and the target is the user's.
     outcomes = model.outcomes.T if model.classes is not None else data.outcomes[None]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
+from skdual._errors import refuse_setting
 from skdual._inputs import as_matrix
 from skdual._tolerances import SOLVER_SLACK
 from skdual.adapters import Route, TrainingData, register_adapter
@@ -45,6 +46,11 @@ def glm(model: Any, data: TrainingData) -> Route:
     gradient = np.r_[residual.sum() * model.fit_intercept, residual @ as_matrix(data.X) - l2 * coef]
     gaps = optimality_gaps(gradient, np.r_[0, coef], l1, penalised_intercept=False)
     optimal = gaps.max() <= SOLVER_SLACK * model.tol * total
+    if log_link and not y @ data.weights > 0:
+        why = "their mean has no logarithm to measure from"
+        raise refuse_setting(
+            model, "a log link on outcomes that average 0 or less", why, "Use link='identity'"
+        )
     if log_link:
         output = Output.chosen(Reference(LOG, y[None], data.weights), data, None)
         fitted = LinkedModel(features, design, params[:, None], gain, l1, l2)

@@ -54,14 +54,13 @@ def quantile(model: QuantileRegressor, data: TrainingData) -> Route:
     features, design = Features.fit(data.X, model.fit_intercept, np.flatnonzero(coef))
     params = features.parameters(intercept, coef)
     residual = data.outcomes - design @ params
-    size = (
-        np.abs(data.outcomes).max() + abs(intercept) + np.abs(features.shift) @ np.abs(params[1:])
-    )
-    distances = np.where(data.weights > 0, np.abs(residual), np.inf)
+    size = np.abs(data.outcomes) + abs(intercept) + abs(as_matrix(data.X)) @ np.abs(coef)
+    size += np.median(size) or 1
+    distances = np.where(data.weights > 0, np.abs(residual) / size, np.inf)
     # The plane passes through as many rows as it has parameters, up to the solver's tolerance.
     n_free = min(np.count_nonzero(coef) + model.fit_intercept, len(residual))
     needed = np.partition(distances, n_free - 1)[n_free - 1] if n_free else np.inf
-    reach = max(SAME_NUMBER * size, needed if needed <= LINEAR_PROGRAM * size or not n_free else 0)
+    reach = max(SAME_NUMBER, needed if needed <= LINEAR_PROGRAM or not n_free else 0)
     weights = data.weights * (distances <= reach)
     coef_map = RidgeMap(design, 0.0, weights, weights) if weights.any() else None
     if coef_map is None or not (

@@ -52,6 +52,18 @@ def test_a_count_is_a_weighted_sum_of_counts_at_the_querys_exposure(library, cla
     assert_reconstructs(explainer.explain(), expected_counts(model, X[:400], score[:400]), 1e-5)
     assert_reconstructs(explainer.explain(X[400:], 0), W.prediction / np.exp(score[400:]), 1e-5)
     assert explainer.fidelity_ == 1
+    again = DualExplainer(model).fit_transform(X[:400], y[:400], init_score=score[:400])
+    np.testing.assert_array_equal(
+        again.prediction, explainer.transform(X[:400], score[:400]).prediction
+    )
+
+
+@pytest.mark.parametrize("library", COUNTS)
+def test_a_start_at_the_pooled_rate_leaves_no_offset(library, claims):
+    X, y, score = claims
+    score = score + np.log(y.sum() / np.exp(score).sum())
+    W = DualExplainer(COUNTS[library][0]).fit(X, y, init_score=score).explain()
+    assert abs(W.offset).max() < 1e-12
 
 
 @pytest.mark.parametrize("library", COUNTS)

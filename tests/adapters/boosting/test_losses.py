@@ -452,3 +452,35 @@ def test_slopes_past_the_size_limit_are_refused():
     skdual.set_config(max_bytes=10**5)
     with pytest.raises(MemoryError, match="1,000 rows in 12 trees"):
         DualExplainer(model).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        lgb.LGBMClassifier(n_estimators=5, verbose=-1),
+        xgb.XGBClassifier(n_estimators=5),
+        ensemble.HistGradientBoostingClassifier(max_iter=5),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_bagged_members_that_drew_one_class(member):
+    X = regression(300)[0]
+    y = 1 * (X[:, 0] >= np.sort(X[:, 0])[-3])
+    model = fit(ensemble.BaggingClassifier(member, 6, max_samples=0.2, random_state=0), X, y)
+    assert not all(y[drawn].any() for drawn in model.estimators_samples_)
+    assert_reconstructs(explain(model, X, y, X[:9]), model.predict_proba(X[:9])[:, 1], 1e-6)
+
+
+def test_a_reloaded_lightgbm_model_of_a_third():
+    X, y, X_new, _ = regression(600)
+    weights = np.arange(600) % 3 + 1.0
+    model = light(objective="quantile", alpha=1 / 3).fit(X, y, sample_weight=weights)
+    booster = lgb.Booster(model_str=model.booster_.model_to_string())
+    assert_reconstructs(explain(booster, X, y, X_new, weights), model.predict(X_new), 1e-5)
+
+
+def test_a_model_that_diverged_is_named():
+    X, y, *_ = regression(300)
+    model = light(objective="gamma", learning_rate=0.5).fit(X, np.exp(2 * y))
+    with pytest.raises(UnsupportedEstimatorError, match="diverged"):
+        DualExplainer(model).fit(X, np.exp(2 * y))

@@ -296,3 +296,12 @@ def test_a_quantile_regression_refuses_a_row_on_the_wrong_side():
     model = lm.QuantileRegressor(alpha=0).fit(X, y)
     with pytest.raises(ReconstructionError):
         DualExplainer(model).fit(X, y + 9 * (y < model.predict(X) - 0.5))
+
+
+def test_an_outlier_does_not_move_a_quantile_regressions_weights():
+    X, y, X_new, _ = regression(300)
+    plain = explain(lm.QuantileRegressor(alpha=0), X, y, X_new)
+    y[y.argmax()] = 99999999
+    np.testing.assert_allclose(
+        explain(lm.QuantileRegressor(alpha=0), X, y, X_new), plain, atol=1e-9
+    )

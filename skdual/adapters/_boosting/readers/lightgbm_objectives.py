@@ -1,6 +1,7 @@
 """LightGBM's objectives, and the ways in which its versions place a quantile."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 
 import numpy as np
 
@@ -25,13 +26,16 @@ OBJECTIVES = (
 
 
 def losses(settings: Mapping[str, str], n_scores: int, *, weighted: bool) -> list[Loss]:
-    """Return the model's loss. It does not record its version, so there may be two to try."""
+    """Return the model's loss. It does not record its version, so there may be others to try."""
     alpha, methods = float(settings["alpha"]), _WEIGHTED if weighted else (linear, _from_the_top)
     match settings["objective"]:
         case "regression_l1":
             return [Quantile([0.5], method) for method in methods]
         case "quantile":
-            return [Quantile([float(np.float32(alpha))], method) for method in methods]
+            simple = float(Fraction(alpha).limit_denominator(100))  # the text has 0.333333 for 1/3
+            near = simple if abs(simple - alpha) < 1e-6 else alpha
+            levels = dict.fromkeys(float(np.float32(level)) for level in (alpha, near))
+            return [Quantile([level], method) for level in levels for method in methods]
         case "huber":
             return [Huber(alpha)]
         case "fair":

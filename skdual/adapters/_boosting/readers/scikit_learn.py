@@ -125,9 +125,7 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
             base = np.ravel(init.constant_)
         else:
             base = private.boosting_prior_scores(model)
-        # A class without weight starts from a small share, and not from its own.
-        is_estimated = boosted.classes is None or bool(init.class_prior_.all())
-        boosted = replace(boosted, base=base, base_is_estimated=is_estimated)
+        boosted = replace(boosted, base=base, base_is_estimated=True)
         if boosted.sampler.unreplayable and model.n_iter_no_change is not None:
             # Its rows are unknown, so all rows stand in for them.
             mean = np.average(boosted.outcomes, 0, boosted.base_weights)

@@ -397,6 +397,7 @@ def _outcomes(
     sizes = learner["learner_model_param"]
     base = np.array(sizes["base_score"].strip("[]").split(","), dtype=np.float32).astype(float)
     n_scores = max(int(sizes["num_class"]), int(sizes["num_target"]))
+    base = np.clip(base, 1e-6, 1 - 1e-6) if loss.link is LOGIT else base  # as XGBoost does
     base = np.broadcast_to(base if loss.link is SOFTMAX else loss.link.score(base), n_scores)
     is_binary = hasattr(model, "predict_proba") or np.isin(data.y, (0, 1)).all()
     if loss.link is SOFTMAX or (loss.link is LOGIT and is_binary):

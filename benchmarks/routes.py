@@ -15,10 +15,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from timing import problem, seconds, timed
+from timing import beside_own_fit, problem
 from xgboost import XGBClassifier, XGBRegressor
-
-from skdual import DualExplainer
 
 HEADER = ("Model", "500 rows", "Ratio", "5,000 rows", "Ratio")
 MEMBERS = [("ridge", linear_model.Ridge()), ("tree", tree.DecisionTreeRegressor())]
@@ -79,9 +77,7 @@ MODELS = [
 def measure(model, n_rows):
     X, y, X_new = problem(n_rows, 20, 100)
     y = (y > 0) * 1 if hasattr(model, "get_params") and is_classifier(model) else np.exp(y / 4)
-    theirs = timed(lambda: model.fit(X, y).predict(X), 0.2)[0]
-    ours = timed(lambda: DualExplainer(model, approximate=True).fit(X, y).explain(X_new), 0.2)[0]
-    return seconds(ours), f"{ours / theirs:.1f}x" + " **missed**" * (ours > max(3 * theirs, 0.05))
+    return beside_own_fit(model.fit, X, y, X_new)
 
 
 def rows():

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from skdual import DualExplainer
+
 
 @dataclass
 class Row:
@@ -48,6 +50,20 @@ def timed(function, budget=1.5):
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def beside_own_fit(fit, X, y, X_new, **params):
+    """Return the time of fit + explain, and its ratio to the model's own fit + predict."""
+
+    def own():
+        model = fit(X, y)
+        model.predict(X)
+        return model
+
+    theirs, model = timed(own, 0.2)
+    explainer = DualExplainer(model, approximate=True, **params)
+    ours = timed(lambda: explainer.fit(X, y).explain(X_new), 0.2)[0]
+    return seconds(ours), f"{ours / theirs:.1f}x" + " **missed**" * (ours > max(3 * theirs, 0.05))
 
 
 def problem(n_rows, n_features, n_queries, frames=False):

@@ -31,6 +31,16 @@ class Cause(NamedTuple):
     remedy: str
 
 
+#: The reasons and remedies for settings that several libraries have.
+DART = Cause(
+    "each round drops and rescales earlier trees",
+    "Refit with the usual booster, and subsampling instead",
+)
+RANKING = Cause(
+    "it learns from pairs of rows, and not from their outcomes", "Fit a regressor to the grades"
+)
+
+
 def refuse_setting(model: Any, setting: str, why: str, remedy: str) -> UnsupportedEstimatorError:
     """Return the error for a setting that has no route."""
     return UnsupportedEstimatorError(
@@ -41,6 +51,6 @@ def refuse_setting(model: Any, setting: str, why: str, remedy: str) -> Unsupport
 def refuse_init_score(model: Any) -> InputError:
     """Return the error for initial scores that a model cannot have been trained with."""
     return InputError(
-        f"{type(model).__name__} takes no init_score; LightGBM, XGBoost and CatBoost do, also in "
-        "pipelines and searches. For an exposure, fit y / exposure with sample_weight=exposure."
+        f"{type(model).__name__} takes no init_score; boosting libraries and GLMs with an offset "
+        "do. For an exposure, fit y / exposure with sample_weight=exposure."
     )

@@ -76,6 +76,16 @@ def require_same_columns(expected: pd.Index | None, X: Rows) -> None:
     )
 
 
+def named_columns(X: Rows, names: list[Any] | None) -> Rows:
+    """Return these columns of a frame; all for None, and any other rows as they are."""
+    columns = column_labels(X)
+    if names is None or columns is None:
+        return X
+    if missing := [name for name in names if name not in columns]:
+        raise InputError(f"X lacks the columns {missing[:5]}, which the model reads by name.")
+    return X[names]
+
+
 def as_matrix(X: Rows, dtype: Any = np.float64) -> Matrix:
     """Return X as a numeric array or CSR array, without copying where possible."""
     if sparse.issparse(X):

@@ -43,7 +43,7 @@ class WeightMatrix(Record, Summarised):
     route : str
         The formula used, such as "ridge" or "random_forest".
     scale : str
-        "response", "probability", "log_odds", "margin", "log" or "transformed".
+        "response", "probability", "log_odds", "margin", "log", "link" or "transformed".
     exact : bool
         Whether ``error`` is rounding alone.
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from skdual._inputs import as_rows, column_labels, count_rows, require_same_columns
+from skdual._inputs import as_rows, column_labels, count_rows, named_columns, require_same_columns
 from skdual._typing import Rows
 
 
@@ -16,6 +16,8 @@ class Explainer(BaseEstimator):
     estimator: Any
     output: Any
     _columns: pd.Index | None
+    #: Whether the model picks those columns out of wider frames.
+    _by_name: bool
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those of the model go to an unfitted clone of it.
@@ -62,6 +64,7 @@ class Explainer(BaseEstimator):
         if not count_rows(X):
             raise ValueError("X has 0 rows, so there is nothing to explain. Check its selection.")
         columns = self._columns
+        X = named_columns(X, columns.tolist()) if self._by_name and columns is not None else X
         # scikit-learn compares names only where all of them are text.
         if columns is not None and not (
             columns.inferred_type == "string" and hasattr(self.estimator_, "feature_names_in_")

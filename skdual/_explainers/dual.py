@@ -23,15 +23,18 @@ from skdual._inputs import (
     as_rows,
     column_labels,
     count_rows,
+    named_columns,
     private_copy,
     read_init_score,
     read_outcomes,
     read_sample_weight,
+    take_rows,
 )
 from skdual._sklearn.fitting import fit_clone, is_fitted, tags_of
 from skdual._sklearn.private import has_own_request
 from skdual._typing import Rows
 from skdual.adapters import TrainingData
+from skdual.adapters._held import held_by
 from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
@@ -110,8 +113,9 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         sample_weight : array-like, optional
             The weights that the model was, or is to be, fitted with.
         init_score : array-like, optional
-            The raw scores that boosting started from, such as the log of an exposure: LightGBM's
-            ``init_score``, XGBoost's ``base_margin`` or CatBoost's ``baseline``.
+            The raw scores that the model started from, such as the log of an exposure: LightGBM's
+            ``init_score``, XGBoost's ``base_margin``, CatBoost's ``baseline`` or glum's ``offset``.
+            statsmodels keeps its own.
 
         Returns
         -------
@@ -129,9 +133,25 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         n_rows, model = count_rows(X), self.estimator
         if not n_rows:
             raise ValueError("X has 0 samples. Pass the rows that the model was fitted on.")
+        held, history = held_by(model, X, y), Axis.of(X, y)
+        weights, scores = (
+            read_sample_weight(sample_weight, n_rows),
+            read_init_score(init_score, n_rows),
+        )
+        X, output = named_columns(X, held.columns), self._chosen_output(y)
+        if held.rows is not None and y is not None and count_rows(y) == n_rows:
+            X, y, weights, scores = (
+                None if each is None else take_rows(each, held.rows)
+                for each in (X, y, weights, scores)
+            )
+            history, n_rows = history.take(held.rows), len(held.rows)
         outcomes = read_outcomes(y, n_rows)
-        weights = read_sample_weight(sample_weight, n_rows)
-        scores, output = read_init_score(init_score, n_rows), self._chosen_output(y)
+        if (
+            scores is None
+            and held.init_score is not None
+            and np.size(held.init_score) in (1, n_rows)
+        ):
+            scores = read_init_score(held.init_score, n_rows)
         if self.scale not in ("response", "link"):
             raise ValueError(f"scale must be 'response' or 'link'; got {self.scale!r}.")
         by_position = {"y": y, "sample_weight": sample_weight, "init_score": init_score}
@@ -151,8 +171,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         if checked.warning is not None:
             warnings.warn(checked.warning, stacklevel=2)
         # Nothing is stored until all has passed, so a failed fit loses no earlier one.
-        self.estimator_, self._data, self._history = model, data, Axis.of(X, y)
-        self._columns = column_labels(X)
+        self.estimator_, self._data, self._history = model, data, history
+        self._columns, self._by_name = column_labels(X), held.columns is not None
         self._checked: CheckedRoute | None = checked
         return self
 
@@ -172,13 +192,10 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             Queries by training rows.
         """
         checked = self._route()
-        if X is None and init_score is None:
-            return self._matrix(checked.explain(checked.training_rows()), self._history)
-        rows, axis = self._data.X, self._history
-        if X is not None:
-            rows = self._read_queries(X)
-            axis = Axis.of(rows)
-        return self._matrix(checked.explain(self._with_init_score(rows, init_score)), axis)
+        queries = self._queries(X, init_score)
+        return self._matrix(
+            checked.explain(queries), self._history if X is None else Axis.of(queries.X)
+        )
 
     def explain_oob(self) -> WeightMatrix:
         """Return each training row's weights under the members that did not draw it.
@@ -232,7 +249,7 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         values, index = embed(X), (self._history if X is None else Axis.of(X)).index
         return pd.DataFrame(values, index, [f"component_{k}" for k in range(values.shape[1])])
 
-    def explain_joint(self, X: Rows | None, groups: Any) -> pd.DataFrame:
+    def explain_joint(self, X: Rows | None, groups: Any, *, init_score: Any = None) -> pd.DataFrame:
         """Split a linear model's predictions by feature and by episode at once.
 
         Summed over groups, ``contribution`` is the feature's SHAP value. Summed over
@@ -247,6 +264,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             The queries. None stands for the training rows.
         groups : dict, Series, index level or pandas.Grouper
             The episodes, as :class:`~skdual.diagnostics.GroupWeights` takes them.
+        init_score : array-like or float, optional
+            As in :meth:`explain`.
 
         Returns
         -------
@@ -258,9 +277,8 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
         With A the map from outcomes to coefficients, the cell of feature j and an episode is
         ``(x_j - mean x_j) * sum of A[j, i] (y_i - mean y)`` over the rows i of that episode.
         """
-        linear, W = self._linear_form("explain_joint"), self.explain(X)
-        train = self._data.X
-        return joint_table(W, linear, train, train if X is None else as_rows(X), groups)
+        linear, W = self._linear_form("explain_joint"), self.explain(X, init_score)
+        return joint_table(W, linear, self._data.X, self._queries(X, init_score), groups)
 
     @property
     def fidelity_(self) -> float:
@@ -280,7 +298,10 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             self._checked = checked_route(self.estimator_, self._data)
         return self._checked
 
-    def _with_init_score(self, X: Rows, init_score: Any) -> Queries:
+    def _queries(self, X: Rows | None, init_score: Any) -> Queries:
+        if X is None and init_score is None:
+            return self._route().training_rows()
+        X = self._data.X if X is None else self._read_queries(X)
         trained, scores = self._data.init_score, read_init_score(init_score, count_rows(X))
         if trained is None and scores is not None:
             raise ValueError(
@@ -291,9 +312,9 @@ class DualExplainer(TransformerMixin, MetaEstimatorMixin, Explainer, auto_wrap_o
             scores = scores.repeat(trained.shape[1], axis=1)
         if trained is not None and (scores is None or scores.shape[1] != trained.shape[1]):
             raise ValueError(
-                "This model was trained with an init_score, so its queries need theirs: call "
-                f"explain(X, init_score=...) with {trained.shape[1]} for each row. Under a log "
-                "link, init_score=0 gives the rate for one unit of exposure."
+                "This model was trained with an init_score or exposure, so its queries need "
+                f"theirs: call explain(X, init_score=...) with {trained.shape[1]} for each row. "
+                "Under a log link that is the log of the exposure, and 0 gives the rate for one."
             )
         require_same_order(X, init_score=init_score)
         return Queries(X, scores)

@@ -17,6 +17,7 @@ from skdual._inputs import (
     column_labels,
     count_rows,
     dtype_names,
+    named_columns,
     private_copy,
     read_only,
     read_sample_weight,
@@ -26,6 +27,7 @@ from skdual._sklearn.fitting import fit_clone, is_fitted
 from skdual._sklearn.walk import copy_if_edited
 from skdual._tolerances import CHAINED_ROUNDINGS, FLOAT32_EPS
 from skdual._typing import Array, Rows
+from skdual.adapters._held import held_by
 from skdual.adapters._linear.coefficients import LinearModel, read_linear_model
 from skdual.exceptions import ReconstructionError
 
@@ -92,14 +94,15 @@ class LinearShapExplainer(Explainer):
                 raise NotFittedError("The model is not fitted. Fit it first, or pass y.")
             require_same_order(X, y=y, sample_weight=sample_weight)
             model = fit_clone(model, X, y, read_sample_weight(sample_weight, count_rows(X)))
-        output = self._chosen_output(y)
+        output, held = self._chosen_output(y), held_by(model, X, y)
+        X = named_columns(X if held.rows is None else take_rows(X, held.rows), held.columns)
         linear = read_linear_model(model, output)
         first = take_rows(X, np.arange(min(count_rows(X), 32)))
         linear.predict(private_copy(first))  # lets the model validate the columns
         decomposition = Decomposition(linear.steps, X, linear.params[:, None])
         _attribute(linear, decomposition, first)
         self.estimator_, self._output, self._columns = model, output, column_labels(X)
-        self._decomposition = decomposition
+        self._decomposition, self._by_name = decomposition, held.columns is not None
         return self
 
     def explain(self, X: Rows) -> Attribution:

@@ -26,6 +26,7 @@ from skdual._inputs import (
 )
 from skdual._sklearn.branches import width
 from skdual._sklearn.classes import is_sklearn
+from skdual._sklearn.design import Formula
 from skdual._typing import Array, Matrix, Rows
 
 _MAX_PROBED_COLUMNS = 2000
@@ -115,6 +116,12 @@ def kind_of(
     step: Any, sample: Rows, output: Rows, background: Callable[[], Rows]
 ) -> Affine | PerColumn | Mixing:
     """Classify a step, given some of its input rows, their output, and a way to get all rows."""
+    if isinstance(step, Formula) and (labels := column_labels(sample)) is not None:
+        sources = step.sources(labels.tolist())
+        if max(map(len, sources)) > 1:
+            return Mixing()
+        slopes = [1 if name in labels else np.nan for name in step.names]
+        return PerColumn(np.array([[*each, -1][0] for each in sources]), np.array(slopes))
     if is_sklearn(step, *_MIXING):
         return Mixing()
     if type(step).__module__.startswith("sklearn."):

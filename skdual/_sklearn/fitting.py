@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from skdual._errors import refuse_init_score
 from skdual._inputs import private_copy
 from skdual._sklearn.classes import is_sklearn, libraries, look_up
-from skdual._sklearn.walk import is_frozen, pipeline_steps
+from skdual._sklearn.walk import is_frozen, is_search, pipeline_steps
 from skdual._typing import Array, Rows
 
 #: Libraries that take a fixed seed when given none, and so are repeatable as they are.
@@ -23,10 +23,14 @@ _SEEDED_BY_DEFAULT = {"catboost", "lightgbm", "xgboost"}
 #: Models and steps whose replay needs an integer seed, and that draw from it in one stream.
 _REPLAYED = ("BaseGradientBoosting", "NMF", "TargetEncoder")
 #: The keyword under which each library's ``fit`` takes initial scores.
-_INIT_SCORE = {"catboost": "baseline", "lightgbm": "init_score", "xgboost": "base_margin"}
+_INIT_SCORE = {
+    "catboost": "baseline",
+    "glum": "offset",
+    "lightgbm": "init_score",
+    "xgboost": "base_margin",
+}
 #: Wrappers that hand the keywords of ``fit`` to the model in this parameter.
 _FIT_THROUGH = {
-    "sklearn.BaseSearchCV": "estimator",
     "sklearn.TransformedTargetRegressor": "regressor",
 }
 
@@ -176,5 +180,5 @@ def _final_model(model: Any) -> tuple[str, Any]:
     for name, step in pipeline_steps(model)[-1:]:
         prefix, final = _final_model(step)
         return "" if get_config()["enable_metadata_routing"] else f"{name}__{prefix}", final
-    holder = look_up(_FIT_THROUGH, model)
+    holder = "estimator" if is_search(model) else look_up(_FIT_THROUGH, model)
     return ("", model) if holder is None else _final_model(getattr(model, holder))

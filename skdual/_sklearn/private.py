@@ -35,6 +35,11 @@ def tree_encoder(model: Any) -> Callable[[Rows], Rows]:
     return partial(copy.copy(model)._preprocess_X, reset=False)
 
 
+def calibrated_parts(model: Any) -> list[tuple[Any, list[Any]]]:
+    """Return each fold's classifier, and its calibrators."""
+    return [(fold.estimator, fold.calibrators) for fold in model.calibrated_classifiers_]
+
+
 def svm_gamma(model: Any) -> float:
     """Return the kernel width, with "scale" and "auto" resolved."""
     return float(model._gamma)

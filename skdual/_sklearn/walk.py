@@ -26,7 +26,8 @@ class Inside(NamedTuple):
 
     steps: list[Any]
     model: Any
-    samplers: tuple[Any, ...] = ()
+    #: Each with the number of steps that come before it.
+    samplers: tuple[tuple[int, Any], ...] = ()
 
 
 def is_passthrough(step: Any) -> bool:
@@ -46,13 +47,24 @@ def pipeline_steps(model: Any) -> list[tuple[str, Any]]:
 
 
 def _pipeline(model: Any) -> Inside:
-    steps = [step for _, step in model.steps[:-1] if not is_passthrough(step)]
-    samplers = tuple(step for step in steps if hasattr(type(step), "fit_resample"))
-    return Inside([step for step in steps if step not in samplers], model.steps[-1][1], samplers)
+    steps: list[Any] = []
+    samplers = []
+    for _, step in model.steps[:-1]:
+        if hasattr(type(step), "fit_resample"):
+            samplers.append((len(steps), step))
+        elif not is_passthrough(step):
+            steps.append(step)
+    return Inside(steps, model.steps[-1][1], tuple(samplers))
+
+
+def is_search(model: Any) -> bool:
+    """Say whether a model of any library tunes another, and refits the best."""
+    own = getattr(model, "__dict__", {})
+    return "best_estimator_" in own or own.keys() >= {"estimator", "refit"}
 
 
 def _search(model: Any) -> Inside:
-    if not model.refit:
+    if not hasattr(model, "best_estimator_"):
         why = "it keeps no fitted model"
         raise refuse_setting(model, "refit=False", why, "Fit best_params_, or use refit=True")
     return Inside([], model.best_estimator_)
@@ -84,13 +96,14 @@ WRAPPERS: dict[str, Callable[[Any], Inside]] = {
     "sklearn.FixedThresholdClassifier": _holder,
     "sklearn.FrozenEstimator": _holder,
     "skdual.DualExplainer": _holder,
+    "macroforecast.ModelFit": _holder,
     **dict.fromkeys(("sklearn.RFE", "sklearn.RFECV"), lambda m: Inside([m], m.estimator_)),
 }
 
 
 def unwrap_once(model: Any) -> Inside | None:
     """Return what is inside a fitted wrapper; None for any other model."""
-    opener = look_up(WRAPPERS, model)
+    opener = look_up(WRAPPERS, model) or (_search if is_search(model) else None)
     return None if opener is None else opener(model)
 
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from skdual._errors import Cause, refuse_setting
 from skdual._inputs import as_matrix, is_float32
+from skdual._sklearn.classes import lineage
 from skdual._tolerances import (
     FLOAT32_EPS,
     RELATED_CORRELATION,
@@ -38,6 +39,17 @@ def require_row_count(stored: int, given: int) -> None:
     """Refuse another number of rows than the model recorded."""
     if stored != given:
         raise ReconstructionError(f"it was fitted on {stored:,} rows, and got {given:,}")
+
+
+def drawn_rows(sampler: Any, y: Array) -> Array:
+    """Return the rows that an imbalanced-learn sampler picked, if they can be of these outcomes."""
+    rows = np.asarray(sampler.sample_indices_)
+    # It leaves out rows only of the classes that it is to make smaller.
+    shrinks = "imblearn.BaseOverSampler" not in lineage(sampler)
+    may_go = np.isin(y, list(sampler.sampling_strategy_)) & shrinks
+    if rows.max() >= len(y) or not (may_go | (np.bincount(rows, minlength=len(y)) > 0)).all():
+        raise ReconstructionError(f"its {type(sampler).__name__} picked from other rows")
+    return rows
 
 
 def require_same_rows(stored: Matrix, given: Any) -> None:

@@ -1,7 +1,5 @@
 """Links from a raw score f to the mean m(f) that it stands for. Arrays are outputs by rows."""
 
-from typing import ClassVar
-
 import numpy as np
 from scipy.special import log_softmax, logit
 
@@ -17,7 +15,7 @@ class Link:
     """The identity."""
 
     #: The name of the scale of the scores.
-    scale: ClassVar[str] = "response"
+    scale = "response"
 
     def mean(self, scores: Array) -> Array:
         """Return the means that these scores stand for."""
@@ -39,6 +37,10 @@ class Link:
             return np.asarray((means - start) / run)
         tangents = self.tangent((means + start) / 2)
         return np.asarray(np.divide(means - start, run, out=tangents, where=~short))
+
+    def slopes_of(self, position: int, scores: Array, origin: Array) -> Array:
+        """Return the slopes of one class's probability in each score. Of two, 0 is the other."""
+        return self.slopes(scores, origin) * (1 if position else -1)
 
 
 class Log(Link):
@@ -88,6 +90,11 @@ class Softmax(Logit):
         Then ``m(scores) - m(origin) = (diag(L) - L L' / sum(L)) @ (scores - origin)``.
         """
         return LOG.slopes(log_softmax(scores, axis=0), log_softmax(origin, axis=0))
+
+    def slopes_of(self, position: int, scores: Array, origin: Array) -> Array:
+        means = self.slopes(scores, origin)
+        own = np.eye(len(means))[:, [position]]
+        return np.asarray(means[position] * (own - means / means.sum(axis=0)))
 
 
 IDENTITY, LOG, LOGIT, SOFTMAX = Link(), Log(), Logit(), Softmax()

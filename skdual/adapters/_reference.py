@@ -124,12 +124,8 @@ class Output:
         reference, n_rows = self.reference, scores.shape[1]
         if self.on_link:
             return np.outer(np.r_[0, self.contrast], np.ones(n_rows))
-        slopes = reference.link.slopes(scores, reference.origin(init_score))
-        if reference.link is SOFTMAX:
-            own = np.eye(len(slopes))[:, [self.position]]
-            slopes = slopes[self.position] * (own - slopes / slopes.sum(axis=0))
-        else:
-            slopes = slopes * self.contrast[0]
+        position = 1 if self.classes is None else self.position
+        slopes = reference.link.slopes_of(position, scores, reference.origin(init_score))
         return np.vstack([reference.exposure_of(init_score, n_rows), slopes])
 
 
@@ -188,7 +184,7 @@ class FrozenFit:
             if reference.link is SOFTMAX:  # the slopes ignore a shared term, up to rounding
                 rest = rest - rest[0]
             # The model's own rounding moves its mean along the tangent.
-            reach += reference.link.tangent(output.pick(reference.link.mean(scores)))
+            reach += np.abs(reference.link.tangent(reference.link.mean(scores))).max(axis=0)
         operator = Factored(self._scaled(features, factors), self.target_map)
         error = 0.0 if rounding is None else (reach * rounding).sum(axis=0)
         return Terms.of(operator, (factors[1:] * rest).sum(axis=0), error)

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from skdual._errors import ContractError, InputError, ReplayError, refuse_init_score
+from skdual._errors import RANKING, ContractError, InputError, ReplayError, refuse_init_score
 from skdual._inputs import column_labels, read_only, require_same_columns
-from skdual._sklearn.classes import qualified_name
+from skdual._sklearn.classes import look_up, qualified_name
+from skdual._sklearn.walk import is_search
 from skdual._typing import Array, Rows
 from skdual.adapters._data import TrainingData, class_score
 from skdual.adapters._route import Route
@@ -20,7 +21,7 @@ from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
 Adapter = TypeVar("Adapter", bound=Callable[[Any, TrainingData], Route])
 
-SCALES = ("response", "probability", "log_odds", "margin", "log", "transformed")
+SCALES = ("response", "probability", "log_odds", "margin", "log", "link", "transformed")
 
 #: Scales of a decision function, whose target is +1 and -1 unless the route has its own.
 _SCORES = ("log_odds", "margin")
@@ -28,13 +29,16 @@ _METHODS = {"probability": "predict_proba"} | dict.fromkeys(_SCORES, "decision_f
 
 # Adapter modules load when a class from their package first arrives.
 _MODULES = {
+    "sklearn.calibration": ["_meta.classifiers"],
     "sklearn.compose": ["_meta.target"],
     "sklearn.cross_decomposition": ["_linear.bayes_pls"],
+    "sklearn.discriminant_analysis": ["_linear.discriminant"],
     "sklearn.dummy": ["_averaging.neighbors"],
     "sklearn.ensemble": [
         "_averaging.forest",
         "_boosting.readers.scikit_learn",
         "_meta.bagging",
+        "_meta.classifiers",
         "_meta.ensembles",
     ],
     "sklearn.gaussian_process": ["_kernel.ridge_gp"],
@@ -42,20 +46,32 @@ _MODULES = {
     "sklearn.linear_model": [
         f"_linear.{name}" for name in ("ridge", "lasso", "bayes_pls", "robust", "glm", "logistic")
     ],
+    "sklearn.multiclass": ["_meta.classifiers"],
     "sklearn.multioutput": ["_meta.ensembles"],
     "sklearn.neighbors": ["_averaging.neighbors"],
     "sklearn.neural_network": ["_linear.neural"],
-    "sklearn.svm": ["_kernel.svm"],
+    "sklearn.svm": ["_kernel.svm", "_linear.svm"],
     "sklearn.tree": ["_averaging.forest"],
     "catboost": ["_boosting.readers.catboost"],
+    "glum": ["_linear.readers.glum"],
+    "imblearn": ["_averaging.forest", "_meta.bagging"],
     "lightgbm": ["_boosting.readers.lightgbm"],
     "macroforecast": ["_boosting.readers.lgb_plus"],
     "skdual": ["_linear.neural"],
+    "statsmodels": ["_linear.readers.statsmodels"],
     "xgboost": ["_boosting.readers.xgboost"],
 }
+_RANKER = f"{RANKING.reason.capitalize()}. {RANKING.remedy}. "
 _ADVICE = {
     "lightgbm.CVBooster": "Explain each of its boosters, with the rows that it was trained on. ",
-    "catboost.CatBoost": "If it comes from sum_models, explain the models that were summed. ",
+    "lightgbm.LGBMRanker": _RANKER,
+    "xgboost.XGBRanker": _RANKER,
+    "catboost.CatBoostRanker": _RANKER,
+    "sklearn._BaseNB": (
+        "Its probabilities are products over the features, and not sums over rows. "
+        "LogisticRegression and LinearDiscriminantAnalysis are its nearest kin that have one. "
+    ),
+    "statsmodels.Model": "Pass the result of its fit(). ",
 }
 
 
@@ -170,7 +186,11 @@ def find_adapter(model: Any) -> tuple[type, _Entry]:
         _load(".".join(parts[: 2 if parts[0] == "sklearn" else 1]))
         if entry := _entries.get(cls) or _entries.get(qualified_name(cls)):
             return cls, entry
-    advice = _ADVICE.get(qualified_name(type(model)), "")
+        if qualified_name(cls) in _ADVICE:  # its base class may have a route that it does not
+            break
+    if is_search(model):
+        return type(model), _entries["sklearn.BaseSearchCV"]
+    advice = look_up(_ADVICE, model) or ""
     raise UnsupportedEstimatorError(
         f"{type(model).__name__} has no route to weights. {advice}skdual.supported_estimators() "
         "lists the classes that do, and skdual.register_adapter adds your own."
@@ -249,7 +269,11 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
     signed, classes = route.scale in _SCORES, route.classes
     if classes is None and (signed or route.scale == "probability") and _has_classes(route, model):
         classes = model.classes_
-    elif classes is None and route.predict is None and hasattr(model, "predict_proba"):
+    elif (
+        classes is None
+        and route.predict is None is route.built_predict
+        and hasattr(model, "predict_proba")
+    ):
         raise InputError("A classifier's route needs scale='probability', 'log_odds' or 'margin'.")
     target = route.target
     if target is None:

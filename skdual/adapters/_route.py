@@ -1,6 +1,6 @@
 """What an adapter returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 
 from skdual._errors import ContractError
 from skdual._inputs import is_float32
+from skdual._sklearn.walk import transform
 from skdual._tolerances import PREDICTION_ROUNDINGS
 from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._data import TrainingData
 from skdual.exceptions import ApproximationWarning
 from skdual.operators import Entries, Terms
 
@@ -32,7 +34,19 @@ class LinearForm:
     constant: Array
     embed: Callable[[Rows | None], Array] | None
     steps: tuple[Any, ...] = ()
-    factors: Callable[[Rows], Array] | None = None
+    factors: Callable[..., Array] | None = None
+
+    def after(self, steps: Sequence[Any]) -> "LinearForm":
+        """Return the form of rows that first pass through these fitted steps."""
+        inner = self.embed
+        embed = inner and (lambda X: inner(None if X is None else transform(steps, X)))
+        return replace(self, embed=embed, steps=(*steps, *self.steps))
+
+    def on_rows(self, rows: Array, X: Rows) -> "LinearForm":
+        """Return the form over all training rows X, of a model fitted on those at ``rows``."""
+        inner = self.embed
+        embed = inner and (lambda queries: inner(X if queries is None else queries))
+        return replace(self, coefficients=lambda Z: self.coefficients(Z[rows]), embed=embed)
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ class Route:
         By default the model's ``predict``, ``predict_proba`` or ``decision_function``, according to
         ``scale``.
     scale : str
-        "response", "probability", "log_odds", "margin", "log" or "transformed".
+        "response", "probability", "log_odds", "margin", "log", "link" or "transformed".
     exact : bool
         Exact routes must match the model to rounding; others warn past 1%.
     advice : str
@@ -136,6 +150,33 @@ class Route:
         of_inner_model = ("offset", "predict", "out_of_bag", "linear")
         cleared: dict[str, Any] = dict.fromkeys(of_inner_model)
         return replace(self, weights=weights, **cleared | fields)
+
+    def on_rows(self, rows: Array, data: TrainingData, classes: Any = None) -> "Route":
+        """Return a wrapper's route, whose model was fitted on some of the training rows.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Their positions. A row that is there twice gets both weights.
+        data : TrainingData
+            All training rows.
+        classes : array-like, optional
+            Their class labels, if the model had others.
+
+        Returns
+        -------
+        Route
+            A route with zero weight on the other rows.
+        """
+        classes = self.classes if classes is None else classes
+        target = (
+            None if classes is None else data.class_target(classes, signed=self.has_signed_target)
+        )
+        return self.with_weights(
+            lambda X, **given: self.evaluate(X, **given).placed(rows, len(data.y)),
+            target=target,
+            linear=self.linear and self.linear.on_rows(rows, data.X),
+        )
 
     def inexact(self, how: Inexact | None) -> "Route":
         """Return this route as an approximation; unchanged for None.

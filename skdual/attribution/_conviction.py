@@ -70,7 +70,7 @@ def _signed_outcomes(a: Attribution, outcomes: Array) -> Array:
                 "the model knows them."
             )
         return np.where(positive, 1.0, -1.0)
-    if a.scale in ("log", "transformed"):
+    if a.scale in ("log", "link", "transformed"):
         raise ValueError(
             f"The predictions are on the {a.scale} scale, where their sign is not that of y. "
             "Right and wrong need a model of y itself."

@@ -15,6 +15,7 @@ from skdual._explainers.linear_shap import LinearShapExplainer
 from skdual._explainers.refusals import require_supported
 from skdual._inputs import read_only
 from skdual._typing import Array, Rows
+from skdual.adapters._held import held_by
 from skdual.model_selection._finished import require_training_rows
 from skdual.model_selection._folds import Backtest, Split
 from skdual.operators import Terms
@@ -86,9 +87,13 @@ def cross_explain(
     unseen = np.setdiff1d(np.arange(len(backtest.index)), trained)
     outcomes = np.asarray(y)[unseen]
     results = backtest.run(partial(_explain, explainer_params, outcomes), n_jobs, verbose)
-    parts = [W for W, _ in results]
+    parts = [W for W, *_ in results]
     _require_alike([(part.scale, part.internals.positive_class) for part in parts])
-    windows, n_rows = [read_only(fold.train) for fold in backtest.folds], len(backtest.index)
+    windows = [
+        read_only(fold.train[kept])
+        for fold, (*_, kept) in zip(backtest.folds, results, strict=True)
+    ]
+    n_rows = len(backtest.index)
     target = np.zeros(n_rows)
     target[unseen] = results[-1][1]
     target = _joint_target(parts, windows, target)
@@ -197,13 +202,14 @@ def cross_attribute(
 
 def _explain(
     params: dict[str, Any], unseen: Array, model: Any, split: Split
-) -> tuple[WeightMatrix, Array]:
-    """Return a fold's weights, and the target of the outcomes that no fold is trained on."""
+) -> tuple[WeightMatrix, Array, Array | slice]:
+    """Return a fold's weights, the target of the outcomes that no fold has, and its rows in use."""
     explainer = DualExplainer(model, **params).fit(
         split.X, split.y, split.weights, split.init_score
     )
     W = explainer.explain(split.queries, split.query_init_score)
-    return W, checked_route_of(explainer).target_of(unseen)
+    kept = held_by(model, split.X, split.y).rows
+    return W, checked_route_of(explainer).target_of(unseen), slice(None) if kept is None else kept
 
 
 def _attribute(params: dict[str, Any], check: Any, model: Any, split: Split) -> Attribution:

@@ -28,10 +28,14 @@ class _Tree:
     step: Array
     collect: Matrix
     spread: Matrix
+    mixing: Matrix
 
     def run(self, queries: Array, weights: Array) -> None:
         unexplained = queries[self.leaves] - self.collect @ weights
+        mixed = None if self.mixing is None else self.mixing @ unexplained
         unexplained *= self.step
+        if mixed is not None:
+            unexplained += mixed
         weights += self.spread @ unexplained
 
 
@@ -88,7 +92,8 @@ def plan_steps(
             collect, spread = stage.members().T, stage.voters(weights)
             if collect.shape[0] * collect.shape[1] <= _MAX_DENSE_ENTRIES:
                 collect, spread = collect.toarray(), spread.toarray()
-            steps.append(_Tree(leaves, stage.step[:, None], collect, spread))
+            mixing = None if stage.mixing is None else stage.mixing.T.tocsr()
+            steps.append(_Tree(leaves, stage.step[:, None], collect, spread, mixing))
         else:
             firsts = first_leaf + np.cumsum([0, *map(_count_leaves, stage.branches)])
             branches = [
@@ -113,6 +118,8 @@ def _longest_run(stages: Sequence[Stage | Blend]) -> tuple[list[Stage], Array, A
     examples = cells
     for stage in stages:
         if isinstance(stage, Blend) or stage.basis is not None:
+            break
+        if stage.bag is not None and stage.bag.dtype != bool:
             break
         n_rows = len(stage.leaves)
         n_codes = len(stage.step) * (1 if stage.bag is None else 2)

@@ -71,6 +71,22 @@ class Placed(Operator):
         return size if size < self.inner.shape[1] / 4 else max(size, self.shape[1])
 
 
+class ScaledColumns(Operator):
+    """An operator with a factor for each training row."""
+
+    def __init__(self, inner: Operator, factors: Array) -> None:
+        self.inner, self.factors, self.shape = inner, factors, inner.shape
+
+    def take(self, rows: Array) -> "ScaledColumns":
+        return ScaledColumns(self.inner.take(rows), self.factors)
+
+    def entries(self) -> Matrix:
+        return as_dense(self.inner.entries()) * self.factors
+
+    def dot(self, Z: Matrix) -> Array:
+        return self.inner.dot(scale_rows(Z, self.factors))
+
+
 class Stack(Operator):
     """The queries of several operators, in the order given by ``order``."""
 

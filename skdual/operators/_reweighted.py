@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
@@ -46,11 +46,13 @@ class ReweightedTree:
 class Round:
     """Trees that start from the same scores, as many for each output.
 
-    With ``coupling`` (outputs by rows), they read each row's scores less that mean of them.
+    With ``coupling`` (outputs by rows), they read each row's scores less that mean of them. With
+    ``mixing`` (a COO array over their leaves), each leaf also adds that much of the others' sums.
     """
 
     trees: Sequence[ReweightedTree]
     coupling: Array | None = None
+    mixing: Matrix = None
 
 
 class ReweightedMap(ParameterMap):
@@ -117,8 +119,9 @@ class _Group:
         starts = np.cumsum([0, *(len(tree.step) for tree in trees)])
         self.leaves = slice(first, first + starts[-1])
         self.step = np.concatenate([tree.step for tree in trees])[:, None]
+        self.mixing = _mixing(rounds, starts[:: len(rounds[0].trees)])
         columns = np.add([tree.leaves for tree in trees], starts[:-1, None], dtype=np.intp)
-        self.table = self.step * _tabulate(rounds, columns, starts) if len(rounds) > 1 else None
+        self.table = self._stepped(_tabulate(rounds, columns, starts)) if len(rounds) > 1 else None
         by_output = np.argsort([tree.output for tree in trees], kind="stable")
 
         def by_row(per_tree: Sequence[Array] | Array) -> Array:
@@ -154,7 +157,7 @@ class _Group:
         if self.coupling is not None:
             means = self.coupling.transpose(0, 2, 1) @ scores.reshape(*self.coupling.shape[:2], -1)
             sums += self._pull_by_round().T @ means.reshape(-1, scores.shape[1])
-        values = self._solve(self.step * sums + shift, "N")
+        values = self._solve(self._stepped(sums) + shift, "N")
         scores += _product(self.members, values)
         return values
 
@@ -163,13 +166,18 @@ class _Group:
         totals = pulled
         for factor in self.members:
             totals = factor.T @ totals
-        unexplained = self.step * self._solve(queries - totals, "T")
+        unexplained = self._stepped(self._solve(queries - totals, "T"), backward=True)
         change = self.pull @ unexplained
         pulled += change
         weights += change if self.gain[0] is self.pull else _product(self.gain, unexplained)
         if self.coupling is not None:
             by_round = (self._pull_by_round() @ unexplained).reshape(*self.coupling.shape[::2], -1)
             pulled -= (self.coupling @ by_round).reshape(pulled.shape)
+
+    def _stepped(self, sums: Array, *, backward: bool = False) -> Array:
+        if self.mixing is None:
+            return np.asarray(self.step * sums)
+        return np.asarray(self.step * sums + (self.mixing.T if backward else self.mixing) @ sums)
 
     def _solve(self, sums: Array, trans: str) -> Array:
         if self.table is None:
@@ -186,6 +194,18 @@ class _Group:
             for part in (self.pull.indices, self.pull.data)
         )
         return indicator(columns, len(self.step), values)
+
+
+def _mixing(rounds: list[Round], starts: Array) -> Matrix:
+    parts = [
+        (m.data, m.row + start, m.col + start)
+        for each, start in zip(rounds, starts, strict=False)
+        if (m := each.mixing) is not None
+    ]
+    if not parts:
+        return None
+    values, *places = map(np.concatenate, zip(*parts, strict=True))
+    return sparse.csr_array((values, places), (starts[-1], starts[-1]))
 
 
 def _tabulate(rounds: list[Round], columns: Array, starts: Array) -> Array:

@@ -18,9 +18,10 @@ class Stage:
     ----------
     leaves : the leaf of each training row
     step : per leaf, the learning rate over the leaf's weight plus its penalty
-    bag : which rows the tree saw; None for all
+    bag : which rows the tree saw, or a factor on each row's weight; None for all
     shift : per leaf, the part of its value that does not move with the outcomes
     basis : per row, the regressor of a linear step; None for a tree's ones
+    mixing : leaves by leaves, what each also adds of the others' sums
     """
 
     leaves: Array
@@ -28,6 +29,7 @@ class Stage:
     bag: Array | None = None
     shift: Array | None = None
     basis: Array | None = None
+    mixing: Matrix = None
 
     def members(self) -> Matrix:
         """Return the rows-by-leaves matrix that applies the leaf values to the rows."""

@@ -60,7 +60,10 @@ class StagewiseMap(ParameterMap):
                     values += [stage.rate * v for v in self._boost(branch, own, shifted)]
                     residuals += stage.rate * (own - start)
                 continue
-            value = stage.step[:, None] * (stage.voters(self.weights).T @ residuals)
+            sums = stage.voters(self.weights).T @ residuals
+            value = stage.step[:, None] * sums
+            if stage.mixing is not None:
+                value += stage.mixing @ sums
             if shifted and stage.shift is not None:
                 value += stage.shift[:, None]
             residuals -= scale_rows(value.take(stage.leaves, axis=0), stage.basis)

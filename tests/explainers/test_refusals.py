@@ -97,11 +97,13 @@ def test_rows_that_the_model_rejects_get_its_own_message():
         DualExplainer(lm.Ridge().fit(X, y)).fit(np.full(X.shape, "a"), y)
 
 
-def test_statsmodels_is_not_called_non_linear():
-    api = pytest.importorskip("statsmodels.api")
-    X, y, *_ = regression()
+def test_a_model_of_another_library_is_not_called_non_linear():
+    class Line:
+        def predict(self, X):
+            return X[:, 0]
+
     with pytest.raises(UnsupportedEstimatorError, match="no coef_") as caught:
-        LinearShapExplainer(api.OLS(y, X).fit()).fit(X)
+        LinearShapExplainer(Line()).fit(regression()[0])
     assert not re.search("not a linear model|DualExplainer", str(caught.value))
 
 
@@ -218,18 +220,18 @@ def test_a_solver_far_from_its_optimum_needs_consent():
 
 def test_samplers():
     pipeline = pytest.importorskip("imblearn.pipeline")
-    from imblearn.ensemble import BalancedRandomForestClassifier
-    from imblearn.under_sampling import RandomUnderSampler
+    from imblearn.ensemble import RUSBoostClassifier
+    from imblearn.over_sampling import SMOTE
 
     X, y, X_new, _ = classification()
-    model = pipeline.make_pipeline(StandardScaler(), RandomUnderSampler(), logistic()).fit(X, y)
-    with pytest.raises(UnsupportedEstimatorError, match="sampler RandomUnderSampler"):
+    model = pipeline.make_pipeline(StandardScaler(), SMOTE(), logistic()).fit(X, y)
+    with pytest.raises(UnsupportedEstimatorError, match="sampler SMOTE"):
         DualExplainer(model).fit(X, y)
     a = LinearShapExplainer(model).fit(X).explain(X_new)
     np.testing.assert_allclose(a.values, (X_new - X.mean(0)) / X.std(0) * model[-1].coef_)
     assert len(cross_attribute(model, X, y, cv=2)) == len(X)
-    with pytest.raises(UnsupportedEstimatorError, match="BalancedRandomForestClassifier"):
-        DualExplainer(BalancedRandomForestClassifier(5).fit(X, y)).fit(X, y)
+    with pytest.raises(UnsupportedEstimatorError, match="RUSBoostClassifier"):
+        DualExplainer(RUSBoostClassifier(n_estimators=5).fit(X, y)).fit(X, y)
     plain = pipeline.make_pipeline(StandardScaler(), lm.RidgeClassifier()).fit(X, y)
     assert explain(plain, X, y, X_new).exact
 

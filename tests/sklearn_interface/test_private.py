@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from sklearn import config_context, ensemble
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVR
 from support import classification, regression
 
@@ -80,3 +81,12 @@ def test_boosting_prior_scores():
     X, y, *_ = classification()
     model = ensemble.GradientBoostingClassifier(n_estimators=1, learning_rate=0).fit(X, y)
     assert private.boosting_prior_scores(model) == pytest.approx(model.decision_function(X[:1]))
+
+
+def test_calibrated_parts():
+    X, y, *_ = classification()
+    model = CalibratedClassifierCV(KNeighborsClassifier(), ensemble=False).fit(X, y)
+    [(member, [curve])] = private.calibrated_parts(model)
+    assert curve.predict(member.predict_proba(X)[:, 1]) == pytest.approx(
+        model.predict_proba(X)[:, 1]
+    )

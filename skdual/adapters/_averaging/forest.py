@@ -17,7 +17,9 @@ from skdual._sklearn.private import ensemble_row_count, tree_encoder, weights_st
 from skdual._tolerances import FLOAT64_SUM_EPS, SAME_NUMBER, STORED_TOTALS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
+from skdual.adapters._averaging.clipping import with_clipping
 from skdual.adapters._checks import (
+    drawn_rows,
     moved_by_rounding,
     require_close,
     require_related,
@@ -57,6 +59,22 @@ def extra_trees(model: Any, data: TrainingData) -> Route:
     return _Forest(model, model.estimators_, data).route("extra_trees")
 
 
+@register_adapter("imblearn.BalancedRandomForestClassifier", route="random_forest")
+def balanced_forest(model: Any, data: TrainingData) -> Route:
+    """As the random forest, each tree on the rows that its sampler drew."""
+    draws = [drawn_rows(sampler, data.class_codes(model.classes_)) for sampler in model.samplers_]
+    if model.bootstrap:
+        if data.sample_weight is not None or model.class_weight is not None:
+            why = "they then steer a second draw, which is not kept"
+            raise refuse_setting(model, "bootstrap=True and weights", why, "Use bootstrap=False")
+        for k, member in enumerate(model.estimators_):
+            size = round(member.tree_.weighted_n_node_samples[0])
+            draws[k] = draws[k][
+                np.random.RandomState(member.random_state).randint(0, len(draws[k]), size)
+            ]
+    return _Forest(model, model.estimators_, data, draws).route("random_forest")
+
+
 def tree_input(X: Rows) -> Matrix:
     """Convert rows once to the form that ``Tree.apply`` takes unchecked."""
     matrix = as_matrix(X, np.float32)
@@ -71,7 +89,13 @@ def tree_input(X: Rows) -> Matrix:
 class _Forest:
     """The trees' nodes, numbered in one sequence, and each leaf's shares of the rows."""
 
-    def __init__(self, model: Any, members: Sequence[Any], data: TrainingData) -> None:
+    def __init__(
+        self,
+        model: Any,
+        members: Sequence[Any],
+        data: TrainingData,
+        draws: list[Array] | None = None,
+    ) -> None:
         self.model, self.data = model, data
         self.trees = [member.tree_ for member in members]
         self.starts = np.cumsum([0, *(tree.node_count for tree in self.trees)])
@@ -85,11 +109,22 @@ class _Forest:
         else:
             self.target = data.outcomes
         self.rounding = FLOAT64_SUM_EPS * (4 + np.sqrt(len(data.y))) * np.abs(self.target).max()
-        self.bagged = getattr(model, "bootstrap", False)
         self.warm = getattr(model, "warm_start", False)
-        if self.bagged:  # further rows would simply never be drawn
-            require_row_count(ensemble_row_count(model), len(data.y))
-        draws = model.estimators_samples_ if self.bagged else None
+        self.steered, self.own_draws = draws is None and weights_steer_draws(model), draws
+        if draws is None and getattr(model, "bootstrap", False):
+            require_row_count(ensemble_row_count(model), len(data.y))  # more would never be drawn
+            draws = model.estimators_samples_
+        self.bagged = draws is not None
+        self.signs = (
+            np.zeros(self.X.shape[1], dtype=int)
+            if model.monotonic_cst is None
+            else np.asarray(model.monotonic_cst)
+        )
+        if self.classifies and not self.position:  # constraints are on the second class
+            self.signs = -self.signs
+        if self.signs.any() and model.criterion == "absolute_error":
+            why = "its bounds are then medians of whole branches"
+            raise refuse_setting(model, "monotonic_cst and absolute_error", why, "Drop one")
         # Rows that are alike take the same branches, which processors route faster.
         self.order = np.argsort(self.trees[0].apply(self.X), kind="stable")
         tasks = self._tasks(len(data.y))
@@ -102,7 +137,11 @@ class _Forest:
             data.allow_failed_replay(*cause)
             self.remedy = cause[1]
             shares = list(thread_map(partial(self._shares, draws), tasks, data.n_jobs))
-        self.map = MatrixMap(sparse.vstack(shares, format="csr"))
+        self.map = MatrixMap(sparse.vstack([each for each, _ in shares], format="csr"))
+        #: From each leaf to the nodes that it is a mean of, under a monotone constraint.
+        self.sources = (
+            sparse.block_diag([each for _, each in shares], "csr") if self.signs.any() else None
+        )
 
     def _tasks(self, n_rows: int) -> list[range]:
         step, n_trees = max(_ROWS_PER_TASK // n_rows, 1), len(self.trees)
@@ -113,7 +152,7 @@ class _Forest:
         weights = self.data.weights
         if draws is not None:
             counts = np.bincount(draws[k], minlength=len(weights))
-            weights = counts if weights_steer_draws(self.model) else counts * weights
+            weights = counts if self.steered else counts * weights
         if self.classifies and self.model.class_weight is not None:
             # However the class weights were chosen, the root holds each class's total.
             root = self.trees[k]
@@ -128,8 +167,8 @@ class _Forest:
             return np.asarray(values[:, 0, self.position])
         return np.asarray(self.data.pick(values[:, :, 0].T))
 
-    def _shares(self, draws: list[Array] | None, task: range) -> Matrix:
-        """Return the nodes-by-rows shares of some trees, checked against their leaves."""
+    def _shares(self, draws: list[Array] | None, task: range) -> tuple[Matrix, Matrix]:
+        """Return some trees' nodes-by-rows shares and any sources, checked against their leaves."""
         first, per_tree = self.starts[task.start], []
         for k in task:
             weights = self._row_weights(k, draws)
@@ -161,9 +200,15 @@ class _Forest:
         columns = rows.astype(by_node.indices.dtype).take(by_node.indices)
         shape = (len(totals), len(self.target))
         shares = sparse.csr_array((by_node.data, columns, by_node.indptr), shape)
+        rebuilt, sources = shares @ self.target, None
+        if self.signs.any():
+            shares, sources = with_clipping(trees, self.signs, shares, totals, self.target)
+            rebuilt = sources @ (shares @ self.target)
         if self.remedy is None:
-            self._require_leaf_values(values, shares @ self.target)
-        return shares
+            weighted = self.data.sample_weight is not None
+            tolerance = self.rounding + STORED_TOTALS * self.target.std() * weighted
+            require_close(values, rebuilt, tolerance, "leaf values")
+        return shares, sources
 
     def _likely_cause(self, draws: list[Array] | None) -> Cause | None:
         """Return what explains a failed check, if wrong data need not."""
@@ -201,14 +246,6 @@ class _Forest:
             return False
         return True
 
-    def _require_leaf_values(self, stored: Array, rebuilt: Array) -> None:
-        weighted = self.data.sample_weight is not None
-        tolerance = self.rounding + STORED_TOTALS * self.target.std() * weighted
-        if self.model.monotonic_cst is not None and np.abs(stored - rebuilt).max() > tolerance:
-            why = "the constraint clips leaves, which are then not means of y"
-            raise refuse_setting(self.model, "monotonic_cst", why, "Refit without it")
-        require_close(stored, rebuilt, tolerance, "leaf values")
-
     def _nodes(self, X: Matrix) -> Array:
         """Return each row's node in each tree, as rows by trees."""
         nodes = np.empty((len(self.trees), X.shape[0]), dtype=np.intp)
@@ -224,20 +261,22 @@ class _Forest:
     def _weights(self, X: Rows) -> Terms:
         nodes = self._nodes(tree_input(self.encode(X)))
         leaves = indicator(nodes, self.map.shape[0], 1 / len(self.trees))
-        whole = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
-        members = partial(_per_tree, leaves, self.map) if len(self.trees) > 1 else None
+        whole = Terms.of(_operator(leaves, self.sources, self.map), 0.0, self.rounding)
+        members = (
+            partial(_per_tree, leaves, self.sources, self.map) if len(self.trees) > 1 else None
+        )
         return Terms(whole.weights, whole.offset, whole.rounding, members, members)
 
     def _out_of_bag(self) -> tuple[Terms, Array]:
         nodes = self._nodes(self.X)
         missed = np.ones(nodes.shape, dtype=bool, order="F")
-        for k, drawn in enumerate(self.model.estimators_samples_):
+        for k, drawn in enumerate(self.own_draws or self.model.estimators_samples_):
             missed[drawn, k] = False
         counts = missed.sum(axis=1, keepdims=True)
         leaves = indicator(nodes, self.map.shape[0], missed / np.maximum(counts, 1))
         leaves.eliminate_zeros()
         own = leaves @ np.concatenate([self._node_values(k) for k in range(len(self.trees))])
-        terms = Terms.of(Factored(leaves, self.map), 0.0, self.rounding)
+        terms = Terms.of(_operator(leaves, self.sources, self.map), 0.0, self.rounding)
         return terms, np.where(counts[:, 0], own, np.nan)
 
     def route(self, name: str) -> Route:
@@ -256,9 +295,15 @@ def _take(X: Matrix, rows: Array) -> Matrix:
     return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
 
 
-def _per_tree(leaves: Matrix, shares: MatrixMap) -> dict[str, Terms]:
+def _operator(leaves: Matrix, sources: Matrix, shares: MatrixMap) -> Factored:
+    return Factored(leaves if sources is None else leaves @ sources, shares)
+
+
+def _per_tree(leaves: Matrix, sources: Matrix, shares: MatrixMap) -> dict[str, Terms]:
     nodes = leaves.indices.reshape(leaves.shape[0], -1).T
     return {
-        f"tree_{k}": Terms.of(Factored(indicator(own, shares.shape[0], 1 / len(nodes)), shares))
+        f"tree_{k}": Terms.of(
+            _operator(indicator(own, shares.shape[0], 1 / len(nodes)), sources, shares)
+        )
         for k, own in enumerate(nodes)
     }

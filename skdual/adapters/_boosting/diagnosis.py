@@ -82,7 +82,7 @@ def _spoiled_shares(
     rule, trees, shares = model.leaf_rule, [], []
     by_totals = replace(model, leaf_rule=replace(rule, is_known=False))  # takes a bag on those
     for tree in replay(by_totals, leaves, with_bags=with_bags):
-        if (n_leaves := np.count_nonzero(tree.stored.totals > 0)) < 2:
+        if (n_leaves := np.count_nonzero(tree.stored.is_leaf)) < 2:
             continue
         wrong = tree.surplus != 0
         if not wrong.any() and not rule.verified_steps(tree):
@@ -127,7 +127,7 @@ def _require_same_units(rule: NewtonRule, first: ReplayedTree) -> None:
             if candidate.gain_differs(first):
                 raise ReconstructionError("it was fitted on y in other units")
             break
-    gaps = rule.steps(first).gap[first.stored.totals > 0]
+    gaps = rule.steps(first).gap[first.stored.is_leaf]
     if np.ptp(gaps) < 1e-3 * np.abs(gaps).max():
         raise ReconstructionError("its mean outcome is another")
 
@@ -142,7 +142,7 @@ def _strays(
         other_rows = model.totals != "hessian" and abs(tree.surplus.sum()) > STORED_TOTALS * total
         if other_rows or (share > _MOST and not tree.surplus.any()):
             return None
-        moved = max(moved, np.abs(tree.surplus).sum() / 2 / total)
+        moved = max(moved, np.abs(tree.surplus).sum() / 2 / (total or 1))
     if 0 < moved <= model.suspects.stray_share:
         return model.suspects.strays
     return moved_by_rounding(data, moved)

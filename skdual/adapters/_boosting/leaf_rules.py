@@ -3,25 +3,73 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from scipy import sparse
 
 from skdual._tolerances import STORED_GAINS, STORED_TOTALS
-from skdual._typing import Array
-from skdual.adapters._boosting.trees import ReplayedTree
+from skdual._typing import Array, Matrix
+from skdual.adapters._boosting.losses import Loss
+from skdual.adapters._boosting.trees import ReplayedTree, Tree
 from skdual.exceptions import ReconstructionError
 
 
 @dataclass(frozen=True)
 class LeafSteps:
-    """``value = step * (sum of weighted gradients) + shift``, for each leaf of a tree."""
+    """``value = step * (sum of weighted gradients) + shift``, for each leaf of a tree.
+
+    Some leaves add the sums of other leaves too, as ``mixing @ sums``. Its columns are this tree's
+    leaves, or those of all classes in turn.
+    """
 
     step: Array
     shift: Array
     #: What that gives less the stored values, and where it is more than rounding.
     gap: Array
     misses: Array
+    mixing: Matrix = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The training rows as a tree found them. Arrays are outputs by rows, and not weighted.
+
+    Attributes
+    ----------
+    places : each row's leaf
+    notes : for what a rule keeps from tree to tree
+    """
+
+    loss: Loss
+    outcomes: Array
+    scores: Array
+    gradients: Array
+    weights: Array | None
+    places: Array
+    n_leaves: int
+    notes: dict[str, Any]
+
+    def total(self, values: Array, *, weigh: bool = True) -> Array:
+        """Return each leaf's weighted sum."""
+        weighted = values * self.weights if weigh and self.weights is not None else values
+        return np.bincount(self.places, weighted, self.n_leaves)
+
+    def derivatives_after(self, moves: Array) -> tuple[Array, Array]:
+        """Return the leaves' gradients and hessians once a model's one score has moved so."""
+        gradients, hessians, *_ = self.loss.derivatives(
+            self.outcomes, self.scores + moves.take(self.places)
+        )
+        return self.total(gradients[0]), self.total(
+            np.ones(len(self.places)) if hessians is None else hessians[0]
+        )
+
+
+class Curvature(NamedTuple):
+    """The hessian to divide each leaf's sum by, and as in :attr:`ReplayedTree.across`."""
+
+    hessians: Array
+    across: tuple[Array, Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +91,10 @@ class NewtonRule:
     clip_shortens: bool = False
     solved: tuple[float, float] | None = None
 
+    def curvature(self, tree: Tree, rows: Rows, sums: Array, hessians: Array) -> Curvature:
+        """Return what a tree's steps follow from, given its leaves' own hessians."""
+        return Curvature(hessians)
+
     def all_steps(self, trees: Sequence[ReplayedTree], *, check: bool) -> list[LeafSteps]:
         """Return each tree's steps. With ``check``, they must give the stored values."""
         if not check:
@@ -56,15 +108,58 @@ class NewtonRule:
 
     def steps(self, tree: ReplayedTree, rate: float | None = None) -> LeafSteps:
         """Return a tree's steps, at its declared rate or at another."""
-        stored, sums = tree.stored, tree.sums
+        stored = tree.stored
         declared, l2 = self.solved or (stored.rate, stored.l2)
         rate = declared if rate is None else rate
-        denominator = tree.hessians + l2
+        size = len(tree.sums)
+        totals = tree.sums, tree.hessians, tree.sum_slack, tree.hessian_slack
+        step, shift, slack = self._free_steps(rate, np.ravel(l2)[:size], *totals)
         too_light = (stored.totals < self.min_hessian * (1 - 1e-7)) & (stored.values == 0)
-        live = (denominator > 1e-150) & ~too_light
+        step, shift = step * ~too_light, shift * ~too_light
+        gap, mixing = step * tree.sums + shift - stored.values, None
+        slack = slack + tree.value_slack
+        if tree.across is not None:
+            steps, sums = rate * tree.across[0], tree.across[1]
+            gap, slack = (
+                gap + (steps * sums).sum(axis=0),
+                slack + np.abs(steps).sum(axis=0) * tree.sum_slack,
+            )
+            mixing = sparse.coo_array(
+                (steps.ravel(), (np.tile(np.arange(size), len(steps)), np.arange(steps.size)))
+            )
+        elif stored.splits is not None and (np.abs(gap) > slack).any():
+            on_nodes = [stored.splits.totals(each) for each in totals]
+            node_steps, node_shifts, node_slacks = self._free_steps(rate, l2, *on_nodes)
+            values = node_steps * on_nodes[0] + node_shifts
+            leaves, nodes, shares = stored.splits.clipped(values)
+            is_free = np.bincount(leaves, minlength=size) == 0
+            mean, mean_shift, mean_slack = (
+                np.bincount(leaves, shares * each[nodes], size)
+                for each in (values, node_shifts, node_slacks)
+            )
+            gap, slack = np.where(is_free, gap, mean - stored.values), slack + mean_slack
+            step, shift = step * is_free, shift * is_free + mean_shift
+            pairs, beneath = stored.splits.beneath(nodes)
+            mixing = sparse.coo_array(
+                ((shares * node_steps[nodes])[pairs], (leaves[pairs], beneath)), (size, size)
+            )
+        return LeafSteps(step, shift, gap, ~(np.abs(gap) <= slack), mixing)
+
+    def _free_steps(
+        self,
+        rate: float,
+        l2: Any,
+        sums: Array,
+        hessians: Array,
+        sum_slack: Array,
+        hessian_slack: Array,
+    ) -> tuple[Array, Array, Array]:
+        """Return the step and the shift of nodes with these totals, and their value's rounding."""
+        denominator = hessians + l2
+        live = denominator > 1e-150
         step = np.divide(rate, denominator, out=np.zeros(len(sums)), where=live)
-        relative = np.divide(tree.hessian_slack, denominator, out=0 * step, where=live)
-        slack = step * tree.sum_slack + relative * np.abs(stored.values) + tree.value_slack
+        relative = np.divide(hessian_slack, denominator, out=0 * step, where=live)
+        slack = step * sum_slack
         shift = 0 * step
         if self.l1:
             step = step * (np.abs(sums) > self.l1)
@@ -78,8 +173,7 @@ class NewtonRule:
                 step, shift = step * share, shift * share
             else:
                 step, shift = step * ~clipped, np.where(clipped, limit * np.sign(sums), shift)
-        gap = step * sums + shift - stored.values
-        return LeafSteps(step, shift, gap, ~(np.abs(gap) <= slack))
+        return step, shift, slack + relative * np.abs(step * sums + shift)
 
     def verified_steps(self, tree: ReplayedTree) -> LeafSteps | None:
         """Return a tree's steps, if they give its stored values."""
@@ -114,6 +208,7 @@ class NewtonRule:
             return float(step @ (2 * (np.abs(sums) - l1) - hessians * step))
 
         l2, recorded = self.solved[1] if self.solved else tree.stored.l2, tree.stored.gain
+        l2 = np.ravel(l2)[: len(tree.sums)]
         root = tree.sums.sum(keepdims=True), tree.hessians.sum(keepdims=True) + np.min(l2)
         for l1 in {self.l1, 0.0 if self.max_step else self.l1}:  # XGBoost drops it if it clips
             leaves = gain(tree.sums, tree.hessians + l2, l1)

@@ -137,6 +137,18 @@ class Huber(Loss):
         return np.asarray(self.delta / np.maximum(np.abs(outcomes - scores), self.delta))
 
 
+class ExactHuber(Huber):
+    """The same with its second derivative, which is 0 on the clipped rows."""
+
+    has_unit_hessian = False
+
+    def derivatives(self, outcomes: Array, scores: Array) -> Derivatives:
+        is_inside = np.abs(outcomes - scores) < self.delta
+        return Derivatives(
+            super().derivatives(outcomes, scores).gradients, 1.0 * is_inside, self.delta
+        )
+
+
 @dataclass(frozen=True)
 class Fair(Loss):
     """``gain = delta / (|residual| + delta)``, whose square is the hessian."""

@@ -125,7 +125,7 @@ class Boosted:
         base, mean = self.base[self.outputs], np.average(outcomes, 0, self.base_weights)
         rel_eps = 4 * (self.precision.gradients + FLOAT64_SUM_EPS * np.sqrt(len(outcomes)))
         size = np.abs(outcomes).max() if link is IDENTITY else mean.max() * (2 + np.abs(base).max())
-        return bool((np.abs(link.mean(base) - mean) <= rel_eps * size).all())
+        return bool((np.abs(link.mean(base) - mean) <= rel_eps * size + self.precision.nudge).all())
 
     def initial_scores(self) -> Array:
         """Return a new array of the scores that training started from, as outputs by rows."""

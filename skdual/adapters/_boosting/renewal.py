@@ -22,16 +22,19 @@ class Quantile(Loss):
     levels : one for each output
     method : how the library places a quantile in a leaf
     initial_method : the same for the initial score, if it differs
+    weighs_leaves : False if the row weights count in the initial score alone
     """
 
     levels: Sequence[float]
     method: Method
     initial_method: Method | None = None
+    weighs_leaves: bool = True
 
     def leaf_gains(
         self, residuals: Array, leaves: Array, weights: Array | None, bag: Array | None, output: int
     ) -> Array:
         """Return each row's weight in the value of its leaf."""
+        weights = weights if self.weighs_leaves else None
         return _gains(self.method, self.levels[output], residuals, leaves, weights, bag)
 
     def initial_gains(

@@ -7,10 +7,11 @@ import numpy as np
 
 from skdual._tolerances import FLOAT64_SUM_EPS, STORED_TOTALS
 from skdual._typing import Array
-from skdual.adapters._boosting.leaf_rules import LeafSteps
+from skdual.adapters._boosting.leaf_rules import LeafSteps, Rows
 from skdual.adapters._boosting.losses import Derivatives
 from skdual.adapters._boosting.model import Boosted
 from skdual.adapters._boosting.renewal import Quantile
+from skdual.adapters._boosting.sampling import Clues
 from skdual.adapters._boosting.trees import ReplayedTree, Tree
 from skdual.adapters._checks import require_related
 from skdual.adapters._links import IDENTITY, LOG
@@ -45,14 +46,27 @@ def replay(model: Boosted, leaves: Any, *, with_bags: bool = True) -> Iterator[R
     reach = np.abs(outcomes).max() if model.loss.link is IDENTITY else 10.0
     spread = float(np.abs(outcomes - scores).max())
     rounding = 2 * (model.precision.scores + FLOAT64_SUM_EPS) * (np.abs(scores).max() + reach)
+    notes: dict[str, Any] = {}
     for number, (tree, its_leaves) in enumerate(zip(model.trees, leaves, strict=True)):
         if number % model.per_round == 0:
             derivatives = model.loss.derivatives(outcomes, scores)
             derivatives = derivatives._replace(size=derivatives.size or spread)
         drift = rounding * np.sqrt(1 + number / model.per_round)  # one rounding for each round
-        growth = _Growth(model, tree, its_leaves, derivatives, drift)
-        yield growth.on(bags(number, growth.could_be_bag, growth.mass) if bags else sampler.rows)
-        scores[tree.output] += tree.values.take(growth.places)
+        places = its_leaves.astype(np.intp)
+        rows = Rows(
+            model.loss,
+            outcomes,
+            scores,
+            derivatives.gradients,
+            model.weights,
+            places,
+            len(tree.values),
+            notes,
+        )
+        growth = _Growth(model, tree, its_leaves, rows, derivatives, drift)
+        clues = Clues(growth.could_be_bag, growth.mass, growth.weighted_derivatives)
+        yield growth.on(bags(number, clues) if bags else sampler.rows)
+        scores[tree.output] += tree.values.take(places)
 
 
 def require_base(model: Boosted) -> None:
@@ -75,18 +89,30 @@ class _Growth:
     """One tree, with the gradients that it was grown on."""
 
     def __init__(
-        self, model: Boosted, tree: Tree, leaves: Array, derivatives: Derivatives, drift: float
+        self,
+        model: Boosted,
+        tree: Tree,
+        leaves: Array,
+        rows: Rows,
+        derivatives: Derivatives,
+        drift: float,
     ) -> None:
         self.model, self.tree, self.leaves, self.drift = model, tree, leaves, drift
         gradients, hessians, self.size, self.bend = derivatives
         self.gradient = gradients[tree.output]
         self.hessian = None if hessians is None else _times(hessians[tree.output], model.weights)
-        self.places = leaves.astype(np.intp)
+        self.rows, self.places, self.derivatives = rows, rows.places, derivatives
         #: What each row adds to the stored totals; None for ones.
         self.mass = None if model.totals == "rows" else model.weights
         if model.totals == "hessian" and self.hessian is not None:
             self.mass = self.hessian
         self._latest: ReplayedTree | None = None
+
+    def weighted_derivatives(self) -> tuple[Array, Array]:
+        """Return the gradients and the hessians of all outputs, times the row weights."""
+        gradients, hessians, *_ = self.derivatives
+        hessians = np.ones_like(gradients) if hessians is None else hessians
+        return _times(gradients, self.model.weights), _times(hessians, self.model.weights)
 
     def _sums(self, values: Array | None, bag: Array | None) -> Array:
         if bag is not None:
@@ -104,17 +130,19 @@ class _Growth:
         # The hessian of a probability is a difference, and so rounds as 1 does.
         magnitude = hessians if model.loss.link in (IDENTITY, LOG) else weight
         hessian_slack = rel_eps * magnitude + self.bend * self.drift * hessians
-        if self.mass is model.weights:
-            totals = weight
+        if model.totals == "rows" and (
+            model.weights is not None or (bag is not None and bag.dtype != bool)
+        ):
+            totals = self._sums(None, None if bag is None else bag > 0)
         else:
-            totals = self._sums(None, bag) if self.mass is None else hessians
+            totals = weight if self.mass is model.weights else hessians
         surplus = totals - self.tree.totals
         slack = STORED_TOTALS * self.tree.totals + hessian_slack * (model.totals == "hessian")
         slack += FLOAT64_SUM_EPS * totals.sum()  # a leaf's total may be its parent's less another
         # A stored value may have had the initial score added and taken away.
         floor = self.drift * FLOAT64_SUM_EPS / (precision.scores + FLOAT64_SUM_EPS)
         value_eps = 8 * precision.gradients + precision.settings
-        gains = None
+        gains = across = None
         if isinstance(model.loss, Quantile):
             parts = model.loss.leaf_gains(
                 self.gradient, self.leaves, model.weights, bag, self.tree.output
@@ -125,6 +153,7 @@ class _Growth:
             hessian_slack = 0 * hessians
         else:
             sums = self._sums(_times(self.gradient, model.weights), bag)
+            hessians, across = model.leaf_rule.curvature(self.tree, self.rows, sums, hessians)
         self._latest = ReplayedTree(
             stored=self.tree,
             precision=precision,
@@ -135,8 +164,11 @@ class _Growth:
             hessians=hessians,
             sum_slack=rel_eps * self.size * weight + self.drift * hessians,
             hessian_slack=hessian_slack,
-            value_slack=value_eps * np.abs(self.tree.values) + floor,
+            value_slack=value_eps * np.abs(self.tree.values)
+            + floor
+            + precision.nudge * self.tree.rate,
             surplus=np.where(np.abs(surplus) > slack, surplus, 0),
+            across=across,
         )
         return self._latest
 

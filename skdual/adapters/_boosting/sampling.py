@@ -2,15 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from skdual._errors import Cause
 from skdual._typing import Array
 
-#: Given a tree's number, a test of a bag, and what each row adds to the leaf totals
-#: (None for ones), returns the rows that the tree saw.
-Bags = Callable[[int, Callable[[Array], bool], Array | None], Array]
+
+class Clues(NamedTuple):
+    """What a replay knows when it needs a tree's bag.
+
+    Attributes
+    ----------
+    holds : tests a bag against the tree
+    mass : what each row adds to the leaf totals; None for ones
+    derivatives : returns the weighted gradients and hessians of all outputs
+    """
+
+    holds: Callable[[Array], bool]
+    mass: Array | None
+    derivatives: Callable[[], tuple[Array, Array]]
+
+
+#: From a tree's number to the rows that it saw: a mask, or a factor on each row's weight.
+Bags = Callable[[int, Clues], Array]
 
 
 @dataclass(frozen=True)

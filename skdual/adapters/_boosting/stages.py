@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
-from skdual._typing import Array
+from skdual._typing import Array, Matrix
 from skdual.adapters._boosting.leaf_rules import LeafSteps
 from skdual.adapters._boosting.model import Boosted
 from skdual.adapters._boosting.trees import ReplayedTree
@@ -30,7 +31,13 @@ def stages_of(
     else:
         first = Stage(root, np.zeros(1), shift=model.base[model.outputs])
     stages = [
-        Stage(tree.leaves, each.step, tree.bag, each.shift if each.shift.any() else None)
+        Stage(
+            tree.leaves,
+            each.step,
+            tree.bag,
+            each.shift if each.shift.any() else None,
+            mixing=each.mixing,
+        )
         for tree, each in zip(trees, steps, strict=True)
     ]
     together = model.per_round // model.outcomes.shape[1]
@@ -72,30 +79,36 @@ class Rounds:
             coupling = (
                 slopes / slopes.sum(axis=0) if slopes is not None and loss.link is SOFTMAX else None
             )
-            trees = []
-            for replayed, each in self.trees[start : start + per_round]:
-                output, leaves = replayed.stored.output, replayed.leaves.astype(np.intp)
-                position = outputs.index(output)
-                gain = self._gain(replayed, None if gains is None else gains[output])
+            replayed, steps = zip(*self.trees[start : start + per_round], strict=True)
+            trees, effects = [], []
+            for tree, each in zip(replayed, steps, strict=True):
+                position = outputs.index(tree.stored.output)
+                gain = self._gain(tree, None if gains is None else gains[tree.stored.output])
                 weights = self._weights if gain is None else gain
                 pull = weights if slopes is None else weights * slopes[position]
-                shift = each.shift
-                if lean is not None:
-                    shift = shift - lean[output] * each.step * np.bincount(leaves, pull, len(shift))
-                tree = ReweightedTree(replayed.leaves, each.step, gain, pull, position)
+                trees.append(ReweightedTree(tree.leaves, each.step, gain, pull, position))
                 # Other classes move at the same time, which at most doubles a leaf's effect.
                 effect = pull if coupling is None else 2 * pull * (1 - coupling[position])
-                rates = each.step * np.bincount(leaves, effect, len(shift))
-                if rates.max() > _STABLE_RATE:
-                    kept = _CUT_RATE / np.where(rates > _STABLE_RATE, rates, _CUT_RATE)
-                    moved = (loss.link.mean(own) - loss.link.mean(origin))[position]
-                    excess = (1 - kept) * (replayed.stored.values + each.gap)
-                    tree = self._rescaling(replace(tree, step=each.step * kept), excess, moved)
-                    shift = shift * kept
-                trees.append(tree)
+                effects.append(np.bincount(tree.leaves, effect, len(each.step)))
+            step, mixing, cut = _stable_steps(steps, np.concatenate(effects))
+            moved = loss.link.mean(own) - loss.link.mean(origin) if cut.any() else None
+            first = 0
+            for k, (tree, each) in enumerate(zip(replayed, steps, strict=True)):
+                leaves = slice(first, first := first + len(each.step))
+                trees[k], shift = replace(trees[k], step=step[leaves]), each.shift * ~cut[leaves]
+                if lean is not None:
+                    total = np.bincount(tree.leaves, trees[k].pull, len(shift))
+                    shift = shift - lean[tree.stored.output] * _times_steps(
+                        step[leaves], each, cut[leaves], total
+                    )
+                if moved is not None and cut[leaves].any():
+                    excess = tree.stored.values + each.gap - step[leaves] * tree.sums
+                    trees[k] = self._rescaling(
+                        trees[k], excess * cut[leaves], moved[trees[k].output]
+                    )
                 self.shifts.append(shift)
-                scores[output] += replayed.stored.values.take(leaves)
-            yield Round(trees, coupling)
+                scores[tree.stored.output] += tree.stored.values.take(tree.leaves)
+            yield Round(trees, coupling, mixing)
 
     @property
     def _weights(self) -> Array:
@@ -127,3 +140,42 @@ class Rounds:
         if not unmoved.any():
             return tree
         return replace(tree, gain=gain * (1 + (factors * unmoved).take(leaves) * deviations))
+
+
+def _times_steps(step: Array, steps: LeafSteps, cut: Array, sums: Array) -> Array:
+    """Return what one tree's leaves make of these sums, some of its steps having been cut."""
+    return np.asarray(step * sums + (0 if steps.mixing is None else (steps.mixing @ sums) * ~cut))
+
+
+def _stable_steps(steps: Sequence[LeafSteps], effects: Array) -> tuple[Array, Matrix, Array]:
+    """Return a round's steps and their mixing, and which leaves were cut so as not to overshoot.
+
+    ``effects`` are how far each leaf's sum falls for a unit of its score.
+    """
+    step = np.concatenate([each.step for each in steps])
+    starts = np.cumsum([0, *(len(each.step) for each in steps)])
+    # A tree's own leaves start where it does, and those of all classes where the round does.
+    parts = [
+        (m.row + start, m.col + start * (m.shape[0] == m.shape[1]), m.data)
+        for each, start in zip(steps, starts, strict=False)
+        if (m := each.mixing) is not None
+    ]
+    rates = step * effects
+    if not parts:
+        cut, mixing = rates > _STABLE_RATE, None
+    else:
+        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        rates += np.bincount(rows, values * effects[columns], len(step)) * (step == 0)
+        cut = rates > _STABLE_RATE
+        # A cut leaf's sum changes, so the leaves that read it must stand alone too.
+        while (reading := rows[cut[columns] & ~cut[rows]]).size:
+            cut[reading] = True
+        kept = ~cut[rows]
+        mixing = sparse.coo_array(
+            (values[kept], (rows[kept], columns[kept])), (len(step), len(step))
+        )
+    return (
+        np.divide(np.minimum(rates, _CUT_RATE), effects, out=step, where=cut & (effects > 0)),
+        mixing,
+        cut,
+    )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skdual._typing import Array
+from skdual.adapters._monotone import Splits
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Tree:
     output : which score the tree adds to
     rate_is_doubtful : whether ``rate`` is only the last of what may have been a schedule
     gain : the sum of its splits' gains, which does not depend on the rate; NaN if unknown
+    splits : its shape, if it has a monotone constraint. The penalty is then for each node.
     """
 
     values: Array
@@ -31,6 +33,12 @@ class Tree:
     output: int = 0
     rate_is_doubtful: bool = False
     gain: float = np.nan
+    splits: Splits | None = None
+
+    @property
+    def is_leaf(self) -> Array:
+        """Which entries are leaves that may have held rows."""
+        return np.asarray(~(self.totals <= 0))
 
 
 @dataclass(frozen=True)
@@ -41,12 +49,14 @@ class Precision:
     ----------
     gradients, scores : of its gradients, and of its running scores
     settings, rates : of its penalties and its learning rates, if saved as short text
+    nudge : how far it moves each quantile on purpose, in the units of y
     """
 
     gradients: float = 0.0
     scores: float = 0.0
     settings: float = 0.0
     rates: float = 0.0
+    nudge: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,8 @@ class ReplayedTree:
     sum_slack, hessian_slack : how far rounding may move these
     value_slack : how far it may move each stored value
     surplus : what the leaves hold less what the tree stores; 0 where that is only rounding
+    across : where a leaf is solved for all classes at once, its step on each other class's sum
+        at a rate of 1, and those sums, both as classes by leaves
     """
 
     stored: Tree
@@ -74,6 +86,7 @@ class ReplayedTree:
     hessian_slack: Array
     value_slack: Array
     surplus: Array
+    across: tuple[Array, Array] | None = None
 
 
 def trees_by_rows(leaves: Array, n_rows: int, size: int) -> Array:

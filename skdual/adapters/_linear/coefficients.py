@@ -2,21 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from skdual._inputs import as_dense
-from skdual._sklearn.classes import is_sklearn
+from skdual._sklearn.classes import is_sklearn, look_up
 from skdual._sklearn.walk import transform, unwrap
-from skdual._tolerances import stored_eps
+from skdual._tolerances import FLOAT64_SUM_EPS, stored_eps
 from skdual._typing import Array, Rows
 from skdual.adapters import TrainingData
 from skdual.adapters._data import class_position, class_score
+from skdual.adapters._linear.readers.stored import StoredModel
 from skdual.adapters._registry import find_adapter
 from skdual.exceptions import UnsupportedEstimatorError
 
 _LOG_ODDS = ("LogisticRegression", "LinearDiscriminantAnalysis")
+#: Other libraries' classes, and the modules that read them.
+_READERS = {
+    "glum.GeneralizedLinearRegressorBase": "glum",
+    "statsmodels.Results": "statsmodels",
+    "statsmodels.ResultsWrapper": "statsmodels",
+}
 _LOG_LINK = ("PoissonRegressor", "GammaRegressor")
 
 
@@ -44,6 +52,9 @@ def read_linear_model(model: Any, output: Any) -> LinearModel:
         linear = read_linear_model(member, None)
     elif is_sklearn(final, "TransformedTargetRegressor"):
         linear = _in_target_units(final, output)
+    elif reader := look_up(_READERS, final):
+        stored = import_module(f"{__package__}.readers.{reader}").read(final)
+        return _from_library(stored, steps, output)
     else:
         linear = _read_final(final, output)
     inner = linear.predict
@@ -111,6 +122,21 @@ def _read_final(model: Any, output: Any) -> LinearModel:
     label = np.asarray(classes).tolist()[position]
     scale = "log_odds" if log_odds else "margin"
     return LinearModel((), params, model.decision_function, scale, eps, label)
+
+
+def _from_library(stored: StoredModel, steps: list[Any], output: Any) -> LinearModel:
+    label = None if stored.classes is None else class_position(stored.classes, output)
+    if label is None:
+        _targets(1, output).pick([None])
+    sign = -1 if label == 0 else 1
+    return LinearModel(
+        (*steps, *stored.steps),
+        sign * np.r_[stored.intercept, stored.coef],
+        lambda X: sign * stored.ask(transform(steps, X), True, None),
+        stored.link.scale,
+        FLOAT64_SUM_EPS,
+        label,
+    )
 
 
 def _in_target_units(model: Any, output: Any) -> LinearModel:

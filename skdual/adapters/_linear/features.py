@@ -1,6 +1,6 @@
 """From a linear model's input rows to the design that its operator works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ class Features:
     """Builds ``[intercept, X[:, columns] @ projection - shift]``.
 
     Shifting dense columns to a mean of zero keeps large means out of the Gram matrix.
-    Sparse columns are not shifted, and stay sparse.
+    Sparse columns are not shifted, and stay sparse. With a ``bias``, X first gains a column of that
+    value, which stands for an intercept that is penalised like any slope.
     """
 
     n_inputs: int
@@ -24,6 +25,7 @@ class Features:
     shift: Array
     columns: Array | None = None
     projection: Array | None = None
+    bias: float = 0.0
 
     @classmethod
     def fit(
@@ -44,8 +46,17 @@ class Features:
         features = cls(matrix.shape[1], intercept, means * shifted, columns, projection)
         return features, features._design(chosen)
 
+    @classmethod
+    def fit_penalised(
+        cls, X: Rows, bias: float, sparse_params: Array | None
+    ) -> tuple["Features", Matrix]:
+        """Do the same for liblinear. Under L1, pass its parameters to keep the non-zero ones."""
+        columns = None if sparse_params is None else np.flatnonzero(sparse_params[not bias :])
+        features, design = cls.fit(_widen(as_matrix(X), bias), False, columns)
+        return replace(features, bias=bias), design
+
     def __call__(self, X: Rows) -> Matrix:
-        return self._design(_choose(as_matrix(X), self.columns, self.projection))
+        return self._design(_choose(_widen(as_matrix(X), self.bias), self.columns, self.projection))
 
     def _design(self, chosen: Matrix) -> Matrix:
         level = np.full((chosen.shape[0], 1), float(self.intercept))
@@ -59,7 +70,9 @@ class Features:
         return design
 
     def parameters(self, intercept: float, coef: Array) -> Array:
-        """Return an unprojected model's intercept and slopes in terms of the design."""
+        """Return the intercept and slopes in terms of the design; they are projected already."""
+        if self.bias:
+            intercept, coef = 0.0, np.r_[intercept / self.bias, coef]
         slopes = np.asarray(coef if self.columns is None else coef[self.columns], dtype=float)
         return np.asarray(np.r_[intercept + self.shift @ slopes, slopes])
 
@@ -70,7 +83,14 @@ class Features:
         full[0] = parameters[0] - self.shift @ slopes
         rows = slice(1, None) if self.columns is None else self.columns + 1
         full[rows] = slopes if self.projection is None else self.projection @ slopes
-        return full
+        return np.vstack([full[0] + self.bias * full[1], full[2:]]) if self.bias else full
+
+
+def _widen(matrix: Matrix, bias: float) -> Matrix:
+    if not bias:
+        return matrix
+    parts = [np.full((matrix.shape[0], 1), float(bias)), matrix]
+    return sparse.csr_array(sparse.hstack(parts)) if sparse.issparse(matrix) else np.hstack(parts)
 
 
 def _choose(matrix: Matrix, columns: Array | None, projection: Array | None) -> Matrix:

@@ -1,6 +1,6 @@
 """Linear models with a link: ``K = x (X' diag(gain slope) X + penalty)^-1 X' diag(gain)``."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ from skdual.adapters._linear.features import Features
 from skdual.adapters._linear.route import embedding_of, l1_constant
 from skdual.adapters._linear.verify_iterative import relative_gap
 from skdual.adapters._links import SOFTMAX
-from skdual.adapters._reference import FrozenFit, Output, Reference
+from skdual.adapters._reference import FrozenFit, Output
 from skdual.adapters._route import LinearForm
-from skdual.operators import Terms
+from skdual.operators import ParameterMap, Terms
 from skdual.operators._ridge import RidgeMap
 from skdual.operators._softmax import SoftmaxMap
 from skdual.operators._solvers import Cholesky
@@ -49,57 +49,92 @@ def for_each_score(design: Matrix, n_scores: int) -> Matrix:
     return np.tile(design, n_scores)
 
 
-def linked_route(name: str, model: LinkedModel, output: Output) -> tuple[Route, float]:
+class FrozenParameters(NamedTuple):
+    """The parameters are ``coef_map @ (y - m0) + constant``, with ``f0 + start`` as the level."""
+
+    coef_map: ParameterMap
+    constant: Array
+    start: Array
+
+
+def frozen_route(
+    name: str, model: LinkedModel, output: Output, init_score: Array | None = None
+) -> tuple[Route, float]:
     """Return the route, and its gap to the fitted scores as a share of their spread."""
     features, design, params, gain, l1, l2 = model
-    reference, n_scores = output.reference, params.shape[1]
-    scores = (design @ params).T
-    slopes = reference.link.slopes(scores, reference.level)
+    reference, scores = output.reference, (design @ params).T
+    slopes = reference.link.slopes(
+        scores + (0 if init_score is None else init_score), reference.origin(init_score)
+    )
     active = params != 0 if l1 else np.ones(params.shape, dtype=bool)
     active[0] = features.intercept
     coef_map = frozen_map(design, slopes, gain, l2, active)
+
+    def fit(deviations: Array) -> Array:
+        return np.asarray(coef_map.forward(deviations.T.reshape(-1, 1)).reshape(len(scores), -1).T)
+
     # A free intercept takes the reference score. Without one, the slopes must make up for it.
-    start = np.zeros((n_scores, 1)) if features.intercept else -reference.level
-    relative = params - np.eye(len(params), 1) * (reference.level + start).T
-    constant = (
-        np.zeros(params.shape) if features.intercept else _of_level(coef_map, slopes, reference)
-    )
-    constant += _outside(coef_map, relative, constant, l1, l2)
-    owners = np.repeat(np.arange(n_scores), len(params))
-    fit = FrozenFit.of(output, coef_map, owners, constant.T.ravel(), start)
-
-    def weights(X: Rows) -> Terms:
-        rows = features(X)
-        return fit.terms(for_each_score(rows, n_scores), (rows @ params).T)
-
-    def by_factor(parameters: Array) -> Array:
-        """Return the coefficients of the rate, which has an intercept alone, and of each score."""
-        rate = np.eye(features.n_inputs + 1, 1) * parameters[0]
-        parts = np.split(parameters[1:], n_scores)
-        return np.stack([rate, *map(features.coefficients, parts)], axis=1)
-
-    fixed = by_factor(np.r_[0, fit.constant][:, None])[:, :, 0]
-    fixed[0, 1:] += (start + reference.level * output.on_link)[:, 0]
-    linear = LinearForm(
-        lambda Z: by_factor(fit.target_map.forward(Z)),
-        fixed,
-        embedding_of(features, coef_map),
-        factors=lambda X: output.factors((features(X) @ params).T).T,
-    )
-    route = Route(name, weights, target=output.target, scale=output.scale, linear=linear)
-    rebuilt = fit.target_map.parameters(output.target)[1:] + fit.constant
-    rebuilt = (design @ rebuilt.reshape(n_scores, -1).T).T + reference.level + start
-    gap = relative_gap(output.contrast @ rebuilt, output.contrast @ scores)
-    return replace(route, classes=output.classes), gap
-
-
-def _of_level(coef_map: RidgeMap | SoftmaxMap, slopes: Array, reference: Reference) -> Array:
-    """Return the parameters that come nearest to the reference score."""
-    level = reference.level
+    start = 0 * reference.level if features.intercept else -reference.level
+    given = start + reference.beyond(init_score)
     if reference.link is SOFTMAX:
-        level = level - (slopes * level).sum(axis=0) / slopes.sum(axis=0)
-    return np.asarray(
-        coef_map.forward((slopes * level).T.reshape(-1, 1)).reshape(len(slopes), -1).T
+        given = given - (slopes * given).sum(axis=0) / slopes.sum(axis=0)
+    constant = fit(-slopes * given) if given.any() else np.zeros(params.shape)
+    relative = params - np.eye(len(params), 1) * (reference.level + start).T
+    constant += _outside(coef_map, relative, constant, l1, l2)
+    rebuilt = (design @ (fit(reference.deviations) + constant)).T + reference.level + start
+    route = linked_route(
+        name, features, params, FrozenParameters(coef_map, constant, start), output
+    )
+    return route, relative_gap(output.contrast @ rebuilt, output.contrast @ scores)
+
+
+def linked_route(
+    name: str,
+    features: Features,
+    params: Array,
+    frozen: FrozenParameters,
+    output: Output,
+    rounding: Callable[[Matrix], Array] | None = None,
+) -> Route:
+    """Return the route of a model with these parameters, as design columns by scores."""
+    reference, (n_columns, n_scores) = output.reference, params.shape
+    owners = np.repeat(np.arange(n_scores), n_columns)
+    fit = FrozenFit.of(output, frozen.coef_map, owners, frozen.constant.T.ravel(), frozen.start)
+
+    def scores_of(rows: Matrix, init_score: Array | None) -> tuple[Array, Array | None]:
+        scores = (rows @ params).T
+        return (scores, None) if init_score is None else (scores + init_score.T, init_score.T)
+
+    def weights(X: Rows, init_score: Array | None = None) -> Terms:
+        rows = features(X)
+        scores, own = scores_of(rows, init_score)
+        return fit.terms(for_each_score(rows, n_scores), scores, rounding and rounding(rows), own)
+
+    # The linear functions are the rate, each score, and a 1 that carries any initial score.
+    def functions(parameters: Array) -> Array:
+        scores = [features.coefficients(part) for part in np.split(parameters[1:], n_scores)]
+        rate = np.eye(len(scores[0]), 1) * parameters[0]
+        return np.stack([rate, *scores, 0 * rate], axis=1)
+
+    def factors(X: Rows, init_score: Array | None = None) -> Array:
+        scores, own = scores_of(features(X), init_score)
+        each = output.factors(scores, own)
+        given = reference.beyond(own) + (reference.origin(own) - reference.level) * output.on_link
+        return np.vstack([each, (each[1:] * given).sum(axis=0)]).T
+
+    fixed = functions(np.r_[0, fit.constant][:, None])[:, :, 0]
+    fixed[0, 1:] += np.r_[(frozen.start + reference.level * output.on_link)[:, 0], 1]
+    embed = embedding_of(features, frozen.coef_map)
+    linear = LinearForm(
+        lambda Z: functions(fit.target_map.forward(Z)), fixed, embed, factors=factors
+    )
+    return Route(
+        name,
+        weights,
+        target=output.target,
+        scale=output.scale,
+        classes=output.classes,
+        linear=linear,
     )
 
 

@@ -1,10 +1,8 @@
 """Logistic regression."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn import __version__ as sklearn_version
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
@@ -13,16 +11,15 @@ from sklearn.utils.class_weight import compute_sample_weight
 from skdual._errors import refuse_setting
 from skdual._inputs import as_matrix
 from skdual._tolerances import NOTICEABLE, SOLVER_SLACK
-from skdual._typing import Array, Matrix, Rows
+from skdual._typing import Array, Matrix
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._linear.coefficients import stacked_coefficients
 from skdual.adapters._linear.features import Features
-from skdual.adapters._linear.linked import LinkedModel, linked_route
+from skdual.adapters._linear.linked import LinkedModel, frozen_route
 from skdual.adapters._linear.route import optimality_gaps
 from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter
 from skdual.adapters._links import LOGIT, SOFTMAX
 from skdual.adapters._reference import Output, Reference
-from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError
 
 
@@ -49,60 +46,28 @@ def logistic(model: Any, data: TrainingData) -> Route:
         raise ReconstructionError("y lacks some of its classes")
     _refuse_unsupported(model)
     l1, l2 = _penalties(model)
-    weights = data.weights * _class_weights(model, data, codes)
+    weights = data.weights * class_weights(model, data, codes)
     params = stacked_coefficients(model).T
     X = as_matrix(data.X)
     scores = X @ params[1:] + params[0]
     solution = _Solution(X, params, scores, weights, l1, l2)
     link = LOGIT if len(classes) == 2 else SOFTMAX
     reference = Reference(link, data.class_indicators(classes).T, weights)
-    scaling = _penalised_intercept(model)
-    output = Output.chosen(reference, data, classes)
-    if scaling:
-        route, gap = _with_intercept_as_feature(solution, output, scaling)
+    used = np.abs(params).sum(axis=1) if l1 else None
+    if bias := _penalised_intercept(model):
+        features, design = Features.fit_penalised(X, bias, used)
     else:
-        route, gap = _route(solution, output, model.fit_intercept)
+        columns = None if used is None else np.flatnonzero(used[1:])
+        features, design = Features.fit(X, model.fit_intercept, columns)
+    params = np.column_stack([features.parameters(each[0], each[1:]) for each in params.T])
+    fitted = LinkedModel(features, design, params, weights, l1, l2)
+    route, gap = frozen_route("logistic", fitted, Output.chosen(reference, data, classes))
     solver, exhausted = _solver(model), hit_max_iter(model)
     stochastic = solver in ("sag", "saga")  # these have no test of optimality
     optimal = gap <= NOTICEABLE if stochastic else _is_optimal(model, data, solution)
     random = stochastic or (solver == "liblinear" and bool(l1 or _setting(model, "dual")))
     how = accept_solution(model, data, optimal, exhausted=exhausted, random=random, gap=gap)
     return route.inexact(how)
-
-
-def _route(solution: _Solution, output: Output, intercept: bool) -> tuple[Route, float]:
-    X, params, _, weights, l1, l2 = solution
-    columns = np.flatnonzero(params[1:].any(axis=1)) if l1 else None
-    features, design = Features.fit(X, intercept, columns)
-    params = np.column_stack([features.parameters(each[0], each[1:]) for each in params.T])
-    return linked_route("logistic", LinkedModel(features, design, params, weights, l1, l2), output)
-
-
-def _with_intercept_as_feature(
-    solution: _Solution, output: Output, scaling: float
-) -> tuple[Route, float]:
-    """Return the same for liblinear, which penalises its intercept as a constant column."""
-
-    def widen(rows: Rows) -> Matrix:
-        rows = as_matrix(rows)
-        column = np.full((rows.shape[0], 1), scaling)
-        return (sparse.hstack if sparse.issparse(rows) else np.hstack)([column, rows])
-
-    def narrow(coefficients: Array) -> Array:
-        return np.concatenate([coefficients[:1] + scaling * coefficients[1:2], coefficients[2:]])
-
-    params = np.vstack([[0], solution.params[0] / scaling, solution.params[1:]])
-    route, gap = _route(solution._replace(X=widen(solution.X), params=params), output, False)
-    wide, evaluate = route.linear, route.weights
-    assert wide is not None and wide.embed is not None and wide.factors is not None
-    embed, factors = wide.embed, wide.factors
-    linear = LinearForm(
-        lambda Z: narrow(wide.coefficients(Z)),
-        narrow(wide.constant),
-        lambda rows: embed(None if rows is None else widen(rows)),
-        factors=lambda rows: factors(widen(rows)),
-    )
-    return replace(route, weights=lambda rows: evaluate(widen(rows)), linear=linear), gap
 
 
 def _refuse_unsupported(model: Any) -> None:
@@ -141,7 +106,8 @@ def _penalties(model: Any) -> tuple[float, float]:
     return strength * ratio, strength * (1 - ratio)
 
 
-def _class_weights(model: Any, data: TrainingData, codes: Array) -> Array:
+def class_weights(model: Any, data: TrainingData, codes: Array) -> Array:
+    """Return each row's weight from the ``class_weight`` of a linear classifier."""
     if model.class_weight != "balanced" or sklearn_version.startswith("1.6."):
         return np.asarray(compute_sample_weight(model.class_weight, data.y))
     totals = np.bincount(codes, data.weights)  # later versions balance the weights

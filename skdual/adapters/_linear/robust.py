@@ -1,7 +1,5 @@
 """Robust regression, with its verdict on each row held fixed."""
 
-from dataclasses import replace
-
 import numpy as np
 from sklearn.linear_model import HuberRegressor, QuantileRegressor, RANSACRegressor
 
@@ -97,21 +95,10 @@ def _is_optimal(
 @register_adapter(RANSACRegressor, route="wrapper")
 def ransac(model: RANSACRegressor, data: TrainingData) -> Route:
     """The final model's weights on the inliers, and zero on the outliers."""
-    n_rows = len(data.y)
-    require_row_count(len(model.inlier_mask_), n_rows)
+    require_row_count(len(model.inlier_mask_), len(data.y))
     rows = np.flatnonzero(model.inlier_mask_)
     inner = build_route(model.estimator_, data.subset(rows))
     if inner.scale == "transformed":
         why = "the outliers have no transformed outcome"
         raise refuse_setting(model, "a transformed target inside", why, "Transform y outside it")
-    linear = inner.linear
-    if linear is not None:
-        on_inliers, embed = linear.coefficients, linear.embed
-        linear = replace(
-            linear,
-            coefficients=lambda Z: on_inliers(Z[rows]),
-            embed=embed and (lambda X: embed(data.X if X is None else X)),
-        )
-    return inner.with_weights(
-        lambda X: inner.evaluate(X).placed(rows, n_rows), target=None, linear=linear
-    )
+    return inner.on_rows(rows, data)

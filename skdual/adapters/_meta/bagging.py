@@ -18,7 +18,12 @@ from skdual.adapters._meta.members import as_exact_as, member_route
 from skdual.operators import Terms
 
 
-@register_adapter(BaggingClassifier, BaggingRegressor)
+@register_adapter(
+    BaggingClassifier,
+    BaggingRegressor,
+    "imblearn.BalancedBaggingClassifier",
+    "imblearn.EasyEnsembleClassifier",
+)
 def bagging(model: Any, data: TrainingData) -> Route:
     """The mean of the members' weights, each on its own rows and columns."""
     draws, n_rows = model.estimators_samples_, len(data.y)
@@ -68,10 +73,12 @@ def _numeric(X: Rows) -> Matrix:
 
 
 def _route(model: Any, member: Any, data: TrainingData, scale: str) -> Route:
-    if scale == "response" or data.output in member.classes_:
-        return member_route(model, member, data, scale)
+    if scale == "response":
+        return member_route(model, member, data, "predict")
+    if data.output in member.classes_:
+        return member_route(model, member, data, "predict_proba")
     # Its draw missed the class. Any of its rows give that zero, so another class's weights do.
-    route = member_route(model, member, replace(data, output=member.classes_[0]), scale)
+    route = member_route(model, member, replace(data, output=member.classes_[0]), "predict_proba")
 
     def weights(X: Matrix) -> Terms:
         return replace(route.evaluate(X), offset=np.zeros(X.shape[0]))

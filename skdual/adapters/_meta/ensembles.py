@@ -11,12 +11,12 @@ from sklearn.multioutput import MultiOutputRegressor
 
 from skdual._errors import refuse_setting
 from skdual._inputs import as_matrix, count_rows
-from skdual._sklearn.walk import is_frozen, unwrap
+from skdual._sklearn.walk import unwrap
 from skdual._tolerances import PREDICTION_ROUNDINGS
 from skdual._typing import Rows
 from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._linear.coefficients import read_linear_model
-from skdual.adapters._meta.members import as_exact_as, member_route
+from skdual.adapters._meta.members import as_exact_as, class_route, member_route
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.operators import Terms
 
@@ -24,16 +24,13 @@ from skdual.operators import Terms
 @register_adapter(VotingClassifier, VotingRegressor)
 def voting(model: Any, data: TrainingData) -> Route:
     """The weighted mean of the members' weights."""
-    scale = "response"
-    if is_classifier(model):
-        if model.voting != "soft":
-            why = "a majority vote has no probability"
-            raise refuse_setting(model, "voting='hard'", why, "Use voting='soft'")
-        position, scale = data.class_position(model.classes_), "probability"
-        members = replace(data, y=data.class_codes(model.classes_), output=position)
-    else:
-        members = data
-    routes = _member_routes(model, members, scale, data)
+    if is_classifier(model) and model.voting != "soft":
+        why = "a majority vote has no probability"
+        raise refuse_setting(model, "voting='hard'", why, "Use voting='soft'")
+    routes, scale = (
+        _member_routes(model, data),
+        "probability" if is_classifier(model) else "response",
+    )
     given = np.ones(len(model.estimators)) if model.weights is None else model.weights
     votes = {n: vote for (n, _), vote in zip(model.estimators, given, strict=True) if n in routes}
     shares = {name: vote / sum(votes.values()) for name, vote in votes.items()}
@@ -61,7 +58,7 @@ def stacking(model: StackingRegressor, data: TrainingData) -> Route:
         setting = f"final_estimator={type(model.final_estimator_).__name__}"
         why = "only a plain linear model keeps the members' weights"
         raise refuse_setting(model, setting, why, "Use one such as RidgeCV")
-    routes = _member_routes(model, data, "response", data)
+    routes = _member_routes(model, data)
     intercept, slopes = linear.params[0], linear.params[1:]
     shares, passed = dict(zip(routes, slopes, strict=False)), slopes[len(routes) :]
     rel_eps, n_rows = PREDICTION_ROUNDINGS * linear.rel_eps, len(data.y)
@@ -85,15 +82,18 @@ def one_of_several(model: MultiOutputRegressor, data: TrainingData) -> Route:
     return replace(route, transform_target=inner and (lambda y: inner(data.pick_column(y))))
 
 
-def _member_routes(
-    model: Any, data: TrainingData, scale: str, given: TrainingData
-) -> dict[str, Route]:
-    """Return the members' routes. Frozen members saw the given labels, not their codes."""
+def _member_routes(model: Any, data: TrainingData) -> dict[str, Route]:
+    def route(member: Any) -> Route:
+        if not is_classifier(model):
+            return member_route(model, member, data, "predict")
+        return class_route(
+            model, member, data, data.class_position(model.classes_), "predict_proba"
+        )
+
+    members = model.named_estimators_.items()
     return {
-        name: member_route(model, member, given if is_frozen(member) else data, scale)
-        for name, member in model.named_estimators_.items()
-        if not isinstance(member, str)  # "drop"
-    }
+        name: route(member) for name, member in members if not isinstance(member, str)
+    }  # "drop"
 
 
 def _scaled(routes: Mapping[str, Route], shares: Mapping[str, float], X: Rows) -> dict[str, Terms]:

@@ -4,9 +4,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from skdual._errors import refuse_setting
 from skdual._sklearn.private import has_own_request
 from skdual.adapters import Route, TrainingData, build_route
+
+#: The scales on which a route explains each method.
+_SCALES = {
+    "predict": ("response",),
+    "predict_proba": ("probability",),
+    "decision_function": ("log_odds", "margin"),
+}
 
 
 def routed(inner: Any, data: TrainingData) -> TrainingData:
@@ -18,18 +27,30 @@ def routed(inner: Any, data: TrainingData) -> TrainingData:
     return replace(data, sample_weight=None) if declined else data
 
 
-def member_route(ensemble: Any, member: Any, data: TrainingData, scale: str) -> Route:
-    """Return the route of a member, which must be on the scale the ensemble combines."""
-    route = build_route(member, replace(routed(member, data), scale="response"))
-    if route.scale != scale:
+def member_route(ensemble: Any, member: Any, data: TrainingData, method: str) -> Route:
+    """Return the route of what a member's method gives, which is what the ensemble combines."""
+    scale = "link" if method == "decision_function" else "response"
+    route = build_route(member, replace(routed(member, data), scale=scale))
+    if route.scale not in _SCALES[method]:
         raise refuse_setting(
             ensemble,
             f"a {type(member).__name__} member",
-            f"that member's weights are on the {route.scale} scale, and members are "
-            f"combined on the {scale} scale",
+            f"that member's weights are on the {route.scale} scale, and it is its {method} that "
+            "counts here",
             "Explain the member on its own",
         )
     return route
+
+
+def class_route(
+    ensemble: Any, member: Any, data: TrainingData, position: int, method: str
+) -> Route:
+    """Return that route for one of the ensemble's classes. A member may have seen their codes."""
+    classes = ensemble.classes_
+    if np.array_equal(member.classes_, classes):
+        return member_route(ensemble, member, replace(data, output=classes[position]), method)
+    coded = replace(data, y=data.class_codes(classes), output=position)
+    return member_route(ensemble, member, coded, method)
 
 
 def as_exact_as(members: Iterable[Route], ensemble: Route) -> Route:

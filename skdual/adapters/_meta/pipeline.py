@@ -11,6 +11,7 @@ from skdual._sklearn.training_output import MODES, RandomStepError, TrainingOutp
 from skdual._sklearn.walk import WRAPPERS, Inside, transform, unwrap_once
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, build_route, register_adapter
+from skdual.adapters._checks import drawn_rows
 from skdual.adapters._meta.members import routed
 from skdual.adapters._registry import ModelOutput, find_adapter
 from skdual.adapters._route import LinearForm
@@ -21,13 +22,21 @@ from skdual.exceptions import ReconstructionError
 def wrapped(model: Any, data: TrainingData) -> Route:
     """The weights of the model inside, on the transformed rows."""
     steps, final, samplers = _inside(model)
-    for sampler in samplers:
-        why = "the model was fitted on rows that it drew or made up"
-        remedy = "Call its fit_resample yourself and explain the last step on the result"
-        raise refuse_setting(model, f"the sampler {type(sampler).__name__}", why, remedy)
-    if steps:
-        inner, training = _final_route(steps, final, data)
-        linear = inner.linear and _through_steps(inner.linear, steps, data.X, training.rebuilt)
+    for _, sampler in samplers:
+        if not hasattr(sampler, "sample_indices_") or getattr(sampler, "shrinkage", None):
+            why = "the model was fitted on rows that it made up, which have no outcome of their own"
+            remedy = (
+                "Use RandomOverSampler or class_weight, or call its fit_resample yourself and "
+                "explain the last step on the result"
+            )
+            raise refuse_setting(model, f"the sampler {type(sampler).__name__}", why, remedy)
+    if steps or samplers:
+        inner, training = _final_route(Inside(steps, final, samplers), data)
+        linear = inner.linear and _through_steps(
+            inner.linear, steps, data.X, training.rebuilt and not samplers
+        )
+        if samplers and linear is not None and (embed := linear.embed) is not None:
+            linear = replace(linear, embed=lambda X: embed(data.X if X is None else X))
     else:
         inner = build_route(final, routed(final, data))
         linear = inner.linear
@@ -53,10 +62,11 @@ def _inside(model: Any) -> Inside:
     if find_adapter(inside.model)[1].adapter is not wrapped:
         return inside
     steps, final, samplers = _inside(inside.model)
-    return Inside(inside.steps + steps, final, inside.samplers + samplers)
+    later = tuple((len(inside.steps) + place, sampler) for place, sampler in samplers)
+    return Inside(inside.steps + steps, final, inside.samplers + later)
 
 
-def _final_route(steps: list[Any], final: Any, data: TrainingData) -> tuple[Route, TrainingOutput]:
+def _final_route(inside: Inside, data: TrainingData) -> tuple[Route, TrainingOutput]:
     """Return the final model's route, on the first version of its training rows that it accepts."""
     failures: list[tuple[TrainingOutput, Exception]] = []
     for mode in MODES:
@@ -66,24 +76,31 @@ def _final_route(steps: list[Any], final: Any, data: TrainingData) -> tuple[Rout
             break
         training = TrainingOutput(data.y, data.weights.sum(), mode)
         try:
-            return _route_on(training, steps, final, replace(data, tentative=True)), training
+            return _route_on(training, inside, replace(data, tentative=True)), training
         except (ReconstructionError, ReplayError, RandomStepError) as error:
             failures.append((training, error))
     # A reason that leaves the data possibly right outranks evidence from rows wrongly rebuilt.
     training, failure = min(failures, key=lambda pair: isinstance(pair[1], ReconstructionError))
     if isinstance(failure, ReplayError) and data.approximate and not data.tentative:
-        return _route_on(training, steps, final, data), training
+        return _route_on(training, inside, data), training
     if isinstance(failure, ReconstructionError) and training.miscount:
         raise ReconstructionError(f"{training.miscount}, and {failure}")
     raise failure
 
 
-def _route_on(training: TrainingOutput, steps: list[Any], final: Any, data: TrainingData) -> Route:
-    design = training.through(steps, data.X)
+def _route_on(training: TrainingOutput, inside: Inside, data: TrainingData) -> Route:
+    steps, final, samplers = inside
+    seen, rows, done = routed(final, data), np.arange(len(data.y)), 0
+    training.y, training.total_weight = data.y, data.weights.sum()
+    for place, sampler in samplers:
+        drawn = drawn_rows(sampler, seen.y)
+        seen = replace(seen, X=training.through(steps[done:place], seen.X)).subset(drawn)
+        rows, done, training.y, training.total_weight = rows[drawn], place, seen.y, len(drawn)
+    design = training.through(steps[done:], seen.X)
     rounding = data.rounding + training.rounding
     doubtful = data.doubtful or training.miscount is not None
-    inner = replace(routed(final, data), X=design, rounding=rounding, doubtful=doubtful)
-    return build_route(final, inner)
+    route = build_route(final, replace(seen, X=design, rounding=rounding, doubtful=doubtful))
+    return replace(route.on_rows(rows, data), predict=route.predict) if samplers else route
 
 
 def _through_steps(linear: LinearForm, steps: list[Any], train: Rows, rebuilt: bool) -> LinearForm:
@@ -100,4 +117,4 @@ def _through_steps(linear: LinearForm, steps: list[Any], train: Rows, rebuilt: b
                 return inner(None)  # as keys, the training rows are what the model saw
         return inner(rows)
 
-    return replace(linear, embed=inner and embed, steps=(*steps, *linear.steps))
+    return replace(linear.after(steps), embed=inner and embed)

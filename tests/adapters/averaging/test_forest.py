@@ -128,14 +128,12 @@ def test_rows_never_out_of_bag_are_flagged():
     ("model", "setting"),
     [
         (
-            ensemble.RandomForestRegressor(3, monotonic_cst=[0, 1, 0, 0], random_state=0),
+            ensemble.RandomForestRegressor(
+                3, monotonic_cst=[0, 1, 0, 0], criterion="absolute_error"
+            ),
             "monotonic_cst",
         ),
         (ensemble.GradientBoostingRegressor(loss="huber", init=Ridge()), "an init estimator"),
-        (
-            ensemble.HistGradientBoostingRegressor(max_iter=3, monotonic_cst=[1, 0, 0, 0]),
-            "monotonic_cst",
-        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -6,11 +6,13 @@ import pytest
 from oracles import by_refitting
 from sklearn import linear_model as lm
 from sklearn.datasets import load_breast_cancer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import assert_reconstructs, classification, explain, fit, logistic
+from sklearn.svm import LinearSVC, LinearSVR
+from support import assert_reconstructs, classification, explain, fit, logistic, regression
 
 from skdual import DualExplainer
 from skdual.exceptions import ReconstructionError
@@ -83,3 +85,67 @@ def test_a_class_that_bears_its_columns_name(as_outcomes):
     model = KNeighborsClassifier().fit(X, y)
     W = explain(model, X, as_outcomes(y, name="bust"), X_new, output="bust")
     assert_reconstructs(W, model.predict_proba(X_new)[:, 0])
+
+
+def liblinear_hat(X, X_new, gains):
+    """Return ridge's weights at a penalty of 1, which the intercept also has."""
+    rows, queries = (np.c_[np.ones(len(each)), each] for each in (X, X_new))
+    return by_refitting(lm.Ridge(1.0, fit_intercept=False), rows, queries, gains)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_linear_svc_is_ridge_on_the_rows_inside_its_margin(n_classes):
+    X, y, X_new, weights = classification(n_classes)
+    model = fit(LinearSVC(C=0.3, tol=1e-10, class_weight={"calm": 2}), X, y, weights)
+    scores, new = (
+        model.decision_function(rows).reshape(len(rows), -1)[:, n_classes - 2]
+        for rows in (X, X_new)
+    )
+    inside = np.where(y == "calm", scores, -scores) < 1
+    W = explain(model, X, y, X_new, weights, output="calm")
+    np.testing.assert_allclose(
+        W, liblinear_hat(X, X_new, 0.6 * weights * (1 + (y == "calm")) * inside), atol=1e-12
+    )
+    assert_reconstructs(W, new, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LinearSVC(loss="hinge"), LinearSVR(), LinearSVR(epsilon=0.4)],
+    ids=["hinge", "svr", "tube"],
+)
+def test_rows_past_the_edge_weigh_one_over_their_residual(model):
+    X, y, X_new, _ = regression()
+    y = np.sign(y - 5) if isinstance(model, LinearSVC) else y
+    fit(model.set_params(C=0.3, tol=1e-9, max_iter=10**6, random_state=0), X, y)
+    fitted = X @ np.ravel(model.coef_) + model.intercept_
+    beyond = 1 - y * fitted if isinstance(model, LinearSVC) else abs(y - fitted) - model.epsilon
+    explainer = DualExplainer(model).fit(X, y)
+    W = explainer.explain(X_new)
+    gains = W.to_numpy()[0] / (explainer.embed(X_new) @ explainer.embed().T).to_numpy()[0]
+    np.testing.assert_allclose(gains[beyond > 1e-4], 0.3 / abs(y - fitted)[beyond > 1e-4])
+    assert not gains[beyond < -1e-4].any()
+    np.testing.assert_allclose(W, liblinear_hat(X, X_new, gains), atol=1e-8)
+    assert_reconstructs(W, X_new @ np.ravel(model.coef_) + model.intercept_, 1e-3)
+    assert not W.offset.any()
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"solver": "lsqr", "shrinkage": 0.3}, {"priors": [0.5, 0.5]}], ids=str
+)
+def test_lda_weighs_rows_by_its_covariance(params):
+    X, y, X_new, _ = classification()
+    model = LinearDiscriminantAnalysis(**params).fit(X, y)
+    is_calm, share = y == "calm", np.mean(y == "calm")
+    covariance = (
+        model.covariance_ if "solver" in params else np.cov((X - model.means_[1 * is_calm]).T)
+    )
+    K = (X_new - model.means_.mean(axis=0)) @ np.linalg.solve(covariance, (X - X.mean(axis=0)).T)
+    W = explain(model, X, y, X_new, scale="link")
+    prior = np.log(model.priors_[1] / model.priors_[0])
+    factor = (model.decision_function(X_new) - prior) / (K @ (is_calm - share))
+    np.testing.assert_allclose(W, factor[:, None] * K, atol=1e-12)
+    np.testing.assert_allclose(W.offset, prior)
+    W = explain(model, X, y, X_new)
+    assert_reconstructs(W, model.predict_proba(X_new)[:, 1], 1e-12)
+    assert W.exact

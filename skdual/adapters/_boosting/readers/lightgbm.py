@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
-from skdual._errors import Cause, refuse_setting
+from skdual._errors import DART, RANKING, Cause, refuse_setting
 from skdual._inputs import column_labels, count_rows, require_same_columns
 from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
@@ -19,25 +19,39 @@ from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.losses import Loss
 from skdual.adapters._boosting.model import Boosted, Suspects
+from skdual.adapters._boosting.readers.lightgbm_bags import bag_replay
 from skdual.adapters._boosting.readers.lightgbm_objectives import OBJECTIVES, initial_scores, losses
 from skdual.adapters._boosting.renewal import Quantile
 from skdual.adapters._boosting.route import boosting_route, explained_output
-from skdual.adapters._boosting.sampling import Bags, RowSampler
+from skdual.adapters._boosting.sampling import RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
 from skdual.adapters._links import IDENTITY
+from skdual.adapters._monotone import Splits
 from skdual.exceptions import ReconstructionError
 
 #: Settings that change how leaves are computed, and the values at which they do not.
 _ALLOWED = {
     "objective": OBJECTIVES,
-    "boosting": ("gbdt",),
-    "data_sample_strategy": ("bagging",),
-    "linear_tree": ("0",),
-    "path_smooth": ("0",),
     "reg_sqrt": ("0",),
     "sigmoid": ("1",),
     "bagging_by_query": ("0",),
+}
+_REFUSED = {
+    "boosting": (("gbdt", "goss", "rf"), DART),
+    "linear_tree": (
+        ("0",),
+        Cause(
+            "each leaf is a regression of its own",
+            "Refit without, or put trees on top of a linear init_score",
+        ),
+    ),
+    "path_smooth": (
+        ("0",),
+        Cause(
+            "each leaf is blended with its ancestors by estimated counts", "Use lambda_l2 instead"
+        ),
+    ),
 }
 #: The numbers that a replay needs, and the other names under which users may give them.
 _NUMBERS = {
@@ -47,6 +61,8 @@ _NUMBERS = {
     "max_delta_step": ("max_tree_output", "max_leaf_output"),
     "scale_pos_weight": (),
     "alpha": (),
+    "top_rate": (),
+    "other_rate": (),
     "fair_c": (),
     "poisson_max_delta_step": (),
     "tweedie_variance_power": (),
@@ -68,7 +84,6 @@ _INIT_SCORE = Cause(
 )
 #: Of the rows, the share in which two features of one bundle may both be set.
 _BUNDLE_CONFLICTS = 1e-4
-_ROWS_PER_GENERATOR = 1024
 
 
 @register_adapter(
@@ -102,7 +117,8 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
         def ask(X: Rows, raw: bool, init_score: Array | None) -> Any:
             require_same_columns(columns, X)
             if init_score is None:
-                return model.predict(X, raw_score=raw)
+                # A forest's raw score is its trees' sum, and its prediction follows their mean.
+                return model.predict(X, raw_score=raw) / (n_rounds if raw and text.is_forest else 1)
             scores = model.predict(X, raw_score=True).reshape(init_score.shape) + init_score
             return scores if raw else loss.link.mean(scores.T).T
 
@@ -208,6 +224,10 @@ class ModelText:
         self.n_rounds = len(self.records) // self.n_scores
         if "goss" in [value for value in booster.params.values() if isinstance(value, str)]:
             self.settings["data_sample_strategy"] = "goss"  # the text of 4.0 leaves it out
+        self.is_forest = self.settings["boosting"] == "rf"
+        self.signs = np.array(
+            re.findall(r"-?\d+", self.settings["monotone_constraints"]), dtype=int
+        )
         self._refuse_unsupported(model)
         # The text keeps six digits. A booster that was not reloaded still has them all.
         for name, aliases in _NUMBERS.items():
@@ -222,9 +242,26 @@ class ModelText:
 
     def _refuse_unsupported(self, model: Any) -> None:
         settings, why = self.settings, "its leaves are not plain Newton steps"
+        if settings["objective"] in ("lambdarank", "rank_xendcg"):
+            raise refuse_setting(model, f"objective={settings['objective']}", *RANKING)
+        for name, (plain, cause) in _REFUSED.items():
+            if settings[name] not in plain:
+                raise refuse_setting(model, f"{name}={settings[name]}", *cause)
         require_settings(model, settings, _ALLOWED, why)
-        if "1" in settings["monotone_constraints"]:
-            raise refuse_setting(model, "monotone_constraints", why, "Refit without them")
+        if self.signs.any():
+            why = "its bounds then depend on the order in which leaves were split"
+            require_settings(model, settings, {"monotone_constraints_method": ("basic",)}, why)
+        if settings.get("data_sample_strategy") == "goss" and settings["objective"] in (
+            "regression_l1",
+            "quantile",
+        ):
+            why = "it then ranks rows by the signs of residuals, which rounding can flip"
+            raise refuse_setting(model, "goss under a quantile loss", why, "Use bagging")
+        if self.is_forest and any(record["num_leaves"] == "1" for record in self.records):
+            why = "such a tree predicts zero, and not the mean"
+            raise refuse_setting(
+                model, "boosting=rf and trees without a split", why, "Lower min_child_samples"
+            )
         if settings.get("use_quantized_grad") == "1" and settings["quant_train_renew_leaf"] == "0":
             raise refuse_setting(
                 model, "use_quantized_grad", why, "Add quant_train_renew_leaf=True"
@@ -254,7 +291,17 @@ class ModelText:
         trees = [self._tree(k, base) for k in range(len(self.records))]
         rule = NewtonRule(l1, max(max_step, 0))
         if isinstance(loss, Quantile):  # the penalties then shape only the splits
-            trees, rule = [replace(tree, l2=0.0, gain=np.nan) for tree in trees], NewtonRule()
+            trees, rule = (
+                [replace(tree, l2=0.0, gain=np.nan, splits=None) for tree in trees],
+                NewtonRule(),
+            )
+        is_split, is_rounded = (
+            [len(tree.values) > 1 for tree in trees],
+            "bagging_fraction" in self.rounded,
+        )
+        bags = bag_replay(
+            self.settings, labels[:, 0], is_split, self.n_scores, is_rounded=is_rounded
+        )
         unbalanced = None
         if self.settings["objective"] == "binary" and self.weighs_labels:
             unbalanced = np.ones(len(labels)) if weights is None else weights
@@ -269,11 +316,11 @@ class ModelText:
             init_score=init_score,
             weights=weights,
             unbalanced_weights=unbalanced,
-            per_round=self.n_scores,
+            per_round=len(trees) if self.is_forest else self.n_scores,
             totals="rows",
             loss=loss,
             leaf_rule=rule,
-            sampler=RowSampler(start_bags=self._sampler(labels[:, 0])),
+            sampler=RowSampler(start_bags=bags),
             precision=Precision(
                 gradients=FLOAT32_EPS,
                 settings=SIX_DIGITS * bool(self.rounded),
@@ -298,63 +345,44 @@ class ModelText:
 
         field = partial(_numbers, record)
 
-        values, first = field("leaf_value"), number < self.n_scores
-        values -= base[output] * first  # the initial score is folded into the first round
+        # The initial score is folded into the first round, and into every tree of a forest.
+        values, first = field("leaf_value"), number < self.n_scores or self.is_forest
+        values -= base[output] * first
         if len(values) == 1:  # a tree that found no split adds nothing, and keeps no count
             return Tree(values, np.full(1, np.nan), 0.0, output=output)
-        l2 = np.full(len(values), float(self.settings["lambda_l2"]))
-        if record["num_cat"] != "0":
-            bins = [info.count(":") + 1 for info in self.header["feature_infos"].split()]
-            limit = int(self.settings["max_cat_to_onehot"])
-            many = np.take(bins, field("split_feature").astype(int)) > limit
-            sorted_split = many & (field("decision_type") % 2 == 1)
-            children = np.r_[field("left_child")[sorted_split], field("right_child")[sorted_split]]
-            l2[~children[children < 0].astype(int)] += float(self.settings["cat_l2"])
+        l2, splits = float(self.settings["lambda_l2"]), None
+        if record["num_cat"] != "0" or self.signs.any():
+            splits, l2 = self._nodes(record, l2)
         unrecorded = bool(first and base[output])
-        rate = self.settings["learning_rate"] if unrecorded else record["shrinkage"]
-        doubtful = unrecorded and self.n_rounds > 1
+        rate = float(self.settings["learning_rate"] if unrecorded else record["shrinkage"])
+        doubtful = unrecorded and self.n_rounds > 1 and not self.is_forest
+        if self.is_forest:
+            values, rate = values / self.n_rounds, 1 / self.n_rounds
         altered = any(self.settings.get(name, "0") not in ("", "0") for name in _ALTER_GAINS)
-        gain = np.nan if altered or record["num_cat"] != "0" else field("split_gain").sum()
-        return Tree(values, field("leaf_count"), float(rate), l2, output, doubtful, gain)
+        gain = np.nan if altered or splits is not None else field("split_gain").sum()
+        splits = splits if self.signs.any() else None
+        return Tree(values, field("leaf_count"), rate, l2, output, doubtful, gain, splits)
 
-    def _sampler(self, labels: Array) -> Callable[[], Bags] | None:
-        settings = self.settings
-        shares: Any = float(settings["bagging_fraction"])
-        by_class = [float(settings[f"{side}_bagging_fraction"]) for side in ("neg", "pos")]
-        if settings["objective"] == "binary" and min(by_class) < 1:
-            shares = np.take(by_class, labels.astype(int))
-        period = int(settings["bagging_freq"]) * self.n_scores
-        if period <= 0 or np.min(shares) >= 1:
-            return None
-        return partial(self._bags, shares, period, len(labels))
-
-    def _bags(self, shares: Any, period: int, n_rows: int) -> Bags:
-        settings = self.settings
-        draw = _uniform_draws(int(settings["bagging_seed"]), n_rows)
-        # A round that finds no split uses up a bag, and leaves no tree.
-        spare = iter(range(min(int(settings["num_iterations"]) - self.n_rounds, 1000)))
-        split = [record["num_leaves"] != "1" for record in self.records]
-        # A first round without splits is kept, for its initial score, but is not counted.
-        uncounted = 0 if any(split[: self.n_scores]) else self.n_scores
-        bag = draws = np.empty(0)
-        confirmed = True
-        # A rounded fraction may lie on either side of one of the generator's 32,768 values.
-        shifts = (0, -5e-7, 5e-7) if "bagging_fraction" in self.rounded else (0,)
-
-        def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
-            nonlocal bag, draws, confirmed
-            if number == 0 or (number >= uncounted and (number - uncounted) % period == 0):
-                draws, confirmed = draw(), False
-                bag = draws < shares
-            while split[number] and not confirmed:
-                found = next(filter(holds, (draws < shares + shift for shift in shifts)), None)
-                if found is None and next(spare, None) is not None:
-                    draws = draw()
-                else:
-                    bag, confirmed = (bag if found is None else found), True
-            return bag
-
-        return bags
+    def _nodes(self, record: dict[str, str], l2: float) -> tuple[Splits, Any]:
+        """Return a tree's shape, with its leaves numbered first, and each node's penalty."""
+        features, n_leaves = (
+            _numbers(record, "split_feature").astype(int),
+            int(record["num_leaves"]),
+        )
+        left, right = (_numbers(record, f"{side}_child").astype(int) for side in ("left", "right"))
+        left, right = (np.where(each < 0, ~each, each + n_leaves) for each in (left, right))
+        bins = [info.count(":") + 1 for info in self.header["feature_infos"].split()]
+        many = np.take(bins, features) > int(self.settings["max_cat_to_onehot"])
+        is_sorted = many & (_numbers(record, "decision_type") % 2 == 1)
+        penalties = np.full(2 * n_leaves - 1, l2)
+        penalties[np.r_[left[is_sorted], right[is_sorted]]] += float(self.settings["cat_l2"])
+        signs, none = (
+            self.signs[features] if self.signs.any() else 0 * features,
+            np.full(n_leaves, -1),
+        )
+        return Splits(
+            np.r_[none, left], np.r_[none, right], np.r_[0 * none, signs], n_leaves
+        ), penalties
 
 
 def _numbers(record: dict[str, str], name: str) -> Array:
@@ -363,20 +391,3 @@ def _numbers(record: dict[str, str], name: str) -> Array:
 
 def _digits(number: str) -> str:
     return number.partition("e")[0].replace(".", "").lstrip("0")
-
-
-def _uniform_draws(seed: int, n_rows: int) -> Callable[[], Array]:
-    """Return LightGBM's stream: a congruential generator for each block of rows."""
-    multipliers = np.cumprod(np.full(_ROWS_PER_GENERATOR, 214013), dtype=np.uint32)
-    terms = np.r_[np.uint32(1), multipliers[:-1]] * np.uint32(2531011)
-    increments = np.cumsum(terms, dtype=np.uint32)
-    starts = np.arange(0, n_rows, _ROWS_PER_GENERATOR)
-    lasts = np.minimum(starts + _ROWS_PER_GENERATOR, n_rows) - 1
-    states = (seed + np.arange(len(starts))).astype(np.uint32)
-
-    def draw() -> Array:
-        words = (states[:, None] * multipliers + increments).ravel()[:n_rows]
-        states[:] = words[lasts]
-        return np.asarray((words >> 16 & 0x7FFF) / 32768)
-
-    return draw

@@ -23,6 +23,8 @@ OBJECTIVES = (
     "cross_entropy",
     "multiclass",
 )
+#: The least share that a class starts from.
+_TINY = float(np.float32(1e-15))
 
 
 def losses(settings: Mapping[str, str], n_scores: int, *, weighted: bool) -> list[Loss]:
@@ -58,7 +60,7 @@ def initial_scores(loss: Loss, labels: Array, weights: Array | None) -> Array:
     if not isinstance(loss, Quantile):
         mean = np.average(labels, axis=0, weights=weights)
         return loss.link.score(
-            np.clip(mean, 1e-15, 1 - 1e-15) if isinstance(loss, LogLoss) else mean
+            np.clip(mean, _TINY, 1 - _TINY) if isinstance(loss, LogLoss) else mean
         )
     ranked = Ranked(np.zeros(len(labels), dtype=np.uint8), labels[:, 0], weights)
     position, fraction = loss.method(ranked, loss.levels[0])

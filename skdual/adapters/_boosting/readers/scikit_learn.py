@@ -1,6 +1,6 @@
 """scikit-learn's two gradient boosting families."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,9 +24,10 @@ from skdual.adapters._boosting.losses import LogLoss, Loss, SquaredError, Tweedi
 from skdual.adapters._boosting.model import Boosted, Suspects
 from skdual.adapters._boosting.renewal import HuberAroundMedian, Quantile
 from skdual.adapters._boosting.route import boosting_route, explained_output
-from skdual.adapters._boosting.sampling import Bags, RowSampler, row_mask
+from skdual.adapters._boosting.sampling import Bags, Clues, RowSampler, row_mask
 from skdual.adapters._boosting.trees import Precision, Tree
 from skdual.adapters._meta.members import as_exact_as, member_route
+from skdual.adapters._monotone import Splits
 from skdual.adapters._quantiles import linear, lower
 from skdual.operators import Terms
 from skdual.operators._combine import OnResiduals
@@ -105,7 +106,7 @@ def _bags(model: Any, rows: Array, n_rows: int) -> Bags:
     size, n_scores = max(1, int(model.subsample * len(rows))), model.estimators_.shape[1]
     bag = np.empty(0)
 
-    def bags(number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
+    def bags(number: int, clues: Clues) -> Array:
         nonlocal bag
         if number % n_scores == 0:
             bag = np.zeros(n_rows, dtype=bool)
@@ -136,7 +137,7 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
         why = "its scores are not a sum over rows under this loss"
         raise refuse_setting(model, "an init estimator", why, "Use init=None or 'zero'")
     X, n_rows = tree_input(data.X), len(data.y)
-    first = member_route(model, init, replace(data, X=X).subset(rows), "response")
+    first = member_route(model, init, replace(data, X=X).subset(rows), "predict")
     fitted = first.evaluate(X).placed(rows, n_rows)
     trees = boosting_route(replace(boosted, init_score=first.predict(X)[None]), data, leaves)
     shift = fitted.offset[:, None] if fitted.offset.any() else None
@@ -156,10 +157,7 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
 def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
     """As gradient boosting. Rows held out for early stopping get zero weight."""
     outcomes, classes = _outcomes(model, data)
-    constraints = model.monotonic_cst
-    constraints = list(constraints.values()) if isinstance(constraints, dict) else constraints
-    if constraints is not None and np.any(constraints):
-        raise refuse_setting(model, "monotonic_cst", "it clips the leaves", "Refit without it")
+    signs = _monotone_signs(model)
     n_rows, n_scores = outcomes.shape
     loss = _loss(model, n_scores, data.sample_weight is not None)
     renews = isinstance(loss, Quantile)
@@ -171,7 +169,8 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
             0.0 if renews else model.l2_regularization + 1e-15,
             number % n_scores,
             rate_is_doubtful=model.warm_start,
-            gain=np.nan if renews else nodes["gain"][nodes["is_leaf"] == 0].sum(),
+            gain=np.nan if renews or signs.any() else nodes["gain"][nodes["is_leaf"] == 0].sum(),
+            splits=_splits(nodes, signs) if signs.any() and not renews else None,
         )
         for number, nodes in enumerate(private.hist_nodes(model))
     ]
@@ -199,6 +198,24 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
         suspects=_suspects(model),
     )
     return boosting_route(boosted, data, boosted.leaves(data.X), _lowered(model, boosted, data))
+
+
+def _monotone_signs(model: Any) -> Array:
+    """Return each feature's constraint, in the order of its trees: the categorical ones first."""
+    signs = model.monotonic_cst
+    if isinstance(signs, dict):
+        signs = [signs.get(name, 0) for name in model.feature_names_in_]
+    signs = np.zeros(model.n_features_in_, dtype=int) if signs is None else np.asarray(signs)
+    return (
+        signs
+        if model.is_categorical_ is None
+        else signs[np.argsort(~model.is_categorical_, kind="stable")]
+    )
+
+
+def _splits(nodes: Array, signs: Array) -> Splits:
+    left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(int))
+    return Splits(left, nodes["right"], signs[nodes["feature_idx"]])
 
 
 def _lowered(model: Any, boosted: Boosted, data: TrainingData) -> Iterator[Any]:

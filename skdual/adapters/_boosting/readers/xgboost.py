@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._errors import Cause, InputError, ReplayError, refuse_setting
+from skdual._errors import DART, RANKING, Cause, InputError, ReplayError, refuse_setting
 from skdual._inputs import as_matrix, column_labels, count_rows
 from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
@@ -28,6 +29,7 @@ from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
 from skdual.adapters._links import LOGIT, SOFTMAX
 from skdual.adapters._meta.members import as_exact_as
+from skdual.adapters._monotone import Splits
 from skdual.adapters._versions import installed_version
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Terms
@@ -38,8 +40,6 @@ _ALLOWED = {
     "objective": objectives.OBJECTIVES,
     "multi_strategy": ("one_output_per_tree",),
     "sampling_method": ("uniform",),
-    "rate_drop": ("0",),
-    "one_drop": ("0",),
 }
 #: What the configuration shows after ``load_model``, whatever the model was trained with.
 _DEFAULTS = {"eta": 0.3, "lambda": 1, "alpha": 0, "max_delta_step": 0}
@@ -146,13 +146,17 @@ def _describe(
     }
     lost = np.allclose([number[name] for name in defaults], list(defaults.values()))
     rate = number["eta"] / calls.n_parallel
-    trees = [replace(tree, rate=rate, l2=number["lambda"]) for tree in calls.trees]
+    signs = np.array(re.findall(r"-?\d+", settings["monotone_constraints"]), dtype=int)
+    trees = [_tree(*each, rate, number["lambda"], signs) for each in calls.records]
     min_hessian = 0 if lost else number["min_child_weight"]
     rule = NewtonRule(number["alpha"], number["max_delta_step"], min_hessian, is_known=not lost)
     # Poisson's limit is the library's own guard on its steps, and says nothing about the outcomes.
     rule = replace(rule, clip_shortens=bool(defaults["max_delta_step"]))
     if isinstance(loss, Quantile):  # the penalties then shape only the splits
-        trees, rule = [replace(tree, l2=0.0, gain=np.nan) for tree in trees], NewtonRule()
+        trees, rule = (
+            [replace(tree, l2=0.0, gain=np.nan, splits=None) for tree in trees],
+            NewtonRule(),
+        )
     outcomes, classes, base = _outcomes(calls.model, data, learner, loss, level is not None)
     weights, init_score = data.sample_weight, data.initial_scores(len(base))
     if (positive := objectives.setting(learner["objective"], "scale_pos_weight", 1)) != 1:
@@ -316,8 +320,8 @@ class _Calls:
         if self.wrapped and hasattr(model, "best_iteration"):  # a bare Booster uses every tree
             self.n_rounds = model.best_iteration + 1
         records = stored["trees"][: stored["iteration_indptr"][self.n_rounds]]
-        self.trees = list(map(_tree, records, stored["tree_info"]))
-        self.size = max(len(tree.values) for tree in self.trees)
+        self.records = list(zip(records, stored["tree_info"], strict=False))
+        self.size = max(len(record["left_children"]) for record in records)
         self.per_round = stored["iteration_indptr"][1]
         self.n_parallel = int(stored["gbtree_model_param"]["num_parallel_tree"])
         self.gives_labels = learner["objective"]["name"] == "multi:softmax"
@@ -365,6 +369,13 @@ def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
     settings = learner["gradient_booster"].get("tree_train_param", {})
     chosen = train | settings | learner["gradient_booster"].get("dart_train_param", {})
     chosen["objective"] = learner["objective"]["name"]  # with aliases such as reg:linear resolved
+    if chosen["objective"].startswith("rank:"):
+        raise refuse_setting(model, f"objective={chosen['objective']}", *RANKING)
+    if chosen["booster"] == "dart" or (
+        chosen.get("rate_drop", "0"),
+        chosen.get("one_drop", "0"),
+    ) != ("0", "0"):
+        raise refuse_setting(model, "dart", *DART)
     require_settings(model, chosen, _ALLOWED, why)
     is_median = chosen["objective"] in ("reg:absoluteerror", "reg:quantileerror")
     if is_median and not objectives.smooths_quantiles():
@@ -372,12 +383,9 @@ def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
         if method == "exact":
             why = "under this objective its leaves then count signs, and are not quantiles"
             raise refuse_setting(model, "tree_method=exact", why, "Use tree_method=hist")
-    if "1" in settings["monotone_constraints"]:
-        raise refuse_setting(model, "monotone_constraints", why, "Refit without them")
 
 
-def _tree(record: dict[str, Any], output: int) -> Tree:
-    """Return a tree, still without its rate and its penalty."""
+def _tree(record: dict[str, Any], output: int, rate: float, l2: float, signs: Array) -> Tree:
     left, right = np.array(record["left_children"]), np.array(record["right_children"])
     reachable = np.zeros(len(left), dtype=bool)  # pruned nodes stay in the record
     reachable[np.r_[0, left[left >= 0], right[left >= 0]]] = True
@@ -386,8 +394,12 @@ def _tree(record: dict[str, Any], output: int) -> Tree:
         np.where(is_leaf, np.array(record[name], dtype=np.float32), 0).astype(float)
         for name in ("split_conditions", "sum_hessian")
     )
+    if signs.any():  # the list may stop short of the last features
+        features = np.minimum(record["split_indices"], len(signs))
+        splits = Splits(left, right, np.r_[signs, 0][features])
+        return Tree(values, totals, rate, l2, output, rate_is_doubtful=True, splits=splits)
     gain = np.array(record["loss_changes"])[reachable & (left >= 0)].sum()
-    return Tree(values, totals, np.nan, np.nan, output, rate_is_doubtful=True, gain=gain)
+    return Tree(values, totals, rate, l2, output, rate_is_doubtful=True, gain=gain)
 
 
 def _outcomes(

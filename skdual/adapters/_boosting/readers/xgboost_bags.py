@@ -10,12 +10,13 @@ Those that follow P0952R2, as on Windows, discard one draw in 1,024. That shifts
 thread's block of rows, so the bag depends on the number of threads, which is searched for too.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from skdual._typing import Array
+from skdual.adapters._boosting.sampling import Clues
 from skdual.adapters._boosting.trees import Tree
 
 _MAX_THREADS = 128
@@ -77,7 +78,8 @@ class BagSearch:
         #: The first bag found, as the arguments of ``_bag``; it rules out most other rules.
         self.first: tuple[Array, Tree, Array | None] | None = None
 
-    def __call__(self, number: int, holds: Callable[[Array], bool], mass: Array | None) -> Array:
+    def __call__(self, number: int, clues: Clues) -> Array:
+        holds, mass, _ = clues
         # Under approx, the parallel trees of a round may share one bag.
         if (
             self.sampling.method == "approx"

@@ -1,0 +1,38 @@
+"""A model's own way from the user's columns to its design, as a pipeline step."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from skdual._typing import Matrix, Rows
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula, or an encoding of categories. ``names`` are those of the design's columns."""
+
+    transform: Callable[[Rows], Matrix]
+    names: Sequence[str]
+
+    def get_feature_names_out(self, input_features: Any = None) -> Sequence[str]:
+        """Return the names of the design's columns."""
+        return self.names
+
+    def sources(self, columns: Sequence[Any]) -> list[list[int]]:
+        """Return, for each column of the design, the positions of those that it is made from."""
+        places = {name: position for position, name in enumerate(columns)}
+        terms = [
+            name if name in places else re.sub(r"\[.*?\](?=:|$)", "", name) for name in self.names
+        ]
+        found = {term: [term] if term in places else named_in(term, columns) for term in set(terms)}
+        return [[places[name] for name in found[term]] for term in terms]
+
+
+def named_in(text: str, columns: Iterable[Any]) -> list[Any]:
+    """Return the columns that a formula's text names."""
+    quoted = r"""Q\(["'](.*?)["']\)|`(.*?)`"""
+    names = {"".join(groups) for groups in re.findall(quoted, text)}
+    # A name before a bracket is a function's, and one after a dot an attribute's.
+    names |= set(re.findall(r"(?<![\w.])\w+\b(?!\()", re.sub(quoted, "", text)))
+    return [name for name in columns if name in names]

@@ -1,0 +1,134 @@
+"""A probability that is a fixed, smooth function of other classifiers' outputs.
+
+That function is frozen, like a link. Its slope, from where those outputs would be if every outcome
+were at its class's share, carries their weights through. The weights then sum to one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdual._inputs import private_copy, take_rows
+from skdual._typing import Array, Rows
+from skdual.adapters import Route, TrainingData
+from skdual.adapters._links import Link
+from skdual.adapters._meta.members import as_exact_as
+from skdual.operators import Factored, MatrixMap, Operator, Terms
+from skdual.operators._combine import ScaledColumns, Sum
+
+#: The training rows on which each output's level is measured. For most models it is one number.
+_N_LEVEL_ROWS = 64
+#: Weights whose sums differ by more are contributions, and no average.
+_UNEVEN_SUMS = 0.5
+#: Over a shorter run, a slope is taken over this one.
+_SHORT_RUN = 1e-7
+
+
+@dataclass(frozen=True)
+class Head:
+    """``link.mean(mix @ curves(outputs) + intercepts + passed(X))``, as classes by rows.
+
+    Attributes
+    ----------
+    curves : a function of each output; None for the outputs themselves
+    passed : the part of the scores that comes straight from the features, less its mean
+    """
+
+    link: Link
+    mix: Array
+    intercepts: Array | float = 0.0
+    curves: Sequence[Callable[[Array], Array]] | None = None
+    passed: Callable[[Rows], Array] | None = None
+
+    def linearised(
+        self, X: Rows, outputs: Array, levels: Array, position: int
+    ) -> tuple[Array, Array]:
+        """Return a class's slope in each output, and its probability with all at their levels."""
+        chords, ends = np.ones_like(outputs), np.hstack([levels, outputs])
+        if self.curves is not None:
+            # A run too short to measure is lengthened, on the line through its ends.
+            runs = outputs - levels
+            runs = np.where(np.abs(runs) < _SHORT_RUN, np.copysign(_SHORT_RUN, runs), runs)
+            points = zip(self.curves, np.hstack([ends, levels + runs]), strict=True)
+            ends, far = np.hsplit(
+                np.array([curve(each) for curve, each in points], dtype=float), [ends.shape[1]]
+            )
+            chords = (np.where(runs == outputs - levels, ends[:, 1:], far) - ends[:, :1]) / runs
+        origin, scores = np.hsplit(self.mix @ ends + self.intercepts, [1])
+        passed = 0.0 if self.passed is None else self.passed(X)
+        slopes = self.link.slopes_of(position, scores + passed, origin)
+        at_levels = self.link.mean(origin)[:, 0]
+        base = (
+            at_levels[position]
+            if len(origin) > 1
+            else at_levels[0]
+            if position
+            else 1 - at_levels[0]
+        )
+        return (self.mix.T @ slopes) * chords, base + (slopes * passed).sum(axis=0)
+
+
+def route_on_top(
+    name: str, inputs: Sequence[tuple[Route, int]], head: Head, data: TrainingData, classes: Array
+) -> Route:
+    """Return the route. Each input is a route over all training rows, with its class."""
+    position, shares = data.class_position(classes), data.weights / data.weights.sum()
+    indicators = data.class_codes(classes) == np.arange(len(classes))[:, None]
+    priors = indicators @ shares
+    deviations = indicators - priors[:, None]
+    # A row stands for this much in each class for a unit in the chosen one.
+    ratios = np.divide(
+        deviations, deviations[position], out=0 * deviations, where=deviations[position] != 0
+    )
+    routes, owners = zip(*inputs, strict=True)
+    sample = take_rows(
+        data.X, np.unique(np.linspace(0, len(shares) - 1, _N_LEVEL_ROWS).astype(int))
+    )
+    units, neutral = zip(
+        *(_per_deviation(route, deviations[k], priors[k], sample) for route, k in inputs),
+        strict=True,
+    )
+    spread = MatrixMap(np.vstack([ratios * shares, shares]))
+    columns = [
+        np.column_stack([unit, unit * ratios[k]]) for unit, k in zip(units, owners, strict=True)
+    ]
+
+    def evaluate(X: Rows) -> tuple[list[Terms], Array, Array, Array]:
+        """Return the terms, their sums before and after the ratios, and their levels."""
+        terms = [route.evaluate(X) for route in routes]
+        sums, weighed = np.transpose(
+            [t.weights.dot(Z) for t, Z in zip(terms, columns, strict=True)], (2, 0, 1)
+        )
+        return terms, sums, weighed, np.c_[list(neutral)] * sums + [each.offset for each in terms]
+
+    levels = np.median(evaluate(sample)[3], axis=1, keepdims=True)
+
+    def weights(X: Rows) -> Terms:
+        terms, sums, weighed, unmoved = evaluate(X)
+        outputs = np.array([route.predict(private_copy(X)) for route in routes])
+        slopes, base = head.linearised(X, outputs, levels, position)
+        # Each input's weights are centred over rows, and what all then lack of one is spread.
+        centring = np.eye(len(classes))[:, owners] @ (-slopes * sums)
+        shortfall = 1 - (slopes * weighed).sum(axis=0) - (ratios @ shares) @ centring
+        parts: list[Operator] = [
+            ScaledColumns(t.weights, Z[:, 1]) for t, Z in zip(terms, columns, strict=True)
+        ]
+        parts.append(Factored(np.vstack([centring, shortfall]).T, spread))
+        offset = base - priors[position] + (slopes * (unmoved - levels)).sum(axis=0)
+        rounding = ((1 + np.abs(slopes)) * [each.rounding for each in terms]).sum(axis=0)
+        return Terms(Sum(parts, [*slopes, np.ones(len(offset))]), offset, rounding)
+
+    return as_exact_as(routes, Route(name, weights, scale="probability"))
+
+
+def _per_deviation(
+    route: Route, deviations: Array, prior: float, sample: Rows
+) -> tuple[Array, float]:
+    """Return u and c such that the route's target is ``u * (deviations + c)``."""
+    if not route.has_signed_target:
+        return np.ones(len(deviations)), prior
+    # An SVC's weights have no fixed sum, so a share taken off its target would vary by query.
+    if np.ptp(route.evaluate(sample).shortfall()) > _UNEVEN_SUMS and deviations.all():
+        return route.target / deviations, 0.0
+    return np.full(len(deviations), 2.0), prior - 0.5

@@ -82,7 +82,7 @@ def test_several_classes_are_solved_together():
 
 def with_categories(n_rows=150):
     X, y, _, weights = regression(n_rows)
-    y = y + 2 * X[:, 0]
+    y = y + 4 * X[:, 0]
     X = pd.DataFrame(X, columns=list("abcd"))
     return X.assign(a=pd.qcut(X["a"], 8, labels=list("stuvwxyz")).astype(str)), y - 5, weights
 

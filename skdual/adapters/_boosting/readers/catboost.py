@@ -117,10 +117,12 @@ def catboost(model: Any, data: TrainingData) -> Route:
         evident = _SHIFTED if exact_route(unshifted, data, found) else None
     may_have_baseline = not boosted.base_is_estimated and data.init_score is None
     others = ["a baseline, to be passed as init_score="] * may_have_baseline
-    others += ["a Pool with group_id or timestamps"] * bool(model.get_cat_feature_indices())
+    # Encodings follow the order of the rows, so in another order only some trees are spoiled.
+    encodes = bool(model.get_cat_feature_indices())
+    others += ["an init_model, or a Pool with group_id or timestamps"] * encodes
     suspects = Suspects(
         evident=evident,
-        midway="training from an init_model with other settings or other data",
+        midway=None if encodes else "training from an init_model with other settings or other data",
         throughout="a baseline" if may_have_baseline and classes is None else None,
         hint=f" (or else it was trained with {', or '.join(others)})" * bool(others),
     )

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import calibration
 
 from skdual._typing import Array, Matrix, Rows
 
@@ -38,6 +39,14 @@ def tree_encoder(model: Any) -> Callable[[Rows], Rows]:
 def calibrated_parts(model: Any) -> list[tuple[Any, list[Any]]]:
     """Return each fold's classifier, and its calibrators."""
     return [(fold.estimator, fold.calibrators) for fold in model.calibrated_classifiers_]
+
+
+def calibration_reads_log_odds() -> bool:
+    """Say whether calibration prefers probabilities to scores, and a sigmoid reads their log-odds.
+
+    True from scikit-learn 1.10.
+    """
+    return hasattr(calibration, "_ensure_logits")
 
 
 def svm_gamma(model: Any) -> float:

@@ -83,9 +83,20 @@ def test_boosting_prior_scores():
     assert private.boosting_prior_scores(model) == pytest.approx(model.decision_function(X[:1]))
 
 
-def test_calibrated_parts():
+def test_calibration_reads_log_odds():
     X, y, *_ = classification()
     model = CalibratedClassifierCV(KNeighborsClassifier(), ensemble=False).fit(X, y)
+    [(member, [curve])] = private.calibrated_parts(model)
+    read_as_they_are = curve.predict(member.predict_proba(X)[:, 1])
+    is_transformed = not np.allclose(read_as_they_are, model.predict_proba(X)[:, 1])
+    assert private.calibration_reads_log_odds() == is_transformed
+
+
+def test_calibrated_parts():
+    X, y, *_ = classification()
+    model = CalibratedClassifierCV(KNeighborsClassifier(), method="isotonic", ensemble=False).fit(
+        X, y
+    )
     [(member, [curve])] = private.calibrated_parts(model)
     assert curve.predict(member.predict_proba(X)[:, 1]) == pytest.approx(
         model.predict_proba(X)[:, 1]

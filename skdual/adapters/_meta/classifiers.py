@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn import get_config
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import StackingClassifier
@@ -15,8 +16,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.validation import has_fit_parameter
 
 from skdual._errors import refuse_setting
-from skdual._inputs import as_matrix
-from skdual._sklearn.private import calibrated_parts
+from skdual._inputs import as_matrix, take_rows
+from skdual._sklearn.private import calibrated_parts, calibration_reads_log_odds
 from skdual._sklearn.walk import is_frozen, unwrap
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
@@ -48,11 +49,10 @@ def calibrated(model: CalibratedClassifierCV, data: TrainingData) -> Route:
             or has_fit_parameter(member, "sample_weight")
         )
         seen = seen if takes_weights else replace(seen, sample_weight=None)
-        method = "decision_function" if hasattr(member, "decision_function") else "predict_proba"
         inputs = []
         for position in positions:
             try:
-                route = class_route(model, member, seen, position, method)
+                route = class_route(model, member, seen, position, _method_read(member))
             except ReconstructionError as error:
                 hint = " (a frozen classifier needs its own rows, not those of the calibration)"
                 raise ReconstructionError(f"{error}{hint * is_frozen(member)}") from None
@@ -60,7 +60,7 @@ def calibrated(model: CalibratedClassifierCV, data: TrainingData) -> Route:
                 own = replace(data, output=classes[position])
                 route = replace(route.on_rows(rows, own, classes), predict=route.predict)
             inputs.append((route, position))
-        curves = _curves(model, calibrators, method)
+        curves = _curves(model, member, calibrators, data.X)
         head = Head(SOFTMAX if len(classes) > 2 else IDENTITY, np.eye(len(inputs)), curves=curves)
         routes.append(route_on_top("calibrated", inputs, head, data, classes))
 
@@ -95,22 +95,38 @@ def _training_rows(model: Any, data: TrainingData, n_folds: int) -> list[Array |
     return [np.arange(len(data.y))[rows] for rows, _ in splits]
 
 
-def _curves(model: Any, calibrators: list[Any], method: str) -> list[Callable[[Array], Array]]:
+def _method_read(member: Any) -> str:
+    """Return the method whose output the calibrators were fitted to."""
+    methods = ["decision_function", "predict_proba"]
+    order = reversed(methods) if calibration_reads_log_odds() else methods
+    return next(method for method in order if hasattr(member, method))
+
+
+def _curves(
+    model: Any, member: Any, calibrators: list[Any], X: Rows
+) -> list[Callable[[Array], Array]]:
     """Return the map to the probability of two classes, or to each log before it is normalised."""
-    first, n_classes = calibrators[0], len(model.classes_)
+    n_classes, has_scores = len(model.classes_), _method_read(member) == "decision_function"
+    edge = 0.0  # where probabilities are clipped, if their logs are taken
+    if not has_scores and calibration_reads_log_odds():
+        edge = float(np.finfo(member.predict_proba(take_rows(X, np.arange(1))).dtype).eps)
+
+    def curve(calibrator: Any, outputs: Array) -> Array:
+        if edge and model.method == "sigmoid":
+            outputs = logit(np.clip(outputs, edge, 1 - edge))
+        return np.asarray(calibrator.predict(outputs))
+
+    def tempered(outputs: Array) -> Array:
+        if not has_scores:
+            outputs = np.log(np.clip(outputs, edge, 1 - edge) if edge else outputs + 1e-12)
+        return float(calibrators[0].beta_) * outputs
+
     if model.method != "temperature":
-        return (
-            [first.predict]
-            if n_classes == 2
-            else [partial(_log, each.predict) for each in calibrators]
-        )
+        curves = [partial(curve, each) for each in calibrators]
+        return [each if n_classes == 2 else partial(_log, each) for each in curves]
     if n_classes == 2:
-        has_scores = method == "decision_function"
-        return [lambda s: first.predict(s[:, None] if has_scores else np.c_[1 - s, s])[:, 1]]
-    # It reads probabilities as the logs of a little more.
-    return [
-        lambda s: first.beta_ * (s if method == "decision_function" else np.log(s + 1e-12))
-    ] * n_classes
+        return [lambda s: expit(tempered(s) - tempered(-s if has_scores else 1 - s))]
+    return [tempered] * n_classes
 
 
 def _log(curve: Callable[[Array], Array], outputs: Array) -> Array:

@@ -244,8 +244,10 @@ def test_an_offset_under_another_link_is_offset():
     ],
 )
 def test_other_models_are_refused_by_name(build, named):
+    with quietly():
+        result = build()
     with pytest.raises(UnsupportedEstimatorError, match=named):
-        DualExplainer(build()).fit(X, Y)
+        DualExplainer(result).fit(X, Y)
 
 
 def test_transform_predict_exog():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn import ensemble, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
@@ -35,7 +35,10 @@ def test_a_calibration_curves_slope_carries_each_folds_weights(method):
         shares = np.zeros((6, 120))
         shares[:, rows] = neighbour_shares(fold.estimator, X_new)
         curve, votes = fold.calibrators[0].predict, shares @ (y == "calm")
-        slopes = (curve(votes) - curve([prior])) / (votes - prior)
+        points = np.r_[prior, votes]
+        if method == "sigmoid" and SKLEARN >= (1, 10):
+            points = logit(np.clip(points, 2.0**-52, 1 - 2.0**-52))
+        slopes = (curve(points[1:]) - curve(points[:1])) / (votes - prior)
         expected += (1 / 120 + slopes[:, None] * (shares - 1 / 120)) / 3
     W = explain(model, X, y, X_new)
     np.testing.assert_allclose(W, expected, atol=1e-12)

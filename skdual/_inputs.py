@@ -46,7 +46,7 @@ def _is_texts(X: Rows) -> bool:
 
 def take_rows(X: Rows, rows: Array) -> Rows:
     """Select rows by position."""
-    return _safe_indexing(X, rows)
+    return X[rows] if isinstance(X, pd.Index) else _safe_indexing(X, rows)
 
 
 def row_labels(X: Rows) -> pd.Index | None:

@@ -95,7 +95,7 @@ def dense_linear(link, X, X_new, Y, weights, gains, scores, penalty):
     return np.einsum("qp,ikpc->qkic", X_new, params)
 
 
-def dense_reweighted(link, Y, reference, staged, rounds):
+def dense_reweighted(link, Y, reference, staged, rounds, l1=0):
     """Return K of a boosted model, by carrying every row's scores as a matrix over the outcomes.
 
     ``staged`` has the scores of all rows before each round, the training rows first. Each tree is
@@ -115,7 +115,8 @@ def dense_reweighted(link, Y, reference, staged, rounds):
                 rate = step * g @ slopes[:, k, k] * (2 if link == "softmax" else 1)
                 if rate > 2:  # half a step, and the rest in proportion to what the rows have
                     e, z = moved[:, k], (Y - reference[:n_rows])[:, k]
-                    rest = (1 - 0.5 / rate) * step * g @ (z - e)
+                    total = g @ (z - e)
+                    rest = step * ((1 - 0.5 / rate) * total - l1 * np.sign(total))
                     z = z * (g @ e**2 < g @ z**2 / 4)
                     along = (g * e) @ fitted[:, k] + (g * z) @ outcomes[:, k]
                     value = value * 0.5 / rate + rest * along / (g @ (e**2 + z**2))

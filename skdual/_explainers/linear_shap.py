@@ -23,11 +23,12 @@ from skdual._inputs import (
     read_sample_weight,
     take_rows,
 )
+from skdual._sklearn.design import require_row_wise
 from skdual._sklearn.fitting import fit_clone, is_fitted
 from skdual._sklearn.walk import copy_if_edited
 from skdual._tolerances import CHAINED_ROUNDINGS, FLOAT32_EPS
 from skdual._typing import Array, Rows
-from skdual.adapters._held import held_by
+from skdual.adapters._held import background_rows, held_by
 from skdual.adapters._linear.coefficients import LinearModel, read_linear_model
 from skdual.exceptions import ReconstructionError
 
@@ -95,8 +96,10 @@ class LinearShapExplainer(Explainer):
             require_same_order(X, y=y, sample_weight=sample_weight)
             model = fit_clone(model, X, y, read_sample_weight(sample_weight, count_rows(X)))
         output, held = self._chosen_output(y), held_by(model, X, y)
-        X = named_columns(X if held.rows is None else take_rows(X, held.rows), held.columns)
+        rows = background_rows(model, X, y)
+        X = named_columns(X if rows is None else take_rows(X, rows), held.columns)
         linear = read_linear_model(model, output)
+        require_row_wise(linear.steps, X)
         first = take_rows(X, np.arange(min(count_rows(X), 32)))
         linear.predict(private_copy(first))  # lets the model validate the columns
         decomposition = Decomposition(linear.steps, X, linear.params[:, None])

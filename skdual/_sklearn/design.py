@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from skdual._inputs import as_dense, count_rows, take_rows
 from skdual._typing import Matrix, Rows
+from skdual.exceptions import UnsupportedEstimatorError
+
+_N_PROBES = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,23 @@ class Formula:
         ]
         found = {term: [term] if term in places else named_in(term, columns) for term in set(terms)}
         return [[places[name] for name in found[term]] for term in terms]
+
+
+def require_row_wise(steps: Sequence[Any], X: Rows) -> None:
+    """Refuse a leading formula in which a row's design depends on the rows beside it."""
+    if not (steps and isinstance(steps[0], Formula)) or count_rows(X) < 2:
+        return
+    rows = np.unique(np.linspace(0, count_rows(X) - 1, _N_PROBES).astype(int))
+    together, apart = (
+        as_dense(steps[0].transform(take_rows(X, each))) for each in (rows, rows[:0:-2])
+    )
+    differs = ~np.isclose(together[:0:-2], apart, equal_nan=True).all(axis=0)
+    if differs.any():
+        term = steps[0].names[int(differs.argmax())]
+        raise UnsupportedEstimatorError(
+            f"The formula's term {term} depends on other rows, as a lag, a difference or a mean "
+            "does. Make it a column of the data, and refit."
+        )
 
 
 def named_in(text: str, columns: Iterable[Any]) -> list[Any]:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import calibration
 
 from skdual._typing import Array, Matrix, Rows
 
@@ -46,6 +45,8 @@ def calibration_reads_log_odds() -> bool:
 
     True from scikit-learn 1.10.
     """
+    from sklearn import calibration
+
     return hasattr(calibration, "_ensure_logits")
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from skdual._inputs import column_labels, count_rows
 from skdual._sklearn.classes import libraries
@@ -48,11 +49,26 @@ def held_by(model: Any, X: Rows, y: Any) -> Held:
         columns = None if labels is None else list(model.feature_names)
         if labels is not None and not set(model.feature_names) <= set(labels):
             return Held(columns=columns)
-        complete = pd.DataFrame(X if columns is None else X[columns]).notna().to_numpy().all(axis=1)
-        if y is not None and np.size(y) == len(complete):
-            complete = complete & np.ravel(pd.notna(y))
-        return Held(None if complete.all() else np.flatnonzero(complete), columns)
+        return Held(_complete_rows(X, y, columns), columns)
     return Held()
+
+
+def background_rows(model: Any, X: Rows, y: Any) -> Array | None:
+    """Return the rows that the model would keep of any data, not just its own; None for all."""
+    if "statsmodels" not in libraries(model):
+        return held_by(model, X, y).rows
+    formula, labels = getattr(getattr(model, "model", None), "formula", None), column_labels(X)
+    columns = named_in(formula, labels) if isinstance(formula, str) and labels is not None else None
+    return _complete_rows(X, y, columns)
+
+
+def _complete_rows(X: Rows, y: Any, columns: list[Any] | None) -> Array | None:
+    if sparse.issparse(X):
+        return None
+    complete = pd.DataFrame(X if columns is None else X[columns]).notna().to_numpy().all(axis=1)
+    if y is not None and np.size(y) == len(complete):
+        complete = complete & np.ravel(pd.notna(y))
+    return None if complete.all() or not complete.any() else np.flatnonzero(complete)
 
 
 def own_offset(model: Any) -> Array | None:

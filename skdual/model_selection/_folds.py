@@ -67,6 +67,11 @@ class Backtest:
         require_same_order(
             X, y=y, sample_weight=sample_weight, groups=groups, init_score=init_score
         )
+        if not (fitted or hasattr(estimator, "fit")):
+            raise TypeError(
+                f"{type(estimator).__name__} has no fit method, so it cannot be refitted. Pass a "
+                "list with a fitted model for each split."
+            )
         models, splits = _finished(estimator, cv) if fitted else (None, None)
         if splits is None:
             if cv is None:

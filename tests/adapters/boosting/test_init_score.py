@@ -80,7 +80,7 @@ def test_a_missing_or_wrong_init_score_is_named(library, claims):
     for wrong, message in (
         (None, "trained with an init_score"),
         (score[:4], "shape"),
-        (np.zeros((5, 2)), "1 for each row"),
+        (np.zeros((5, 2)), "needs a score"),
         (-np.inf, "exposure of 0"),
         (score[4::-1], "different order"),
     ):

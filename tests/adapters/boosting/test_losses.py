@@ -103,7 +103,9 @@ def problem(link, seed, n_rows=60):
 def interpolation(values, counted, quantile):
     """Return the weights on the one or two counted values that a quantile lies between."""
     gaps, gain = np.where(counted, values - quantile, np.nan), np.zeros(len(values))
-    if np.nanmin(abs(gaps)) < 1e-5:
+    # Single precision does not say how a quantile divides between two values that nearly tie.
+    assume(np.count_nonzero(abs(gaps) < 2e-3) < 2)
+    if not (gaps < 0).any() or not (gaps > 0).any() or (gaps == 0).any():
         gain[np.nanargmin(abs(gaps))] = 1
     else:
         low, high = (np.nanargmin(np.where(side > 0, side, np.nan)) for side in (-gaps, gaps))
@@ -136,10 +138,11 @@ def expected_weights(loss, y, weights, staged, leaves, bags, settings, position,
                 continue
             gain += inside * loss.gain(Y[:, k], m)
             total = abs(inside @ (loss.gain(Y[:, k], m) * (Y[:, k] - m)))
-            step = (total > l1) / (inside @ loss.hessian(Y[:, k], m) + l2)
+            assume(not l1 or abs(total - l1) > 1e-5)  # else rounding decides
+            step = (total >= l1) / (inside @ loss.hessian(Y[:, k], m) + l2)
             steps[leaf] = rate * step / max(step * (total - l1) / limit, 1)
         rounds[-1].append((k, own, gain, steps))
-    K = dense_reweighted(loss.link, Y, references(Y, shares, exposure), staged, rounds)
+    K = dense_reweighted(loss.link, Y, references(Y, shares, exposure), staged, rounds, l1)
     scale = "response" if loss.link == "identity" else scale
     return around_reference(K, loss.link, Y, shares, staged[-1][n_rows:], position, scale, exposure)
 
@@ -185,6 +188,7 @@ def compare(model, loss, case, staged, leaves, bags, limit=np.inf, weight_unit=1
     )
     np.testing.assert_allclose(W.to_numpy(), expected, atol=1e-4 * abs(expected).max() + 1e-6)
     final = staged[-1][60:]
+    assume(abs(final).max() < 50)  # it diverged, and single precision has no digits to compare
     final = final if case["scale"] == "link" else np.array([MEANS[loss.link](f) for f in final])
     assert_reconstructs(W, final[:, position], 2e-5)
     assert W.exact

@@ -53,6 +53,14 @@ def test_convert_from_df(housing, formula):
     assert LinearShapExplainer(fitted).fit(X).explain(X_new).feature_names == list(X)
 
 
+def test_feature_dtypes():
+    """The order of its columns is in that private attribute."""
+    X, y, *_ = regression()
+    X = pd.DataFrame(X).add_prefix("x")
+    with pytest.raises(ValueError, match="another order"):
+        LinearShapExplainer(model(alpha=0.1).fit(X, y)).fit(X[X.columns[::-1]])
+
+
 def test_alphas():
     """A search keeps its last penalty in that private attribute."""
     X, y, X_new, _ = regression()

@@ -11,6 +11,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from support import assert_reconstructs, explain, quietly, regression
 
 from skdual import DualExplainer, LinearShapExplainer, dual_interpretation
+from skdual.diagnostics import GroupWeights
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 from skdual.model_selection import cross_explain
 from skdual.testing import check_explainer
@@ -160,6 +161,50 @@ def test_a_formula_drops_its_rows_and_takes_its_columns_by_name(frame):
             explainer.explain(wrong)
 
 
+def test_groups_by_position_lose_the_dropped_rows_too(frame):
+    data, new = frame
+    W = explain(smf.ols("price ~ age", data).fit(), data, data["price"], new)
+    by_position, by_label = (
+        GroupWeights(groups).fit_transform(W) for groups in (list(data["city"]), data["city"])
+    )
+    pd.testing.assert_frame_equal(by_position, by_label)
+
+
+def test_a_background_loses_its_own_gaps_and_not_the_models(frame):
+    data, new = frame
+    results = smf.ols("price ~ age", data).fit()
+    filled = data.fillna({"age": 500, "price": 1})
+    for background in (filled, filled.assign(age=filled["age"].mask(filled.index == 7))):
+        shap = LinearShapExplainer(results).fit(background).explain(new)
+        expected = results.params["age"] * (new["age"] - background["age"].mean())
+        np.testing.assert_allclose(shap.values[:, 0], expected)
+
+
+def test_columns_in_another_order_are_refused():
+    rows = pd.DataFrame(X, columns=["const", "a", "b", "c"])
+    results, swapped = sm.OLS(Y, rows).fit(), rows[["const", "b", "a", "c"]]
+    with pytest.raises(ValueError, match="another order"):
+        LinearShapExplainer(results).fit(swapped)
+    with pytest.raises(ValueError, match="another order"):
+        DualExplainer(results).fit(X, Y).explain(swapped)
+
+
+@pytest.mark.parametrize("explainer", [DualExplainer, LinearShapExplainer])
+@pytest.mark.parametrize("term", ["y.shift(1)", "a.diff()", "I(a - a.mean())", "a.index.month"])
+def test_terms_that_read_other_rows_or_the_index_are_named(term, explainer):
+    data = pd.DataFrame({"a": X[:, 1], "y": Y}, pd.date_range("2000", periods=60, freq="MS"))
+    with pytest.raises(UnsupportedEstimatorError, match="a column of the data"):
+        explainer(smf.ols(f"y ~ {term}", data).fit()).fit(data, data["y"])
+
+
+def test_labels_say_which_level_is_the_success():
+    data = pd.DataFrame({"a": X[:, 1], "t": np.where(IS_HIGH, "bad", "good"), "b": IS_HIGH == 1})
+    for label, named in (("t", r"t\[bad\]"), ("b", r"b\[False\]")):
+        results = smf.glm(f"{label} ~ a", data, family=families.Binomial()).fit()
+        with pytest.raises((ValueError, ReconstructionError), match=named):
+            DualExplainer(results).fit(data, data[label])
+
+
 def test_arrays_that_drop_their_gaps_keep_their_positions():
     y = np.where(np.arange(60) == 2, np.nan, Y)
     W = explain(sm.OLS(y, X, missing="drop").fit(), X, y, X_NEW)
@@ -173,6 +218,8 @@ def test_a_finished_backtest_of_formulas(frame):
     W = cross_explain(fits, data, data["price"], cv=splits)
     assert_reconstructs(W[10:], fits[1].predict(data[-10:]))
     assert 5 not in W.window(0)
+    with pytest.raises(TypeError, match="a fitted model for each split"):
+        cross_explain(fits[0], data, data["price"], cv=splits)
 
 
 @pytest.mark.parametrize(
@@ -238,6 +285,7 @@ def test_an_offset_under_another_link_is_offset():
         (lambda: sm.OLS(Y, X), r"result of its fit\(\)"),
         (lambda: sm.OLS(Y, X).fit_regularized(alpha=1), "fit_regularized"),
         (lambda: sm.Logit(IS_HIGH, X).fit_regularized(alpha=1, disp=0), "fit_regularized"),
+        (lambda: sm.GLM(Y, X).fit_regularized(alpha=1, refit=True), "fit_regularized"),
         (lambda: sm.GLM(Y, X).fit_constrained(([[0, 1, 1, 0]], [1])), "fit_constrained"),
         (lambda: sm.GLSAR(Y, X).iterative_fit(), "GLSAR has no route"),
         (lambda: sm.tsa.SARIMAX(Y).fit(disp=0), "SARIMAX has no route"),

@@ -15,7 +15,7 @@ from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, FLOAT64_SUM_EPS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.losses import SquaredError
-from skdual.adapters._boosting.readers.lightgbm import ModelText
+from skdual.adapters._boosting.readers.lightgbm_text import ModelText
 from skdual.adapters._boosting.replay import follow
 from skdual.adapters._boosting.sampling import row_mask
 from skdual.adapters._boosting.stages import stages_of

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._errors import DART, RANKING, Cause, InputError, ReplayError, refuse_setting
-from skdual._inputs import as_matrix, column_labels, count_rows
+from skdual._errors import DART, RANKING, Cause, ReplayError, refuse_setting
+from skdual._inputs import as_matrix
 from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
@@ -22,14 +22,14 @@ from skdual.adapters._boosting.losses import Loss, SquaredError
 from skdual.adapters._boosting.model import Boosted, Suspects
 from skdual.adapters._boosting.readers import xgboost_objectives as objectives
 from skdual.adapters._boosting.readers.xgboost_bags import BagSearch, Sampling
+from skdual.adapters._boosting.readers.xgboost_calls import Calls, read_tree
 from skdual.adapters._boosting.renewal import Quantile
 from skdual.adapters._boosting.route import boosting_route, exact_route, explained_output
 from skdual.adapters._boosting.sampling import RowSampler
-from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
+from skdual.adapters._boosting.trees import Precision, Tree
 from skdual.adapters._checks import require_settings
 from skdual.adapters._links import LOGIT, SOFTMAX
 from skdual.adapters._meta.members import as_exact_as
-from skdual.adapters._monotone import Splits
 from skdual.adapters._versions import installed_version
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Terms
@@ -93,7 +93,7 @@ def xgboost(model: Any, data: TrainingData) -> Route:
     if len(levels) == 1 or not objectives.smooths_quantiles():
         return replace(_route(model, booster, learner, data, position), target=data.outcomes)
     routes = [_route(model, booster, learner, data, level) for level in range(len(levels))]
-    calls = _Calls(model, booster, learner)
+    calls = Calls(model, booster, learner)
 
     def weights(X: Rows, **given: Array) -> Terms:
         """Its predict sorts each row's quantiles, so where they cross another level answers."""
@@ -113,7 +113,7 @@ def _route(
     settings["max_delta_step"] = objectives.setting(
         learner["objective"], "max_delta_step", settings["max_delta_step"]
     )
-    calls = _Calls(model, booster, learner)
+    calls = Calls(model, booster, learner)
     describe = partial(_describe, calls, learner, data, level)
     n_outputs = int(learner["learner_model_param"]["num_target"])
     loss, *others = objectives.losses(learner["objective"], n_outputs, data.sample_weight)
@@ -133,7 +133,7 @@ def _route(
 
 
 def _describe(
-    calls: "_Calls",
+    calls: Calls,
     learner: dict[str, Any],
     data: TrainingData,
     level: int | None,
@@ -147,7 +147,7 @@ def _describe(
     lost = np.allclose([number[name] for name in defaults], list(defaults.values()))
     rate = number["eta"] / calls.n_parallel
     signs = np.array(re.findall(r"-?\d+", settings["monotone_constraints"]), dtype=int)
-    trees = [_tree(*each, rate, number["lambda"], signs) for each in calls.records]
+    trees = [read_tree(*each, rate, number["lambda"], signs) for each in calls.records]
     min_hessian = 0 if lost else number["min_child_weight"]
     rule = NewtonRule(number["alpha"], number["max_delta_step"], min_hessian, is_known=not lost)
     # Poisson's limit is the library's own guard on its steps, and says nothing about the outcomes.
@@ -190,7 +190,7 @@ def _describe(
 
 
 def _with_base(
-    boosted: Boosted, calls: "_Calls", learner: dict[str, Any], data: TrainingData, lost: bool
+    boosted: Boosted, calls: Calls, learner: dict[str, Any], data: TrainingData, lost: bool
 ) -> Boosted:
     """Say whether the initial score is the outcomes', and what else may have set it."""
     base, is_squared = boosted.base, isinstance(boosted.loss, SquaredError)
@@ -293,7 +293,7 @@ def _saw_part_of_the_rows(boosted: Boosted) -> bool:
     return bool(roots[0] < (1 - 1e-4) * total)
 
 
-def _refuse_code_for_missing(boosted: Boosted, calls: "_Calls", data: TrainingData) -> None:
+def _refuse_code_for_missing(boosted: Boosted, calls: Calls, data: TrainingData) -> None:
     """Name a value of X that was missing in training. A Booster keeps no such code."""
     X = data.X.select_dtypes("number") if isinstance(data.X, pd.DataFrame) else data.X
     values = np.empty(0) if sparse.issparse(X) else as_matrix(X)
@@ -306,59 +306,6 @@ def _refuse_code_for_missing(boosted: Boosted, calls: "_Calls", data: TrainingDa
                 why = "it saw those entries of X as missing, and a Booster does not keep that code"
                 remedy = f"Replace {code:g} with NaN, in X and in the queries"
                 raise refuse_setting(calls.model, f"missing={code:g}", why, remedy) from None
-
-
-class _Calls:
-    """Asks a wrapper or a Booster for its trees, for leaves and for scores."""
-
-    def __init__(self, model: Any, booster: Any, learner: dict[str, Any]) -> None:
-        self.model, self.wrapped = model, model is not booster
-        # A Booster trains on in place. A slice would lose the categories that it has seen.
-        self.booster = booster if self.wrapped else booster.copy()
-        stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-        self.n_rounds = booster.num_boosted_rounds()
-        if self.wrapped and hasattr(model, "best_iteration"):  # a bare Booster uses every tree
-            self.n_rounds = model.best_iteration + 1
-        records = stored["trees"][: stored["iteration_indptr"][self.n_rounds]]
-        self.records = list(zip(records, stored["tree_info"], strict=False))
-        self.size = max(len(record["left_children"]) for record in records)
-        self.per_round = stored["iteration_indptr"][1]
-        self.n_parallel = int(stored["gbtree_model_param"]["num_parallel_tree"])
-        self.gives_labels = learner["objective"]["name"] == "multi:softmax"
-        self.missing = getattr(model, "missing", None)
-
-    def leaves(self, X: Rows) -> Array:
-        found = self._predict(self.booster, X, pred_leaf=True, iteration_range=(0, self.n_rounds))
-        return trees_by_rows(found, count_rows(X), self.size)
-
-    def ask(self, X: Rows, raw: bool, init_score: Array | None) -> Array:
-        """Return the model's raw scores or its means, as rows by outputs."""
-        if self.gives_labels and not raw:
-            return SOFTMAX.mean(self.ask(X, True, init_score).T.astype(float)).T
-        if not self.wrapped:
-            values = self._predict(self.model, X, init_score, output_margin=raw)
-        elif raw or not hasattr(self.model, "predict_proba"):
-            values = self.model.predict(X, output_margin=raw, base_margin=init_score)
-        else:  # one score gives two columns
-            n_scores = self.per_round // self.n_parallel
-            values = self.model.predict_proba(X, base_margin=init_score)[:, -n_scores:]
-        return np.reshape(values, (len(values), -1))
-
-    def _predict(self, booster: Any, X: Rows, margin: Array | None = None, **options: Any) -> Any:
-        from xgboost import DMatrix
-
-        # Rows without names go by position, as they do in the wrapper's predict.
-        described = {"feature_names": booster.feature_names, "feature_types": booster.feature_types}
-        if column_labels(X) is not None:
-            types = getattr(self.model, "feature_types", None) if self.wrapped else None
-            described = {"feature_types": types}
-        try:
-            rows = DMatrix(
-                X, base_margin=margin, missing=self.missing, enable_categorical=True, **described
-            )
-            return booster.predict(rows, **options)
-        except ValueError as error:
-            raise InputError(f"XGBoost does not accept X: {error}") from error
 
 
 def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
@@ -383,23 +330,6 @@ def _refuse_unsupported(model: Any, learner: dict[str, Any]) -> None:
         if method == "exact":
             why = "under this objective its leaves then count signs, and are not quantiles"
             raise refuse_setting(model, "tree_method=exact", why, "Use tree_method=hist")
-
-
-def _tree(record: dict[str, Any], output: int, rate: float, l2: float, signs: Array) -> Tree:
-    left, right = np.array(record["left_children"]), np.array(record["right_children"])
-    reachable = np.zeros(len(left), dtype=bool)  # pruned nodes stay in the record
-    reachable[np.r_[0, left[left >= 0], right[left >= 0]]] = True
-    is_leaf = reachable & (left < 0)
-    values, totals = (
-        np.where(is_leaf, np.array(record[name], dtype=np.float32), 0).astype(float)
-        for name in ("split_conditions", "sum_hessian")
-    )
-    if signs.any():  # the list may stop short of the last features
-        features = np.minimum(record["split_indices"], len(signs))
-        splits = Splits(left, right, np.r_[signs, 0][features])
-        return Tree(values, totals, rate, l2, output, rate_is_doubtful=True, splits=splits)
-    gain = np.array(record["loss_changes"])[reachable & (left >= 0)].sum()
-    return Tree(values, totals, rate, l2, output, rate_is_doubtful=True, gain=gain)
 
 
 def _outcomes(

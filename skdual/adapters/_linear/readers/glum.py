@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from skdual._errors import refuse_setting
-from skdual._inputs import as_matrix, column_labels
+from skdual._inputs import as_matrix, column_labels, require_same_columns
 from skdual._sklearn.design import Formula
 from skdual._sklearn.fitting import fit_clone
 from skdual._sklearn.walk import transform
@@ -95,8 +96,12 @@ def read(model: Any) -> StoredModel:
     link = _LINKS.get(type(link).__name__) or OtherLink(link.inverse, link.link, link.derivative)
     encodes = model.formula is not None or bool(getattr(model, "categorical_levels_", None))
     steps = (Formula(partial(_design, model), list(model.feature_names_)),) if encodes else ()
+    # Without a formula it reads columns by position, whatever their names.
+    seen = vars(model).get("_feature_dtypes_") if model.formula is None else None
+    columns = pd.Index(list(seen)) if seen else None
 
     def ask(X: Rows, raw: bool, init_score: Array | None) -> Array:
+        require_same_columns(columns, X)
         offset = None if init_score is None else init_score[:, 0].copy()
         return np.asarray((model.linear_predictor if raw else model.predict)(X, offset=offset))
 

@@ -1,5 +1,6 @@
 """The results of statsmodels' regressions. They keep their data, which are compared as they are."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from skdual._errors import InputError, refuse_setting
-from skdual._inputs import as_dense, as_matrix, column_labels
+from skdual._inputs import as_dense, as_matrix, column_labels, require_same_columns
 from skdual._sklearn.classes import lineage
-from skdual._sklearn.design import Formula
+from skdual._sklearn.design import Formula, require_row_wise
 from skdual._sklearn.walk import transform
 from skdual._tolerances import STORED_TOTALS, SUSPICIOUS
 from skdual._typing import Array, Rows
@@ -43,10 +44,17 @@ def statsmodels(results: Any, data: TrainingData) -> Route:
     stored, model = read(results), results.model
     _refuse_penalties(results)
     design = np.asarray(model.exog, dtype=float)
+    require_row_wise(stored.steps, data.X)
     given = transform(stored.steps, data.X)
     require_row_count(len(design), len(data.y))
     _require_same(design, as_dense(as_matrix(given)), "rows, model.exog,")
-    _require_same(model.endog, data.outcomes, "outcomes, model.endog,")
+    outcome = np.ravel(model.endog_names)[0]
+    if isinstance(np.ravel(data.y)[0], str):
+        raise InputError(
+            f"statsmodels fitted a number, {outcome}, where y is text. Pass y as 1 where the model "
+            "counts a success and 0 elsewhere, as in model.endog."
+        )
+    _require_same(model.endog, data.outcomes, f"values of {outcome}, model.endog,")
     name = type(model).__name__
     if name in _GENERALIZED:
         route = _generalized(results, stored, design, data)
@@ -69,6 +77,10 @@ def read(results: Any) -> StoredModel:
         )
     if model.exog is None:
         raise refuse_setting(model, "remove_data", "it no longer has its rows", "Refit it")
+    if re.search(r"\.index\b", str(getattr(model, "formula", ""))):
+        why, remedy = "the index is no feature", "Make that term a column of the data, and refit"
+        raise refuse_setting(model, "a formula that reads the index", why, remedy)
+    columns = None if hasattr(model, "formula") else column_labels(model.data.orig_exog)
     steps = (
         (Formula(partial(_design, results), model.exog_names),) if hasattr(model, "formula") else ()
     )
@@ -85,6 +97,7 @@ def read(results: Any) -> StoredModel:
                 f"X has shape {design.shape}, and the model has {len(coef)} coefficients. Include "
                 "its constant, as with sm.add_constant(X, has_constant='add')."
             )
+        require_same_columns(columns, X)  # statsmodels itself goes by position
         if not np.isfinite(design).all():
             raise InputError(
                 "X contains NaN or infinity, for which there is no prediction. Drop those rows."
@@ -121,7 +134,8 @@ def _link(model: Any) -> Link:
 
 
 def _refuse_penalties(results: Any) -> None:
-    if any("Regularized" in name or ".L1" in name for name in lineage(results)):
+    is_refit = getattr(results, "regularized", False)
+    if is_refit or any("Regularized" in name or ".L1" in name for name in lineage(results)):
         why, remedy = (
             "it keeps no record of its penalty",
             "Use fit, or scikit-learn's penalised models",

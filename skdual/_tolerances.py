@@ -46,6 +46,8 @@ EPOCH_LOSS_FACTOR = 1.5
 
 #: A gap that shows in a table, and so is worth a warning.
 NOTICEABLE = 0.01
+#: A fit that varies by less than this share of y is flat, and no gap shows against its own spread.
+FLAT_FIT = 1e-4
 #: A gap that a converged solver does not leave, and so calls for a second test.
 SUSPICIOUS = 0.001
 #: Where rounding alone may be noticeable, a gap past this means that the fit is noise.

@@ -13,6 +13,7 @@ from skdual._containers import largest
 from skdual._errors import NeedsApproximation
 from skdual._inputs import count_rows, private_copy
 from skdual._tolerances import (
+    FLAT_FIT,
     FLOAT64_SUM_EPS,
     NOTICEABLE,
     PREDICTION_ROUNDINGS,
@@ -78,6 +79,7 @@ class CheckedRoute:
         # Rounding is judged against y too. A constant y has no spread to lose.
         spread_of_y = route.target.std() if np.ptp(route.target) else np.inf
         self._wider_spread = max(self.spread, spread_of_y)
+        self._visible_spread = max(self.spread, FLAT_FIT * route.target.std())
         self.exact = route.exact
         self.warning: Warning | None = None
         #: The root mean square of the error on the sample.
@@ -116,7 +118,7 @@ class CheckedRoute:
             yardstick = self.spread if how.max_gap <= NOTICEABLE else self._wider_spread
             if beyond_rounding > how.max_gap * yardstick:
                 raise NeedsApproximation("Its solver is not at the optimum", how.advice)
-            if beyond_rounding > NOTICEABLE * self.spread:
+            if beyond_rounding > NOTICEABLE * self._visible_spread:
                 self.warning = self._gap_warning(gap, "typically")
             return
         spread = self._wider_spread
@@ -136,9 +138,8 @@ class CheckedRoute:
             )
 
     def _gap_warning(self, gap: float, when: str) -> Warning:
-        share = (
-            f", {gap / self.spread:.1%} of the spread of its fitted values" if self.spread else ""
-        )
+        varies = self.spread and self.spread == self._visible_spread
+        share = f", {gap / self.spread:.1%} of the spread of its fitted values" if varies else ""
         how = self.route.shortcoming or Inexact("")
         return how.warning(
             f"The weights miss the model {when} by {gap:.3g}{share}. The gap is in W.error. "
@@ -227,7 +228,7 @@ class CheckedRoute:
                 raise UnsupportedEstimatorError(
                     f"{miss} {_ALTERED} With approximate=True the gap is reported in W.error."
                 )
-        spread = self._wider_spread if self.exact else self.spread
+        spread = self._wider_spread if self.exact else self._visible_spread
         if gap > NOTICEABLE * spread + self._level:
             warnings.warn(self._gap_warning(gap, "at worst"), stacklevel=4)
         return measured

@@ -35,10 +35,14 @@ class SoftmaxMap(ParameterMap):
         self.shape = (active.size, slopes.size)
         self.penalties = np.r_[0, np.full(len(active) - 1, penalty)]
         # Adding one number to every class changes no probability. A penalty on the sum
-        # keeps that direction well conditioned, and changes no weight.
+        # keeps that direction well conditioned.
         variance = self.weights * (self.shares * (1 - self.shares)).sum(axis=1)
         squares = variance @ (design * design) / active.shape[1] ** 2
         self.gauge = np.where(active.all(axis=1), squares, 0)
+        # The intercepts' sum is taken at the mean row, so that it is the same for sparse rows,
+        # which are not centred. Under L1, the weights of a raw score depend on that.
+        self.level = np.sqrt(self.gauge[0]) * np.ravel(design.mean(axis=0))
+        self.gauge[0] = 0
         self.diagonal = np.repeat(squares + self.penalties + (squares == 0), active.sum(axis=1))
         self.solver = self._factor() if active.sum() <= MAX_DIRECT_SIZE else None
 
@@ -46,6 +50,7 @@ class SoftmaxMap(ParameterMap):
         columns, classes = np.nonzero(self.active)
         hessian = np.diag(self.penalties[columns])
         hessian += (columns[:, None] == columns) * self.gauge[columns]
+        hessian += np.outer(self.level[columns], self.level[columns])
         places = [np.flatnonzero(classes == k) for k in range(self.active.shape[1])]
         parts = [self.design[:, columns[place]] for place in places]
         p = self.shares
@@ -68,7 +73,8 @@ class SoftmaxMap(ParameterMap):
         image, full = np.empty_like(V), np.zeros(self.active.shape)
         for j, column in enumerate(V.T):
             full[self.active] = column
-            gauge = (self.gauge * full.sum(axis=1))[:, None]
+            sums = full.sum(axis=1)
+            gauge = (self.gauge * sums + self.level * (self.level @ sums))[:, None]
             image[:, j] = (self.product(full) + gauge)[self.active]
         return image
 

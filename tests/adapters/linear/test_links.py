@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from oracles import MEANS, around_reference, dense_linear
 from scipy import sparse
@@ -32,6 +32,8 @@ def with_ones(X, intercept):
     scale=SCALES,
     seed=st.integers(0, 99),
 )
+# A flat fit, whose gap in the last digits is worth no warning.
+@example(n_classes=3, C=0.05, l1_ratio=1.0, intercept=True, scale="link", seed=67)
 @pytest.mark.parametrize("as_rows", [np.asarray, sparse.csr_matrix])
 def test_logistic_regression(as_rows, n_classes, C, l1_ratio, intercept, scale, seed):
     X, y, X_new, weights = classification(n_classes, seed=seed)
@@ -39,6 +41,7 @@ def test_logistic_regression(as_rows, n_classes, C, l1_ratio, intercept, scale, 
     solver = {"solver": "saga", "random_state": 0} if l1_ratio else {"solver": "newton-cg"}
     model = logistic(l1_ratio, C=C, fit_intercept=intercept, tol=1e-11, max_iter=10**5, **solver)
     fit(model.set_params(class_weight={"calm": 2}), X, y, weights)
+    assume(model.n_iter_.max() < model.max_iter)
     W = explain(model, as_rows(X), y, as_rows(X_new), weights, output="calm", scale=scale)
 
     link, position = ("logit", 0) if n_classes == 2 else ("softmax", 1)
@@ -49,7 +52,8 @@ def test_logistic_regression(as_rows, n_classes, C, l1_ratio, intercept, scale, 
     scores, new_scores = (
         model.decision_function(rows).reshape(len(rows), -1) for rows in (X, X_new)
     )
-    designs = with_ones(X, intercept), with_ones(X_new, intercept)
+    # What all classes share is left out at the mean row.
+    designs = (with_ones(rows - intercept * X.mean(axis=0), intercept) for rows in (X, X_new))
     K = dense_linear(link, *designs, Y, weights, 1, scores, penalty)
     expected = around_reference(K, link, Y, weights, new_scores, position, scale, np.ones(126))
     np.testing.assert_allclose(W, expected, atol=1e-6)

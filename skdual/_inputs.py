@@ -49,6 +49,11 @@ def take_rows(X: Rows, rows: Array) -> Rows:
     return X[rows] if isinstance(X, pd.Index) else _safe_indexing(X, rows)
 
 
+def spaced_rows(n_rows: int, at_most: int) -> Array:
+    """Return evenly spaced positions, from the first row to the last."""
+    return np.unique(np.linspace(0, n_rows - 1, min(n_rows, at_most)).astype(int))
+
+
 def row_labels(X: Rows) -> pd.Index | None:
     """Return the pandas index of X, if it has one."""
     return X.index if isinstance(X, pd.DataFrame | pd.Series) else None

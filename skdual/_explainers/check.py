@@ -11,7 +11,7 @@ from joblib import parallel_config
 
 from skdual._containers import largest
 from skdual._errors import NeedsApproximation
-from skdual._inputs import count_rows, private_copy
+from skdual._inputs import count_rows, private_copy, spaced_rows
 from skdual._tolerances import (
     FLAT_FIT,
     FLOAT64_SUM_EPS,
@@ -72,7 +72,7 @@ class CheckedRoute:
         self.route, self.data = route, data
         self._level = _PREDICTION_EPS * np.abs(route.target).max()
         n_rows = len(data.y)
-        rows = np.unique(np.linspace(0, n_rows - 1, min(n_rows, _N_CHECKED)).astype(int))
+        rows = spaced_rows(n_rows, _N_CHECKED)
         measured = self.measure(self.training_rows(None if len(rows) == n_rows else rows))
         known = np.isfinite(measured.prediction)
         self.spread = float(measured.prediction[known].std()) if known.any() else 0.0

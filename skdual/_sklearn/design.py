@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skdual._inputs import as_dense, count_rows, take_rows
+from skdual._inputs import as_dense, count_rows, spaced_rows, take_rows
 from skdual._typing import Matrix, Rows
 from skdual.exceptions import UnsupportedEstimatorError
 
@@ -39,7 +39,7 @@ def require_row_wise(steps: Sequence[Any], X: Rows) -> None:
     """Refuse a leading formula in which a row's design depends on the rows beside it."""
     if not (steps and isinstance(steps[0], Formula)) or count_rows(X) < 2:
         return
-    rows = np.unique(np.linspace(0, count_rows(X) - 1, _N_PROBES).astype(int))
+    rows = spaced_rows(count_rows(X), _N_PROBES)
     together, apart = (
         as_dense(steps[0].transform(take_rows(X, each))) for each in (rows, rows[:0:-2])
     )

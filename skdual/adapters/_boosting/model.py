@@ -91,6 +91,11 @@ class Boosted:
         """The outputs whose trees make up the one to explain."""
         return list(range(len(self.base))) if self.loss.link is SOFTMAX else [self.output]
 
+    @property
+    def init_score_of_outputs(self) -> Array | None:
+        """Their part of ``init_score``, if there is one."""
+        return None if self.init_score is None else self.init_score[self.outputs]
+
     @cached_property
     def row_weights(self) -> Array:
         """The row weights, or ones."""

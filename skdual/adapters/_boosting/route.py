@@ -95,8 +95,9 @@ def _route(model: Boosted, data: TrainingData, leaves: Any, *, exact: bool) -> R
     trees, steps = follow(model, leaves, check=exact)
     # The model may have rounded its outcomes, and the target is the user's.
     outcomes = model.outcomes.T if model.classes is not None else data.outcomes[None]
-    init_score = None if model.init_score is None else model.init_score[model.outputs]
-    reference = Reference(model.loss.link, outcomes, model.base_weights, init_score)
+    reference = Reference(
+        model.loss.link, outcomes, model.base_weights, model.init_score_of_outputs
+    )
     output = Output.chosen(reference, data, model.classes)
     return Route(
         model.name,
@@ -172,10 +173,9 @@ def _reweighted(
     common = start.mean() * (reference.link is SOFTMAX)  # to all classes, and so of no effect
     rounded_start = (start - common) * model.starts_at_reference
     start = np.full_like(start, common) if model.starts_at_reference else start
-    init_score = None if model.init_score is None else model.init_score[outputs]
     # Two runs at once: of all that is not from the outcomes, and of the verified rounding.
     outcomes, scores = np.zeros((2, *reference.outcomes.shape, 2))
-    scores[..., 0] = start - common + reference.beyond(init_score)
+    scores[..., 0] = start - common + reference.beyond(model.init_score_of_outputs)
     outcomes[..., 1], scores[..., 1] = (
         reference.outcomes - model.outcomes.T[outputs],
         -rounded_start,

@@ -68,9 +68,7 @@ class Rounds:
     def __iter__(self) -> Iterator[Round]:
         model, loss, outputs = self.model, self.model.loss, self.model.outputs
         outcomes, scores = model.outcomes.T, model.initial_scores()
-        origin = self.reference.origin(
-            None if model.init_score is None else model.init_score[outputs]
-        )
+        origin = self.reference.origin(model.init_score_of_outputs)
         per_round = model.per_round * len(outputs) // len(scores)
         for start in range(0, len(self.trees), per_round):
             gains, lean = loss.gains(outcomes, scores), loss.lean(outcomes, scores)
@@ -84,7 +82,7 @@ class Rounds:
             for tree, each in zip(replayed, steps, strict=True):
                 position = outputs.index(tree.stored.output)
                 gain = self._gain(tree, None if gains is None else gains[tree.stored.output])
-                weights = self._weights if gain is None else gain
+                weights = self.model.row_weights if gain is None else gain
                 pull = weights if slopes is None else weights * slopes[position]
                 trees.append(ReweightedTree(tree.leaves, each.step, gain, pull, position))
                 # Other classes move at the same time, which at most doubles a leaf's effect.
@@ -110,16 +108,12 @@ class Rounds:
                 scores[tree.stored.output] += tree.stored.values.take(tree.leaves)
             yield Round(trees, coupling, mixing)
 
-    @property
-    def _weights(self) -> Array:
-        return self.model.row_weights
-
     def _gain(self, tree: ReplayedTree, gain: Array | None) -> Array | None:
         if tree.gains is not None:
             return np.bincount(*tree.gains, len(tree.leaves))
         if tree.bag is not None:
             gain = tree.bag if gain is None else gain * tree.bag
-        return None if gain is None else gain * self._weights
+        return None if gain is None else gain * self.model.row_weights
 
     def _rescaling(self, tree: ReweightedTree, excess: Array, moved: Array) -> ReweightedTree:
         """Return the tree with ``excess`` added to its leaves, in proportion to ``m - m0``.
@@ -129,7 +123,7 @@ class Rounds:
         rest of the leaf's value scales up the explanation that its rows already have.
         """
         leaves, size = tree.leaves.astype(np.intp), len(excess)
-        gain = self._weights if tree.gain is None else tree.gain
+        gain = self.model.row_weights if tree.gain is None else tree.gain
         deviations = self.reference.deviations[tree.output]
         explained, observed = (np.bincount(leaves, gain * v * v, size) for v in (moved, deviations))
         # Rows that have hardly moved have nothing to scale up, so their outcomes take part.

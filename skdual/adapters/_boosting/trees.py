@@ -1,6 +1,6 @@
 """One tree: as its library stores it, and beside its training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,10 @@ class Tree:
     rate_is_doubtful: bool = False
     gain: float = np.nan
     splits: Splits | None = None
+
+    def as_renewed(self) -> "Tree":
+        """Return it with quantiles as leaves. Penalties and constraints then shape only splits."""
+        return replace(self, l2=0.0, gain=np.nan, splits=None)
 
     @property
     def is_leaf(self) -> Array:

@@ -95,13 +95,9 @@ def generalized_route(model: Generalized, data: TrainingData) -> tuple[Route, fl
     score = design @ params
     mean = link.mean(score if init_score is None else score + init_score[0])
     # Where a probability rounds to 0 or 1 both vanish, and under the usual links they cancel.
-    variance = model.variance(mean)
-    gain = model.weights * np.divide(
-        link.tangent(mean),
-        variance,
-        out=np.ones(len(y)),
-        where=(variance != 0) & (link.tangent(mean) != 0),
-    )
+    tangent, variance = link.tangent(mean), model.variance(mean)
+    has_digits = (variance != 0) & (tangent != 0)
+    gain = model.weights * np.divide(tangent, variance, out=np.ones(len(y)), where=has_digits)
     if link is IDENTITY and init_score is None and model.classes is None:
         coef_map = RidgeMap(design, model.l2, gain, gain)
         constant = l1_constant(coef_map, params, model.l1) if model.l1 else 0 * params

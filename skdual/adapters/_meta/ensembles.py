@@ -90,10 +90,8 @@ def _member_routes(model: Any, data: TrainingData) -> dict[str, Route]:
             model, member, data, data.class_position(model.classes_), "predict_proba"
         )
 
-    members = model.named_estimators_.items()
-    return {
-        name: route(member) for name, member in members if not isinstance(member, str)
-    }  # "drop"
+    members = model.named_estimators_.items()  # a text among them is "drop"
+    return {name: route(member) for name, member in members if not isinstance(member, str)}
 
 
 def _scaled(routes: Mapping[str, Route], shares: Mapping[str, float], X: Rows) -> dict[str, Terms]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdual._inputs import private_copy, take_rows
+from skdual._inputs import private_copy, spaced_rows, take_rows
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData
 from skdual.adapters._links import Link
@@ -59,13 +59,7 @@ class Head:
         passed = 0.0 if self.passed is None else self.passed(X)
         slopes = self.link.slopes_of(position, scores + passed, origin)
         at_levels = self.link.mean(origin)[:, 0]
-        base = (
-            at_levels[position]
-            if len(origin) > 1
-            else at_levels[0]
-            if position
-            else 1 - at_levels[0]
-        )
+        base = (at_levels if len(origin) > 1 else np.r_[1 - at_levels, at_levels])[position]
         return (self.mix.T @ slopes) * chords, base + (slopes * passed).sum(axis=0)
 
 
@@ -82,9 +76,7 @@ def route_on_top(
         deviations, deviations[position], out=0 * deviations, where=deviations[position] != 0
     )
     routes, owners = zip(*inputs, strict=True)
-    sample = take_rows(
-        data.X, np.unique(np.linspace(0, len(shares) - 1, _N_LEVEL_ROWS).astype(int))
-    )
+    sample = take_rows(data.X, spaced_rows(len(shares), _N_LEVEL_ROWS))
     units, neutral = zip(
         *(_per_deviation(route, deviations[k], priors[k], sample) for route, k in inputs),
         strict=True,

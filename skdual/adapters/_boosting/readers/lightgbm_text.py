@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -159,11 +158,8 @@ class ModelText:
         base = initial_scores(loss, labels, weights) * averaged
         trees = [self._tree(k, base) for k in range(len(self.records))]
         rule = NewtonRule(l1, max(max_step, 0))
-        if isinstance(loss, Quantile):  # the penalties then shape only the splits
-            trees, rule = (
-                [replace(tree, l2=0.0, gain=np.nan, splits=None) for tree in trees],
-                NewtonRule(),
-            )
+        if isinstance(loss, Quantile):
+            trees, rule = [tree.as_renewed() for tree in trees], NewtonRule()
         is_split, is_rounded = (
             [len(tree.values) > 1 for tree in trees],
             "bagging_fraction" in self.rounded,

@@ -87,13 +87,13 @@ def xgboost(model: Any, data: TrainingData) -> Route:
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     learner = json.loads(booster.save_config())["learner"]
     _refuse_unsupported(model, learner)
+    calls = Calls(model, booster, learner)
     if not (levels := objectives.quantile_levels(learner["objective"])):
-        return _route(model, booster, learner, data)
+        return _route(calls, learner, data)
     position, data = objectives.level_position(levels, data.output), replace(data, output=None)
     if len(levels) == 1 or not objectives.smooths_quantiles():
-        return replace(_route(model, booster, learner, data, position), target=data.outcomes)
-    routes = [_route(model, booster, learner, data, level) for level in range(len(levels))]
-    calls = Calls(model, booster, learner)
+        return replace(_route(calls, learner, data, position), target=data.outcomes)
+    routes = [_route(calls, learner, data, level) for level in range(len(levels))]
 
     def weights(X: Rows, **given: Array) -> Terms:
         """Its predict sorts each row's quantiles, so where they cross another level answers."""
@@ -105,7 +105,7 @@ def xgboost(model: Any, data: TrainingData) -> Route:
 
 
 def _route(
-    model: Any, booster: Any, learner: dict[str, Any], data: TrainingData, level: int | None = None
+    calls: Calls, learner: dict[str, Any], data: TrainingData, level: int | None = None
 ) -> Route:
     growth = learner["gradient_booster"]
     settings = learner["generic_param"] | growth["gbtree_train_param"] | growth["tree_train_param"]
@@ -113,12 +113,11 @@ def _route(
     settings["max_delta_step"] = objectives.setting(
         learner["objective"], "max_delta_step", settings["max_delta_step"]
     )
-    calls = Calls(model, booster, learner)
     describe = partial(_describe, calls, learner, data, level)
     n_outputs = int(learner["learner_model_param"]["num_target"])
     loss, *others = objectives.losses(learner["objective"], n_outputs, data.sample_weight)
     boosted, leaves = describe(settings, loss), calls.leaves(data.X)
-    if _was_reloaded(learner) and (held := _wrapper_settings(model)):
+    if _was_reloaded(learner) and (held := _wrapper_settings(calls.model)):
         # They may be those of a wrapper made to load a file, so they are tested first.
         for each in (loss, *others):
             if route := exact_route(describe(settings | held, each), data, leaves):
@@ -127,7 +126,7 @@ def _route(
         alternatives = ((describe(settings, other), leaves) for other in others)
         return boosting_route(boosted, data, leaves, alternatives)
     except (ReconstructionError, ReplayError):
-        if model is booster:
+        if not calls.wrapped:
             _refuse_code_for_missing(boosted, calls, data)
         raise
 
@@ -152,11 +151,8 @@ def _describe(
     rule = NewtonRule(number["alpha"], number["max_delta_step"], min_hessian, is_known=not lost)
     # Poisson's limit is the library's own guard on its steps, and says nothing about the outcomes.
     rule = replace(rule, clip_shortens=bool(defaults["max_delta_step"]))
-    if isinstance(loss, Quantile):  # the penalties then shape only the splits
-        trees, rule = (
-            [replace(tree, l2=0.0, gain=np.nan, splits=None) for tree in trees],
-            NewtonRule(),
-        )
+    if isinstance(loss, Quantile):
+        trees, rule = [tree.as_renewed() for tree in trees], NewtonRule()
     outcomes, classes, base = _outcomes(calls.model, data, learner, loss, level is not None)
     weights, init_score = data.sample_weight, data.initial_scores(len(base))
     if (positive := objectives.setting(learner["objective"], "scale_pos_weight", 1)) != 1:

@@ -1,6 +1,6 @@
 """Print benchmark tables as Markdown.
 
-Usage: python benchmarks/run.py [peers] [routes] [libraries] [calls] [scale] [inference]
+Usage: python benchmarks/run.py [peers] [features] [routes] [libraries] [calls] [scale] [inference]
 """
 
 import importlib

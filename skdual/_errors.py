@@ -24,6 +24,14 @@ class ReplayError(NeedsApproximation):
     """The fit could not be followed on these rows, although they may be the right ones."""
 
 
+class NoFeatureSplit(UnsupportedEstimatorError):
+    """The model has weights, but they cannot be split among its features."""
+
+
+class NotLinear(UnsupportedEstimatorError):
+    """The model has no coefficients to read."""
+
+
 class Cause(NamedTuple):
     """Why a fit cannot be followed, and what to do about it."""
 
@@ -45,6 +53,14 @@ def refuse_setting(model: Any, setting: str, why: str, remedy: str) -> Unsupport
     """Return the error for a setting that has no route."""
     return UnsupportedEstimatorError(
         f"{type(model).__name__} with {setting} has no route to weights: {why}. {remedy}."
+    )
+
+
+def refuse_split(subject: str, why: str, remedy: str = "") -> NoFeatureSplit:
+    """Return the error for weights that have no split by feature."""
+    return NoFeatureSplit(
+        f"{subject} has no split by feature: {why}. {remedy and remedy + '. '}explain_similarity "
+        "still sets each query's values beside those of its similar rows."
     )
 
 

@@ -54,6 +54,11 @@ def spaced_rows(n_rows: int, at_most: int) -> Array:
     return np.unique(np.linspace(0, n_rows - 1, min(n_rows, at_most)).astype(int))
 
 
+def slices(count: int, step: int) -> list[slice]:
+    """Cut ``range(count)`` into slices of ``step`` each, or of one."""
+    return [slice(start, start + max(step, 1)) for start in range(0, count, max(step, 1))]
+
+
 def row_labels(X: Rows) -> pd.Index | None:
     """Return the pandas index of X, if it has one."""
     return X.index if isinstance(X, pd.DataFrame | pd.Series) else None
@@ -201,6 +206,11 @@ def read_init_score(init_score: Any, n_rows: int) -> Array | None:
             "rows."
         )
     return read_only(scores.reshape(n_rows, -1))
+
+
+def set_bits(words: Array) -> Array:
+    """Return the members of a set that is stored as the bits of 32-bit words."""
+    return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
 
 
 def read_only(values: Array) -> Array:

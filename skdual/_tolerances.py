@@ -27,6 +27,9 @@ SUMS_TO_ONE = 1e-12
 #: The relative error of a sum whose terms cancel, as under a kernel or over many steps.
 CANCELLING_SUM_EPS = 1e3 * FLOAT64_SUM_EPS
 
+#: Parts by feature are solved for apart from their sum, which a solve's conditioning magnifies.
+SUM_OF_PARTS = 1e-7
+
 # What a model stores
 
 #: Totals of weights, which libraries sum or store in float32.

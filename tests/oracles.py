@@ -1,5 +1,8 @@
 """Slow, plain statements of what the weights are. They share no code with skdual."""
 
+import itertools
+import math
+
 import numpy as np
 from scipy.special import expit, logit, softmax
 from sklearn.base import clone
@@ -122,3 +125,30 @@ def dense_reweighted(link, Y, reference, staged, rounds, l1=0):
                     value = value * 0.5 / rate + rest * along / (g @ (e**2 + z**2))
                 K[leaves == leaf, k] += value
     return K[n_rows:].reshape(-1, n_outputs, n_rows, n_outputs)
+
+
+def shapley_values(value, n_features):
+    """Return each feature's Shapley value and then the empty coalition's, over all coalitions."""
+    coalitions = list(itertools.product([False, True], repeat=n_features))
+    worth = {known: np.asarray(value(np.array(known))) for known in coalitions}
+    values = [0 * worth[coalitions[0]]] * n_features
+    for known in coalitions:
+        for j in np.flatnonzero(~np.array(known)):
+            orders = n_features * math.comb(n_features - 1, sum(known))
+            gain = worth[(*known[:j], True, *known[j + 1 :])] - worth[known]
+            values[j] = values[j] + gain / orders
+    return np.array([*values, worth[coalitions[0]]])
+
+
+def expected_leaf(tree, x, known, leaf_values, node=0):
+    """Follow x at splits on known features, and average over the cover at the others."""
+    children = tree.children_left[node], tree.children_right[node]
+    if children[0] < 0:
+        return leaf_values[node]
+    left, right = (expected_leaf(tree, x, known, leaf_values, child) for child in children)
+    if not known[tree.feature[node]]:
+        covers = tree.weighted_n_node_samples[list(children)]
+        return (covers[0] * left + covers[1] * right) / covers.sum()
+    value = np.float32(x[tree.feature[node]])
+    goes_left = tree.missing_go_to_left[node] if np.isnan(value) else value <= tree.threshold[node]
+    return left if goes_left else right

@@ -41,6 +41,13 @@ def assert_reconstructs(W, prediction, tolerance=1e-9):
     np.testing.assert_allclose(rebuilt, prediction, rtol=0, atol=tolerance)
 
 
+def parts_by_row(explainer, X_new, n_rows, **params):
+    """Return the similarity table's parts, as queries by features by training rows."""
+    table = explainer.explain_similarity(X_new, n_rows, **params)
+    parts = table.sort_values(["test_row", "train_row"], kind="stable")["part"].to_numpy()
+    return parts.reshape(table["test_row"].nunique(), n_rows, -1).swapaxes(1, 2)
+
+
 def regression(n_rows=80, n_features=4, seed=0):
     """Return X, y, queries and uneven sample weights."""
     rng = np.random.default_rng(seed)

@@ -3,7 +3,7 @@
 import warnings
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from joblib import parallel_config
 
 from skdual._containers import largest
 from skdual._errors import NeedsApproximation
-from skdual._inputs import count_rows, private_copy, spaced_rows
+from skdual._inputs import count_rows, private_copy, spaced_rows, take_rows
 from skdual._tolerances import (
     FLAT_FIT,
     FLOAT64_SUM_EPS,
@@ -48,6 +48,14 @@ class Queries(NamedTuple):
     def given(self) -> dict[str, Array]:
         """The keywords for a route's ``weights`` and ``predict``."""
         return {} if self.init_score is None else {"init_score": self.init_score}
+
+    def take(self, rows: Array) -> "Queries":
+        """Keep the queries at these positions."""
+        if len(rows) == count_rows(self.X) and (np.diff(rows) == 1).all():
+            return self
+        return Queries(
+            take_rows(self.X, rows), None if self.init_score is None else self.init_score[rows]
+        )
 
 
 @dataclass(frozen=True)
@@ -93,8 +101,14 @@ class CheckedRoute:
 
     def training_rows(self, rows: Array | None = None) -> Queries:
         """Return the training rows at these positions as queries; by default all."""
-        data = self.data if rows is None else self.data.subset(rows)
-        return Queries(data.X, data.init_score)
+        queries = Queries(self.data.X, self.data.init_score)
+        return queries if rows is None else queries.take(rows)
+
+    @property
+    def positive_class(self) -> Any:
+        """The class explained; None in regression."""
+        classes = [] if self.route.classes is None else np.asarray(self.route.classes).tolist()
+        return classes[self.data.class_position(classes)] if classes else None
 
     def _judge(self, measured: Measured, data: TrainingData) -> None:
         gap = self.gap
@@ -172,16 +186,16 @@ class CheckedRoute:
         return Measured(terms, prediction, error, terms.rounding + self._level + own)
 
     def explain(self, queries: Queries) -> Measured:
-        """Explain some rows; raise if the route misses, and warn if it is far off."""
+        """Explain some rows, and raise if the route misses."""
         if not self.exact:
             self._require_unchanged()
-        return self._accept(self.measure(queries))
+        return self._require_match(self.measure(queries))
 
     def explain_out_of_bag(self) -> Measured:
         """Do the same for each training row, by the members that did not see it."""
         assert self.route.out_of_bag is not None
         self.explain(self._probe_rows)
-        return self._accept(self._compare(*self.route.out_of_bag()))
+        return self._require_match(self._compare(*self.route.out_of_bag()))
 
     def target_of(self, y: Array) -> Array:
         """Return the target that further rows of y would have; 0 where an outcome is unknown."""
@@ -213,11 +227,10 @@ class CheckedRoute:
         if (np.abs(now - self._probe_predictions) > SAME_NUMBER * np.abs(now) + self._slack).any():
             raise ReconstructionError(CHANGED)
 
-    def _accept(self, measured: Measured) -> Measured:
-        gap = largest(measured.error)
+    def _require_match(self, measured: Measured) -> Measured:
         if self.route.exact and measured.misses.any():
             self._require_unchanged()
-            count = measured.misses.sum()
+            count, gap = measured.misses.sum(), largest(measured.error)
             miss = f"The weights miss {count} of the model's predictions, by up to {gap:.3g}."
             if not self.route.verified:
                 raise ReconstructionError(
@@ -228,7 +241,10 @@ class CheckedRoute:
                 raise UnsupportedEstimatorError(
                     f"{miss} {_ALTERED} With approximate=True the gap is reported in W.error."
                 )
-        spread = self._wider_spread if self.exact else self._visible_spread
-        if gap > NOTICEABLE * spread + self._level:
-            warnings.warn(self._gap_warning(gap, "at worst"), stacklevel=4)
         return measured
+
+    def warn_of(self, error: Array, stacklevel: int = 3) -> None:
+        """Warn if an error is large enough to show."""
+        gap, spread = largest(error), self._wider_spread if self.exact else self._visible_spread
+        if gap > NOTICEABLE * spread + self._level:
+            warnings.warn(self._gap_warning(gap, "at worst"), stacklevel=stacklevel)

@@ -1,17 +1,22 @@
 """The explainer of predictions by training rows."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skdual._containers import Axis, WeightMatrix, require_same_order
+from skdual._containers import Attribution, Axis, WeightMatrix, require_same_order
 from skdual._containers.internals import Internals
+from skdual._explainers.by_feature import Pass, feature_attribution, joint_table
 from skdual._explainers.check import CheckedRoute, Measured, Queries
-from skdual._explainers.joint import joint_table
+from skdual._explainers.coefficients import coefficient_weights
+from skdual._explainers.feature_split import FeatureSplit
 from skdual._explainers.refusals import checked_route, require_supported
+from skdual._explainers.similarity import similarity_table
 from skdual._explainers.stand_in import StandIn
 from skdual._inputs import (
     as_rows,
@@ -28,7 +33,6 @@ from skdual._sklearn.fitting import fit_clone, is_fitted
 from skdual._typing import Rows
 from skdual.adapters import TrainingData
 from skdual.adapters._held import held_by
-from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 
 
@@ -163,6 +167,7 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
         self.estimator_, self._data, self._history = model, data, history
         self._columns, self._by_name = column_labels(X), held.columns is not None
         self._checked: CheckedRoute | None = checked
+        self._split: FeatureSplit | None = None
         return self
 
     def explain(self, X: Rows | None = None, init_score: Any = None) -> WeightMatrix:
@@ -182,9 +187,9 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
         """
         checked = self._route()
         queries = self._queries(X, init_score)
-        return self._matrix(
-            checked.explain(queries), self._history if X is None else Axis.of(queries.X)
-        )
+        measured = checked.explain(queries)
+        checked.warn_of(measured.error)
+        return self._matrix(measured, self._history if X is None else Axis.of(queries.X), checked)
 
     def explain_oob(self) -> WeightMatrix:
         """Return each training row's weights under the members that did not draw it.
@@ -203,13 +208,14 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
                 "bootstrap=True or a bagging model, or cross_explain for any other."
             )
         measured = checked.explain_out_of_bag()
+        checked.warn_of(measured.error)
         if n_unseen := np.isnan(measured.prediction).sum():
             warnings.warn(
                 f"{n_unseen} rows were never out of bag. Their weights are zero and their "
                 "prediction is NaN; more members would cover them.",
                 stacklevel=2,
             )
-        return self._matrix(measured, self._history)
+        return self._matrix(measured, self._history, checked)
 
     def embed(self, X: Rows | None = None) -> pd.DataFrame:
         """Return the whitened embedding of a linear model, in which weights are dot products.
@@ -228,24 +234,60 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
         DataFrame
             Rows by components.
         """
-        embed = self._linear_form("embed").embed
-        if embed is None:
+        route = self._route().route
+        if (embed := route.embed) is None:
             raise UnsupportedEstimatorError(
-                "This model's weights are not dot products of one embedding. Use explain."
+                "embed needs a linear model whose weights are dot products of one embedding, and "
+                f"this one's route is {route.name}. Use explain."
             )
         X = None if X is None else self._read_queries(X)
         self._route().validate(X)
         values, index = embed(X), (self._history if X is None else Axis.of(X)).index
         return pd.DataFrame(values, index, [f"component_{k}" for k in range(values.shape[1])])
 
-    def explain_joint(self, X: Rows | None, groups: Any, *, init_score: Any = None) -> pd.DataFrame:
-        """Split a linear model's predictions by feature and by episode at once.
+    def explain_features(
+        self, X: Rows | None = None, *, features: Any = None, init_score: Any = None
+    ) -> Attribution:
+        """Split each prediction among the features, by their Shapley values.
 
-        Summed over groups, ``contribution`` is the feature's SHAP value. Summed over
-        features, it is the episode's value in :meth:`WeightMatrix.attribute`. The
-        feature "(intercept)" holds the prediction at the mean row, and the group "base"
-        what no episode explains. SHAP values are those of the raw score, so on the scale of
-        a probability or a count each is multiplied by the query's slope.
+        For trees these are the path-dependent values that shap, LightGBM, XGBoost and CatBoost
+        give. Linear models and kernels are measured from the mean training row. Those are values
+        of the raw score, so for a probability or a count each is multiplied by the query's slope.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix, optional
+            The queries. None stands for the training rows.
+        features : dict, optional
+            From the name of a block to its columns, whose values are summed. The rest form "other".
+        init_score : array-like or float, optional
+            As in :meth:`explain`.
+
+        Returns
+        -------
+        Attribution
+            Queries by features.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0.0, 2.0, 4.0, 6.0]
+        >>> explainer = DualExplainer(DecisionTreeRegressor()).fit(X, y)
+        >>> explainer.explain_features([[1, 0]]).to_frame()
+            x0   x1
+        0  2.0 -1.0
+        """
+        return feature_attribution(self._pass(X, init_score, features))
+
+    def explain_joint(
+        self, X: Rows | None, groups: Any, *, features: Any = None, init_score: Any = None
+    ) -> pd.DataFrame:
+        """Split each prediction by feature and by episode at once.
+
+        Summed over groups, ``contribution`` is the feature's value in :meth:`explain_features`.
+        Summed over features, it is the episode's value in :meth:`WeightMatrix.attribute`. The
+        feature "(intercept)" holds the prediction with no feature known, and the group "base"
+        what no episode explains.
 
         Parameters
         ----------
@@ -253,6 +295,8 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
             The queries. None stands for the training rows.
         groups : dict, Series, index level or pandas.Grouper
             The episodes, as :class:`~skdual.diagnostics.GroupWeights` takes them.
+        features : dict, optional
+            As in :meth:`explain_features`.
         init_score : array-like or float, optional
             As in :meth:`explain`.
 
@@ -263,11 +307,91 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
 
         Notes
         -----
-        With A the map from outcomes to coefficients, the cell of feature j and an episode is
-        ``(x_j - mean x_j) * sum of A[j, i] (y_i - mean y)`` over the rows i of that episode.
+        A cell is the feature's Shapley value in the same model, with its structure frozen, had
+        only that episode's outcomes differed from the mean.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0.0, 2.0, 4.0, 6.0]
+        >>> explainer = DualExplainer(DecisionTreeRegressor()).fit(X, y)
+        >>> joint = explainer.explain_joint([[1, 0]], {"early": [0, 1]})
+        >>> joint[["feature", "episode_group", "contribution"]].head(2)
+          feature episode_group  contribution
+        0      x0         early          1.25
+        1      x0         other          0.75
         """
-        linear, W = self._linear_form("explain_joint"), self.explain(X, init_score)
-        return joint_table(W, linear, self._data.X, self._queries(X, init_score), groups)
+        return joint_table(self._pass(X, init_score, features), groups, self._history)
+
+    def explain_similarity(
+        self, X: Rows | None, n: int = 5, *, features: Any = None, init_score: Any = None
+    ) -> pd.DataFrame:
+        """Say in what way each query is like the training rows that it weighs most.
+
+        Each of those weights is split among the features. A positive ``part`` is weight that the
+        row has because of the query's value of that feature. "(intercept)" is the weight that it
+        has with no feature known.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame, sparse matrix or None
+            The queries. None stands for the training rows.
+        n : int
+            The number of training rows for each query, from the largest weight down.
+        features : dict, optional
+            As in :meth:`explain_features`.
+        init_score : array-like or float, optional
+            As in :meth:`explain`.
+
+        Returns
+        -------
+        DataFrame
+            One row for each query, training row and ``feature``, with the training row's ``rank``,
+            ``weight`` and ``train_y``, the two rows' ``value`` and ``train_value``, and the
+            ``part``. For a model with no split by feature, ``part`` is NaN.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0.0, 2.0, 4.0, 6.0]
+        >>> explainer = DualExplainer(DecisionTreeRegressor(max_depth=1)).fit(X, y)
+        >>> table = explainer.explain_similarity([[1, 1]], n=1)
+        >>> table[["train_row", "weight", "feature", "value", "train_value", "part"]]
+           train_row  weight      feature  value  train_value  part
+        0          2     0.5           x0    1.0          1.0  0.25
+        1          2     0.5           x1    1.0          0.0  0.00
+        2          2     0.5  (intercept)    NaN          NaN  0.25
+        """
+        start = partial(self._pass, X, init_score, features)
+        queries, explain = self._queries(X, init_score), partial(self.explain, X, init_score)
+        return similarity_table(start, explain, queries.X, self._data.X, n, features)
+
+    def explain_coefficients(self) -> WeightMatrix:
+        """Return the weight of each training row in each coefficient of a linear model.
+
+        The coefficients are those of the raw score. Behind scalers, PCA and other affine steps they
+        are per unit of your own columns. Behind any other step they are those of its outputs.
+
+        Returns
+        -------
+        WeightMatrix
+            Any "(intercept)" and the slopes, by training rows. ``prediction`` holds their values.
+
+        Examples
+        --------
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, y = [[0.0], [1.0], [2.0]], [1.0, 2.0, 6.0]
+        >>> W = DualExplainer(LinearRegression()).fit(X, y).explain_coefficients()
+        >>> W.to_frame().round(2) + 0
+                        0     1     2
+        (intercept)  0.83  0.33 -0.17
+        x0          -0.50  0.00  0.50
+        """
+        checked = self._route()
+        checked.validate(None)
+        checked, measured, names = coefficient_weights(self.estimator_, checked)
+        W = self._matrix(measured, Axis(names), checked)
+        return replace(W, internals=replace(W.internals, has_probability=False))
 
     @property
     def fidelity_(self) -> float:
@@ -309,19 +433,18 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
         require_same_order(X, init_score=init_score)
         return Queries(X, scores)
 
-    def _linear_form(self, method: str) -> LinearForm:
-        route = self._route().route
-        if route.linear is None:
-            raise UnsupportedEstimatorError(
-                f"{method} needs a linear model, and this one's route is {route.name}. Use "
-                "explain, and W.attribute for episodes."
-            )
-        return route.linear
+    def _pass(self, X: Rows | None, init_score: Any, features: Any) -> Pass:
+        """Return a pass over these queries. The splits of trees are read on first use."""
+        checked, queries = self._route(), self._queries(X, init_score)
+        if self._split is None:
+            checked.validate(None)
+            self._split = FeatureSplit(checked.route.form(), self._data.X)
+        rows = self._history if X is None else Axis.of(queries.X)
+        return Pass(checked, self._split, queries, rows, features, self.verbose)
 
-    def _matrix(self, measured: Measured, queries: Axis) -> WeightMatrix:
-        checked = self._route()
+    def _matrix(self, measured: Measured, queries: Axis, checked: CheckedRoute) -> WeightMatrix:
         route = checked.route
-        classes = [] if route.classes is None else np.asarray(route.classes).tolist()
+        classes = () if route.classes is None else route.classes
         return WeightMatrix(
             prediction=measured.prediction,
             error=measured.error,
@@ -335,7 +458,7 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
                 history=self._history,
                 fold=np.zeros(len(queries.index), dtype=int),
                 target_to_centre=None if route.has_signed_target else route.target,
-                positive_class=classes[self._data.class_position(classes)] if classes else None,
+                positive_class=checked.positive_class,
                 has_probability=route.scale == "log_odds" and len(classes) <= 2,
                 n_jobs=self.n_jobs,
                 verbose=self.verbose,
@@ -345,7 +468,7 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
     def __getstate__(self) -> dict[str, Any]:
         # Routes are closures. They are rebuilt, and checked again, on first use.
         state = dict(super().__getstate__())
-        return state | {"_checked": None} if "_checked" in state else state
+        return state | {"_checked": None, "_split": None} if "_checked" in state else state
 
     def fit_transform(self, X: Rows, y: Any = None, **params: Any) -> WeightMatrix:
         """Fit, and explain the training rows.

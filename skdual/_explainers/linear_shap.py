@@ -3,16 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from skdual._config import require_room
 from skdual._containers import Attribution, Axis, require_same_order
 from skdual._explainers.base import Explainer
-from skdual._explainers.tracing import Decomposition
+from skdual._explainers.decomposition import Decomposition, Functions
+from skdual._explainers.own_values import with_own_values
+from skdual._explainers.tracing import Trace
 from skdual._inputs import (
-    as_dense,
     as_rows,
     column_labels,
     count_rows,
@@ -27,7 +27,7 @@ from skdual._sklearn.design import require_row_wise
 from skdual._sklearn.fitting import fit_clone, is_fitted
 from skdual._sklearn.walk import copy_if_edited
 from skdual._tolerances import CHAINED_ROUNDINGS, FLOAT32_EPS
-from skdual._typing import Array, Rows
+from skdual._typing import Rows
 from skdual.adapters._held import background_rows, held_by
 from skdual.adapters._linear.coefficients import LinearModel, read_linear_model
 from skdual.exceptions import ReconstructionError
@@ -102,10 +102,12 @@ class LinearShapExplainer(Explainer):
         require_row_wise(linear.steps, X)
         first = take_rows(X, np.arange(min(count_rows(X), 32)))
         linear.predict(private_copy(first))  # lets the model validate the columns
-        decomposition = Decomposition(linear.steps, X, linear.params[:, None])
-        _attribute(linear, decomposition, first)
+        decomposition = Decomposition(Trace(linear.steps, X))
+        function = decomposition.functions(linear.params[:, None])
+        _attribute(linear, decomposition, function, first)
         self.estimator_, self._output, self._columns = model, output, column_labels(X)
-        self._decomposition, self._by_name = decomposition, held.columns is not None
+        self._decomposition, self._function = decomposition, function
+        self._by_name = held.columns is not None
         return self
 
     def explain(self, X: Rows) -> Attribution:
@@ -123,55 +125,42 @@ class LinearShapExplainer(Explainer):
         """
         check_is_fitted(self)
         linear = read_linear_model(self.estimator_, self._output)
-        return _attribute(linear, self._decomposition, self._read_queries(X))
+        return _attribute(linear, self._decomposition, self._function, self._read_queries(X))
 
 
-def _attribute(linear: LinearModel, decomposition: Decomposition, X: Rows) -> Attribution:
+def _attribute(
+    linear: LinearModel, decomposition: Decomposition, function: Functions, X: Rows
+) -> Attribution:
     n_rows, names = count_rows(X), decomposition.names
     require_room(24 * n_rows * len(names), "The attribution", "Explain fewer rows at a time")
     rows = copy_if_edited([*linear.steps, linear.final], X)
     prediction = np.array(linear.predict(rows), dtype=float)
-    X = decomposition.in_training_order(X)
-    values, size, data = decomposition.split(X)
-    base = np.full(n_rows, decomposition.mean[0])
+    X = decomposition.trace.in_training_order(X)
+    values, size, data = decomposition.split(X, function)
+    base = np.full(n_rows, function.mean[0])
     error = prediction - base - values[:, :, 0] @ np.ones(len(names))
     rel_eps = FLOAT32_EPS if "float32" in dtype_names(X) else linear.rel_eps
-    size += decomposition.size + (linear.scale == "log")
+    size += function.size + (linear.scale == "log")
     if not (np.abs(error) <= CHAINED_ROUNDINGS * rel_eps * size).all():
         raise ReconstructionError(
             f"The SHAP values miss the model's predictions by up to {np.abs(error).max():.3g}. "
             "Either the model was refitted after this explainer's fit (call fit again), or it "
             "is not linear on these rows, as when a custom step treats some rows specially."
         )
+    if any(source.path for source in decomposition.sources) or np.isnan(data[0]).any():
+        data = with_own_values(data, names, X, decomposition.trace.inputs)
     rows = Axis.of(X)
     return Attribution(
         values=read_only(values[:, :, 0]),
         base_values=base,
         prediction=prediction,
         error=error,
-        data=read_only(_with_own_values(data, X, decomposition)),
+        data=read_only(data),
         feature_names=list(names),
         index=rows.index,
         origin=rows.origin,
         fold=np.zeros(n_rows, dtype=int),
         scale=linear.scale,
         positive_class=linear.positive_class,
-        coefficients=decomposition.coefficients()[None, :],
+        coefficients=decomposition.coefficients(function)[None, :],
     )
-
-
-def _with_own_values(data: Array, X: Rows, decomposition: Decomposition) -> Array:
-    """Show the user's own columns as the user has them, not as the model sees them."""
-    if not any(source.path for source in decomposition.sources) and not np.isnan(data[0]).any():
-        return data
-    own = pd.Index(decomposition.inputs, tupleize_cols=False).get_indexer(decomposition.names)
-    if (own < 0).all():
-        return data
-    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(as_dense(X)).infer_objects()
-    frame = frame.iloc[:, own[own >= 0]]
-    if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
-        data[:, own >= 0] = frame.to_numpy(dtype=float, na_value=np.nan)
-    else:
-        data = data.astype(object)
-        data[:, own >= 0] = frame.to_numpy(dtype=object)
-    return data

@@ -26,7 +26,7 @@ from skdual._inputs import (
 )
 from skdual._sklearn.branches import width
 from skdual._sklearn.classes import is_sklearn
-from skdual._sklearn.design import Formula
+from skdual._sklearn.design import Formula, Member
 from skdual._typing import Array, Matrix, Rows
 
 _MAX_PROBED_COLUMNS = 2000
@@ -122,6 +122,9 @@ def kind_of(
             return Mixing()
         slopes = [1 if name in labels else np.nan for name in step.names]
         return PerColumn(np.array([[*each, -1][0] for each in sources]), np.array(slopes))
+    if isinstance(step, Member):
+        same = sparse.eye_array(width(sample), format="csc")
+        return Affine(same if step.columns is None else same[:, step.columns])
     if is_sklearn(step, *_MIXING):
         return Mixing()
     if type(step).__module__.startswith("sklearn."):

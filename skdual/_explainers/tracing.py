@@ -1,8 +1,7 @@
-"""Tracing a linear model's terms back through pipeline steps to the user's columns.
+"""Tracing a model's input columns back through pipeline steps to the user's.
 
-Coefficients are pulled back through affine steps. At any other step they stop: its
-outputs become terms, each owned by the one column that it comes from, or by itself if
-it mixes several.
+Each is owned by the one column that it comes from, or by itself if it mixes several. A linear
+model's coefficients go further: they are pulled back through any affine step.
 """
 
 from collections import Counter
@@ -17,19 +16,19 @@ import pandas as pd
 from scipy import sparse
 
 from skdual._explainers.step_kinds import Affine, Claim, Mixing, kind_of
-from skdual._inputs import as_dense, as_matrix, column_labels, count_rows, take_rows
+from skdual._inputs import as_matrix, column_labels, count_rows, take_rows
 from skdual._sklearn.branches import Branch, branches_of, width
+from skdual._sklearn.design import Member
 from skdual._sklearn.walk import flatten, is_frozen, transform
 from skdual._typing import Array, Matrix, Rows
 from skdual.exceptions import UnsupportedEstimatorError
-from skdual.operators._base import indicator
 
 _N_SAMPLE_ROWS = 200
 Path = tuple[Callable[[Rows], Rows], ...]
 
 
 @dataclass(frozen=True)
-class _Column:
+class Column:
     """A column somewhere in the pipeline."""
 
     name: Any
@@ -42,16 +41,16 @@ class _Column:
 
 
 @dataclass(frozen=True)
-class _LinearColumns:
+class LinearColumns:
     """Columns that the model is linear in: those at ``positions`` at the end of ``path``."""
 
     path: Path
     positions: Array
-    columns: list[_Column]
+    columns: list[Column]
     slopes: Array
 
     def read(self, X: Rows) -> Matrix:
-        return _numeric_columns(_follow(self.path, X), self.positions)
+        return numeric_columns(_follow(self.path, X), self.positions)
 
 
 @dataclass(frozen=True)
@@ -75,64 +74,31 @@ def _follow(path: Path, X: Rows) -> Rows:
 
 
 #: From slopes on a step's outputs to slopes on its inputs, noting any sources on the way.
-Pull = Callable[[Array, Array, list[_LinearColumns]], tuple[Array, Array]]
+Pull = Callable[[Array, Array, list[LinearColumns]], tuple[Array, Array]]
 
 
-class Decomposition:
-    """Linear functions of a pipeline's output, split by feature and centred on a background.
+class Trace:
+    """What fitted steps make of the columns of a background.
 
-    Parameters
+    Attributes
     ----------
-    steps : fitted transformers
-    background : rows
-    coefficients : array with a column for each function: its intercept, then its slopes
+    inputs : the names of the user's columns
+    outputs : the columns that leave the last step
     """
 
-    def __init__(self, steps: Sequence[Any], background: Rows, coefficients: Array) -> None:
-        intercepts, slopes = coefficients[0], coefficients[1:]
-        labels = column_labels(background)
-        n_inputs = width(background)
-        self.labels = labels
-        self.inputs = [f"x{k}" for k in range(n_inputs)] if labels is None else labels.tolist()
-        columns = [_Column(name, name, frozenset([k])) for k, name in enumerate(self.inputs)]
-        sample = _sample(background) if steps else None
-        self.claims: list[tuple[Path, Claim]] = []
-        pull = _trace_chain(steps, sample, columns, _Place(background, self.claims))[1]
-        self.n_functions = slopes.shape[1]
-        self.sources: list[_LinearColumns] = []
-        direct, used = pull(slopes, np.ones(len(slopes), dtype=bool), self.sources)
-        self.sources += _linear_columns((), columns, direct, used)
-        self.names = self._feature_names()
-        places = {name: k for k, name in enumerate(self.names)}
-        self.owners = [np.array([places[c.owner] for c in s.columns]) for s in self.sources]
-        self.means = []
-        for source in self.sources:
-            values = source.read(background)
-            self.means.append(np.full(values.shape[0], 1 / values.shape[0]) @ values)
-        if not all(np.isfinite(mean).all() for mean in self.means):
-            raise ValueError(
-                "The background contains NaN or infinity that reach the model. Drop or "
-                "impute those rows, or pass the whole pipeline."
-            )
-        # Affine steps add constants. One row, through the steps themselves, gives their sum.
-        row = take_rows(background, np.arange(1))
-        output = as_matrix(transform(steps, row))
-        values, size, _ = self.split(row)
-        #: Each function's mean over the background, and a bound on the terms behind it.
-        self.mean = intercepts + (output @ slopes)[0] - values[0].sum(axis=0)
-        pairs = zip(self.sources, self.means, strict=True)
-        self.size = size[0] + np.abs(intercepts).max() + (abs(output) @ np.abs(slopes)).max()
-        self.size += sum(np.abs(mean) @ np.abs(source.slopes).max(axis=1) for source, mean in pairs)
+    def __init__(self, steps: Sequence[Any], background: Rows) -> None:
+        self.steps, self.background, self.labels = steps, background, column_labels(background)
+        self.inputs = input_names(background)
+        self._columns = [Column(name, name, frozenset([k])) for k, name in enumerate(self.inputs)]
+        self._claims: list[tuple[Path, Claim]] = []
+        sample, place = _sample(background) if steps else None, _Place(background, self._claims)
+        self.outputs, self._pull = _trace_chain(steps, sample, self._columns, place)
 
-    def _feature_names(self) -> list[Any]:
-        """Return the user's columns, less those that only reach the model mixed."""
-        columns = [column for source in self.sources for column in source.columns]
-        owners = dict.fromkeys(column.owner for column in columns)
-        reaching = frozenset().union(*{column.roots for column in columns})
-        own = [name for k, name in enumerate(self.inputs) if name in owners or k not in reaching]
-        if len(set(own)) < len(own):
-            raise ValueError("X has several columns of one name. Give each its own.")
-        return list(dict.fromkeys([*own, *owners]))
+    def pull_back(self, slopes: Array) -> list[LinearColumns]:
+        """Turn slopes on the outputs into slopes on the earliest columns that have any."""
+        sources: list[LinearColumns] = []
+        direct, used = self._pull(slopes, np.ones(len(slopes), dtype=bool), sources)
+        return sources + _linear_columns((), self._columns, direct, used)
 
     def in_training_order(self, X: Rows) -> Rows:
         """Return X with the background's columns, for steps that select them by name."""
@@ -143,42 +109,31 @@ class Decomposition:
             return X.reindex(columns=self.labels)
         return X[self.inputs]
 
-    def split(self, X: Rows) -> tuple[Array, Array, Array]:
-        """Return rows x features x functions of centred terms, the terms' size, and data."""
-        for path, claim in self.claims:
+    def require_holds(self, X: Rows) -> None:
+        """Refuse rows on which a step does not act as it was seen to."""
+        for path, claim in self._claims:
             if not claim.holds(_follow(path, X)):
                 raise UnsupportedEstimatorError(
                     f"The pipeline step {type(claim.step).__name__} mixes columns on some of these "
                     "rows, and on none of the background, so their values would go to the wrong "
                     "features. Include such rows in the background."
                 )
-        values = np.zeros((count_rows(X), len(self.names), self.n_functions))
-        size, data = np.zeros(len(values)), np.full(values.shape[:2], np.nan)
-        n_terms = self._term_counts()
-        for source, owners, mean in zip(self.sources, self.owners, self.means, strict=True):
-            terms = source.read(X)
-            size += abs(terms) @ np.abs(source.slopes).max(axis=1)
-            if (n_terms[owners] == 1).all():
-                terms = as_dense(terms)
-                place = slice(None) if np.array_equal(owners, np.arange(len(n_terms))) else owners
-                values[:, place] = (terms - mean)[:, :, None] * source.slopes
-                data[:, place] = terms
-                continue
-            for j, slopes in enumerate(source.slopes.T):
-                gather = indicator(owners, len(n_terms), slopes)
-                values[:, :, j] += as_dense(terms @ gather) - mean @ gather
-        return values, size, data
 
-    def _term_counts(self) -> Array:
-        owners = np.concatenate([np.empty(0, int), *self.owners])
-        return np.bincount(owners, minlength=len(self.names))
 
-    def coefficients(self) -> Array:
-        """Return the first function's slope in each feature; NaN if it has several terms."""
-        slopes = np.zeros(len(self.names))
-        for source, owners in zip(self.sources, self.owners, strict=True):
-            slopes[owners] = source.slopes[:, 0] * [column.slope for column in source.columns]
-        return np.where(self._term_counts() > 1, np.nan, slopes)
+def input_names(X: Rows) -> list[Any]:
+    """Return the labels of X's columns, or else x0, x1 and so on."""
+    labels = column_labels(X)
+    return [f"x{k}" for k in range(width(X))] if labels is None else labels.tolist()
+
+
+def feature_names(inputs: list[Any], columns: Sequence[Column]) -> list[Any]:
+    """Return the user's columns, less those that only reach the model mixed, and the mixtures."""
+    owners = dict.fromkeys(column.owner for column in columns if column.owner is not None)
+    reaching = frozenset().union(*{column.roots for column in columns})
+    own = [name for k, name in enumerate(inputs) if name in owners or k not in reaching]
+    if len(set(own)) < len(own):
+        raise ValueError("X has several columns of one name. Give each its own.")
+    return list(dict.fromkeys([*own, *owners]))
 
 
 def _sample(X: Rows) -> Rows:
@@ -186,7 +141,8 @@ def _sample(X: Rows) -> Rows:
     return take_rows(X, np.sort(np.random.default_rng(0).permutation(n_rows)[:_N_SAMPLE_ROWS]))
 
 
-def _numeric_columns(X: Rows, positions: Array) -> Matrix:
+def numeric_columns(X: Rows, positions: Array) -> Matrix:
+    """Return the columns at these sorted positions, as numbers."""
     if len(positions) == width(X):
         return as_matrix(X)
     if isinstance(X, pd.DataFrame):
@@ -196,24 +152,25 @@ def _numeric_columns(X: Rows, positions: Array) -> Matrix:
 
 
 def _linear_columns(
-    path: Path, columns: list[_Column], slopes: Array, used: Array
-) -> list[_LinearColumns]:
+    path: Path, columns: list[Column], slopes: Array, used: Array
+) -> list[LinearColumns]:
     positions = np.flatnonzero(used & np.array([c.owner is not None for c in columns], dtype=bool))
     chosen = [columns[k] for k in positions]
-    return [_LinearColumns(path, positions, chosen, slopes[positions])] if chosen else []
+    return [LinearColumns(path, positions, chosen, slopes[positions])] if chosen else []
 
 
 def _trace_chain(
-    steps: Sequence[Any], sample: Rows, columns: list[_Column], place: _Place
-) -> tuple[list[_Column], Pull]:
+    steps: Sequence[Any], sample: Rows, columns: list[Column], place: _Place
+) -> tuple[list[Column], Pull]:
     pulls = []
     for step in flatten(steps):
         output = transform([step], sample)
         columns, pull = _trace_step(step, sample, output, columns, place)
-        sample, place = output, place.after(partial(transform, [step]))
+        prefix = f"{step.name}__" if isinstance(step, Member) else ""
+        sample, place = output, place.after(partial(transform, [step]), prefix)
         pulls.append(pull)
 
-    def pull_all(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
+    def pull_all(slopes: Array, used: Array, sources: list[LinearColumns]) -> tuple[Array, Array]:
         for pull in reversed(pulls):
             slopes, used = pull(slopes, used, sources)
         return slopes, used
@@ -222,25 +179,24 @@ def _trace_chain(
 
 
 def _trace_step(
-    step: Any, sample: Rows, output: Rows, columns: list[_Column], place: _Place
-) -> tuple[list[_Column], Pull]:
+    step: Any, sample: Rows, output: Rows, columns: list[Column], place: _Place
+) -> tuple[list[Column], Pull]:
     if is_frozen(step):
         return _trace_chain([step.estimator], sample, columns, place)
     if (branches := branches_of(step, sample)) is not None:
         return _trace_branches(branches, sample, columns, place)
     kind = kind_of(step, sample, output, partial(_follow, place.path, place.background))
 
-    def mixed() -> list[_Column]:
+    def mixed() -> list[Column]:
         """Return outputs that are features in their own right."""
         roots = frozenset().union(*{column.roots for column in columns})
         names, prefix = _names(step, columns, output), place.prefix
         if isinstance(kind, Mixing) and kind.renames:  # else a reader takes them for the inputs
             taken, own = {str(column.name) for column in columns}, type(step).__name__.lower()
             return [
-                _Column(n, f"{prefix}{own}__{n}" if n in taken else prefix + n, roots)
-                for n in names
+                Column(n, f"{prefix}{own}__{n}" if n in taken else prefix + n, roots) for n in names
             ]
-        return [_Column(name, prefix + name, roots) for name in names]
+        return [Column(name, prefix + name, roots) for name in names]
 
     if isinstance(kind, Affine):
         return _trace_affine(kind.jacobian, columns, mixed)
@@ -249,13 +205,13 @@ def _trace_step(
     if isinstance(kind, Mixing):
         outputs = mixed()
     else:
-        sources = [*columns, _Column(None, None, frozenset())]  # -1 is a constant
+        sources = [*columns, Column(None, None, frozenset())]  # -1 is a constant
         each = zip(_names(step, columns, output), kind.source, kind.slope, strict=True)
         outputs = [
             replace(sources[k], name=n, slope=sources[k].slope * rate) for n, k, rate in each
         ]
 
-    def stop(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
+    def stop(slopes: Array, used: Array, sources: list[LinearColumns]) -> tuple[Array, Array]:
         sources += _linear_columns(
             place.after(partial(transform, [step])).path, outputs, slopes, used
         )
@@ -265,8 +221,8 @@ def _trace_step(
 
 
 def _trace_affine(
-    jacobian: Matrix, columns: list[_Column], mixed: Callable[[], list[_Column]]
-) -> tuple[list[_Column], Pull]:
+    jacobian: Matrix, columns: list[Column], mixed: Callable[[], list[Column]]
+) -> tuple[list[Column], Pull]:
     pattern = sparse.csc_array(jacobian)
     if (np.diff(pattern.indptr) == 1).all():
         pairs = zip(pattern.indices, pattern.data, strict=True)
@@ -274,25 +230,30 @@ def _trace_affine(
     else:
         outputs = mixed()
 
-    def pull(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
+    def pull(slopes: Array, used: Array, sources: list[LinearColumns]) -> tuple[Array, Array]:
         return np.asarray(jacobian @ slopes), abs(pattern) @ used > 0
 
     return outputs, pull
 
 
-def _names(step: Any, columns: list[_Column], output: Rows) -> list[str]:
+def _names(step: Any, columns: list[Column], output: Rows) -> list[str]:
     """Return distinct names for a step's outputs: its own, if it has any."""
     names: Any = column_labels(output)
     if hasattr(step, "get_feature_names_out"):
-        given = None if hasattr(step, "feature_names_in_") else _distinct([c.name for c in columns])
+        given = (
+            None
+            if hasattr(step, "feature_names_in_")
+            else distinct_names([c.name for c in columns])
+        )
         with suppress(AttributeError, TypeError, ValueError):  # many custom steps cannot say
             names = step.get_feature_names_out(given)
     if names is None or len(names) != width(output):
         names = [f"{type(step).__name__.lower()}{k}" for k in range(width(output))]
-    return _distinct(names)
+    return distinct_names(names)
 
 
-def _distinct(names: Iterable[Any]) -> list[str]:
+def distinct_names(names: Iterable[Any]) -> list[str]:
+    """Return names as text, with a number after each repeat."""
     texts, seen = [], Counter[str]()
     for text in map(str, names):
         seen[text] += 1
@@ -301,8 +262,8 @@ def _distinct(names: Iterable[Any]) -> list[str]:
 
 
 def _trace_branches(
-    branches: list[Branch], sample: Rows, columns: list[_Column], place: _Place
-) -> tuple[list[_Column], Pull]:
+    branches: list[Branch], sample: Rows, columns: list[Column], place: _Place
+) -> tuple[list[Column], Pull]:
     outputs, pulls = [], []
     for branch in branches:
         inputs = [columns[k] for k in branch.inputs]
@@ -311,7 +272,7 @@ def _trace_branches(
         outputs += [replace(column, slope=column.slope * branch.weight) for column in own]
         pulls.append(pull)
 
-    def pull_all(slopes: Array, used: Array, sources: list[_LinearColumns]) -> tuple[Array, Array]:
+    def pull_all(slopes: Array, used: Array, sources: list[LinearColumns]) -> tuple[Array, Array]:
         total = np.zeros((len(columns), slopes.shape[1]))
         reached = np.zeros(len(columns), dtype=bool)
         for branch, pull in zip(branches, pulls, strict=True):

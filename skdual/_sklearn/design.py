@@ -1,4 +1,4 @@
-"""A model's own way from the user's columns to its design, as a pipeline step."""
+"""A model's own ways from the user's columns to what it is fitted on, as pipeline steps."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skdual._inputs import as_dense, count_rows, spaced_rows, take_rows
-from skdual._typing import Matrix, Rows
+from skdual._typing import Array, Matrix, Rows
 from skdual.exceptions import UnsupportedEstimatorError
 
 _N_PROBES = 32
@@ -33,6 +33,15 @@ class Formula:
         ]
         found = {term: [term] if term in places else named_in(term, columns) for term in set(terms)}
         return [[places[name] for name in found[term]] for term in terms]
+
+
+@dataclass(frozen=True)
+class Member:
+    """The way into one member of an ensemble. ``columns`` are those that ``transform`` picks."""
+
+    name: str
+    transform: Callable[[Rows], Rows] = lambda X: X
+    columns: Array | None = None
 
 
 def require_row_wise(steps: Sequence[Any], X: Rows) -> None:

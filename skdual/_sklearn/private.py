@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skdual._inputs import set_bits
 from skdual._typing import Array, Matrix, Rows
 
 
@@ -33,6 +34,22 @@ def tree_encoder(model: Any) -> Callable[[Rows], Rows]:
     if getattr(model, "is_categorical_", None) is None:
         return lambda X: X
     return partial(copy.copy(model)._preprocess_X, reset=False)
+
+
+def tree_categories(tree: Any) -> dict[int, Array]:
+    """Return the codes that go left at each split on categories (scikit-learn 1.10 on)."""
+    found = {}
+    for node in np.flatnonzero(np.asarray(getattr(tree, "split_kind", ())) > 0).tolist():
+        words = tree._left_cat_bitset[node]
+        if tree.split_kind[node] == 1:
+            found[node] = set_bits(words)
+            continue
+        # An extra tree keeps only a seed, which it hashes with each code.
+        hashes = np.arange(tree._n_categories[tree.feature[node]], dtype=np.uint32) ^ words[0]
+        for shift, multiplier in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)):
+            hashes = (hashes ^ hashes >> shift) * np.uint32(multiplier)
+        found[node] = np.flatnonzero(hashes & 1)
+    return found
 
 
 def calibrated_parts(model: Any) -> list[tuple[Any, list[Any]]]:
@@ -82,6 +99,12 @@ def hist_baseline(model: Any) -> Array:
 def hist_nodes(model: Any) -> list[Array]:
     """Return each tree's node records, by round and then by output."""
     return [tree.nodes for trees in model._predictors for tree in trees]
+
+
+def hist_categories(model: Any) -> tuple[list[Array], Callable[[Rows], Array]]:
+    """Return each tree's bitsets of the codes that go left, and what turns rows into codes."""
+    bitsets = [tree.raw_left_cat_bitsets for trees in model._predictors for tree in trees]
+    return bitsets, partial(model._preprocess_X, reset=False)
 
 
 def hist_router(model: Any) -> Callable[[Rows], list[Array]]:

@@ -13,6 +13,7 @@ Once gains and slopes are frozen, a fit is linear in y, and ``f(x) - f0 = K @ (y
 Each family of models supplies its K. Arrays of scores are outputs by rows.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,9 @@ import numpy as np
 from scipy import sparse
 
 from skdual._inputs import read_only
-from skdual._typing import Array, Matrix
+from skdual._shapley.bases import Basis
+from skdual._shapley.form import LEVEL, OFFSET, Form, Part
+from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._data import TrainingData
 from skdual.adapters._links import IDENTITY, LOG, SOFTMAX, Link
 from skdual.operators import Factored, ParameterMap, Terms
@@ -188,6 +191,40 @@ class FrozenFit:
         operator = Factored(self._scaled(features, factors), self.target_map)
         error = 0.0 if rounding is None else (reach * rounding).sum(axis=0)
         return Terms.of(operator, (factors[1:] * rest).sum(axis=0), error)
+
+    def form(
+        self,
+        bases: Sequence[Basis],
+        stored: Array,
+        scores_of: Callable[[Rows, Array | None], Array],
+        read: Callable[[Rows], Any] | None = None,
+        outputs: Any = slice(None),
+    ) -> Form:
+        """Return the form, given each score's basis and the parameters that the model has.
+
+        ``scores_of`` takes queries and any initial scores, of which only ``outputs`` count.
+        """
+        output, reference = self.output, self.output.reference
+
+        def factors(X: Rows, init_score: Array | None = None) -> Array:
+            own = None if init_score is None else init_score.T[outputs]
+            each = output.factors(scores_of(X, own), own)
+            return np.vstack([each, (each[1:] * (self.start + reference.beyond(own))).sum(axis=0)])
+
+        def start(X: Rows, init_score: Array | None = None) -> list[Any]:
+            level = output.pick(self.start + reference.level)
+            return [level if init_score is None else level + output.pick(init_score.T[outputs])]
+
+        scores = [Part(each, 1 + np.flatnonzero(self.owners == k)) for k, each in enumerate(bases)]
+        rest = Form.sum([OFFSET], factors=start) if output.on_link else OFFSET
+        return Form(
+            [Part(LEVEL, slice(1)), *scores, Part(rest, slice(0))],
+            self.target_map,
+            np.r_[0, self.constant],
+            np.r_[reference.shares @ output.target, stored],
+            np.r_[0, output.contrast, 1] if output.on_link else factors,
+            read=read,
+        )
 
     def _scaled(self, features: Matrix, factors: Array) -> Matrix:
         if not sparse.issparse(features):

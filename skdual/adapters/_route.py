@@ -1,52 +1,19 @@
 """What an adapter returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from skdual._errors import ContractError
+from skdual._errors import ContractError, refuse_split
 from skdual._inputs import is_float32
-from skdual._sklearn.walk import transform
+from skdual._shapley.form import Form
 from skdual._tolerances import PREDICTION_ROUNDINGS
-from skdual._typing import Array, Matrix, Rows
+from skdual._typing import Array, Rows
 from skdual.adapters._data import TrainingData
 from skdual.exceptions import ApproximationWarning
 from skdual.operators import Entries, Terms
-
-
-@dataclass(frozen=True)
-class LinearForm:
-    """A linear route's coefficients as a function of the outcomes.
-
-    Attributes
-    ----------
-    coefficients : returns the intercept and slopes (as rows) for each column of outcomes
-    constant : the intercept and slopes that do not come from the outcomes
-    embed : returns the attention embedding of some rows; None for the training rows
-    steps : the fitted transformers that lead to the linear model
-    factors : under a link, returns each query's multiple of several linear functions. The
-        coefficients and the constant then have those on their second axis.
-    """
-
-    coefficients: Callable[[Matrix], Array]
-    constant: Array
-    embed: Callable[[Rows | None], Array] | None
-    steps: tuple[Any, ...] = ()
-    factors: Callable[..., Array] | None = None
-
-    def after(self, steps: Sequence[Any]) -> "LinearForm":
-        """Return the form of rows that first pass through these fitted steps."""
-        inner = self.embed
-        embed = inner and (lambda X: inner(None if X is None else transform(steps, X)))
-        return replace(self, embed=embed, steps=(*steps, *self.steps))
-
-    def on_rows(self, rows: Array, X: Rows) -> "LinearForm":
-        """Return the form over all training rows X, of a model fitted on those at ``rows``."""
-        inner = self.embed
-        embed = inner and (lambda queries: inner(X if queries is None else queries))
-        return replace(self, coefficients=lambda Z: self.coefficients(Z[rows]), embed=embed)
 
 
 @dataclass(frozen=True)
@@ -118,7 +85,10 @@ class Route:
     classes: Any = None
     #: Returns the training rows' out-of-bag terms, and the members' own predictions.
     out_of_bag: Callable[[], tuple[Terms, Array]] | None = None
-    linear: LinearForm | None = None
+    #: Returns the predictions as features times parameters, from which they are split by feature.
+    build_form: Callable[[], Form] | None = None
+    #: Returns a linear model's attention embedding of some rows; None for the training rows.
+    embed: Callable[[Rows | None], Array] | None = None
     #: From rows of y to their targets, on the "transformed" scale.
     transform_target: Callable[[Array], Array] | None = None
     #: Whether the data were compared with what the model stores, so that a miss is not theirs.
@@ -147,7 +117,7 @@ class Route:
         Route
             A route that is checked against the wrapper, and not against the model inside.
         """
-        of_inner_model = ("offset", "predict", "out_of_bag", "linear")
+        of_inner_model = ("offset", "predict", "out_of_bag", "build_form", "embed")
         cleared: dict[str, Any] = dict.fromkeys(of_inner_model)
         return replace(self, weights=weights, **cleared | fields)
 
@@ -172,11 +142,22 @@ class Route:
         target = (
             None if classes is None else data.class_target(classes, signed=self.has_signed_target)
         )
+        embed = self.embed
         return self.with_weights(
             lambda X, **given: self.evaluate(X, **given).placed(rows, len(data.y)),
             target=target,
-            linear=self.linear and self.linear.on_rows(rows, data.X),
+            build_form=lambda: self.form().on_rows(rows, len(data.y)),
+            embed=embed and (lambda X: embed(data.X if X is None else X)),
         )
+
+    def form(self) -> Form:
+        """Return the form that splits the predictions by feature, or refuse.
+
+        :meta private:
+        """
+        if self.build_form is None:
+            raise refuse_split(f"The {self.name} route", "it has no formula for one")
+        return self.build_form()
 
     def inexact(self, how: Inexact | None) -> "Route":
         """Return this route as an approximation; unchanged for None.

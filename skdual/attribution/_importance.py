@@ -125,8 +125,8 @@ class SignConsistency(TableTransformer):
         a, expected = read_attribution(attribution), dict(self.expected)
         if a.coefficients is None:
             raise ValueError(
-                "Signs need coefficients, and this attribution has none. Use one from "
-                "LinearShapExplainer or cross_attribute."
+                "Signs need coefficients, and this attribution has none. Use one of a linear "
+                "model, on its link scale, as from LinearShapExplainer or cross_attribute."
             )
         if unknown := [name for name in expected if name not in a.feature_names]:
             raise ValueError(

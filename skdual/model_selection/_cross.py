@@ -1,6 +1,7 @@
 """One explanation for all the out-of-sample forecasts of a backtest."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +11,8 @@ import pandas as pd
 
 from skdual._containers import Attribution, WeightMatrix, largest
 from skdual._containers.internals import Internals
+from skdual._errors import NotLinear
+from skdual._explainers.blocks import Blocks
 from skdual._explainers.dual import DualExplainer, checked_route_of
 from skdual._explainers.linear_shap import LinearShapExplainer
 from skdual._explainers.refusals import require_supported
@@ -129,6 +132,8 @@ def cross_attribute(
     cv: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
+    init_score: Any = None,
+    features: Any = None,
     n_jobs: int | None = None,
     verbose: bool = False,
     **explainer_params: Any,
@@ -138,24 +143,29 @@ def cross_attribute(
     Parameters
     ----------
     estimator : estimator, or the result of ``cross_validate``
-        A linear model or a finished backtest, as in :func:`cross_explain`.
+        A model that ``explain_features`` takes, or a finished backtest as in :func:`cross_explain`.
     X : array-like, DataFrame or sparse matrix
         The rows of all splits.
     y : array-like, optional
-        The outcomes. Pass them for a finished backtest too: they prove that X is what the models
-        saw.
+        The outcomes. They prove that X is what a finished backtest saw, and only one of linear
+        models can do without.
     cv : splitter, int, or iterable of (train, test) positions
         The splits.
     groups : array-like, optional
         Passed to the splitter.
     sample_weight : array-like, optional
         The weights that the model was, or is to be, fitted with.
+    init_score : array-like, optional
+        As in :func:`cross_explain`.
+    features : dict, optional
+        From the name of a block to its columns, whose values are summed. The rest form "other".
     n_jobs : int, optional
         The number of folds to run at once, through joblib.
     verbose : bool
         Show progress.
     **explainer_params
-        Passed to :class:`~skdual.LinearShapExplainer`.
+        Passed to :class:`~skdual.DualExplainer`. Here ``scale`` is "link" by default, so that a
+        model with a link gets the SHAP values of its raw score.
 
     Returns
     -------
@@ -172,7 +182,7 @@ def cross_attribute(
     >>> attribution.values.shape, attribution.coefficients.shape
     ((200, 10), (2, 10))
     """
-    backtest = Backtest(estimator, X, y, cv, groups, sample_weight)
+    backtest = Backtest(estimator, X, y, cv, groups, sample_weight, init_score)
     # Without y, dates in order on rows that the splits use up are evidence enough.
     used_up = max(fold.test.max() for fold in backtest.folds) + 1 == len(backtest.index)
     confirmed = backtest.in_time_order and used_up
@@ -185,18 +195,19 @@ def cross_attribute(
         frames = (pd.DataFrame(getattr(part, field), columns=part.feature_names) for part in parts)
         return np.vstack([frame.reindex(columns=names, fill_value=absent) for frame in frames])
 
+    blocks, is_linear = Blocks(features, names), all(p.coefficients is not None for p in parts)
     return replace(
         parts[0],
-        values=read_only(joined("values", 0.0)),
+        values=read_only(blocks.sum(joined("values", 0.0).T).T),
         base_values=np.concatenate([part.base_values for part in parts]),
         prediction=np.concatenate([part.prediction for part in parts]),
         error=np.concatenate([part.error for part in parts]),
-        data=read_only(joined("data", np.nan)),
-        feature_names=names,
+        data=read_only(blocks.pick(joined("data", np.nan))),
+        feature_names=blocks.names,
         index=backtest.queries.index,
         origin=backtest.queries.origin,
         fold=backtest.fold_of_query,
-        coefficients=joined("coefficients", 0.0),
+        coefficients=blocks.pick(joined("coefficients", 0.0)) if is_linear else None,
     )
 
 
@@ -213,10 +224,16 @@ def _explain(
 
 
 def _attribute(params: dict[str, Any], check: Any, model: Any, split: Split) -> Attribution:
-    explainer = LinearShapExplainer(model, **params).fit(split.X, split.y)
-    if check is not None:
-        check(model, split.X, split.y, split.weights, explainer.output)
-    return explainer.explain(split.queries)
+    """Linear models need no weights for their values, and so no route."""
+    dual = DualExplainer(model, scale="link").set_params(**params)
+    if dual.scale == "link" and split.init_score is None:
+        with suppress(NotLinear):
+            explainer = LinearShapExplainer(model, output=dual.output).fit(split.X, split.y)
+            if check is not None:
+                check(model, split.X, split.y, split.weights, explainer.output)
+            return explainer.explain(split.queries)
+    dual.fit(split.X, split.y, split.weights, split.init_score)
+    return dual.explain_features(split.queries, init_score=split.query_init_score)
 
 
 def _require_alike(kinds: list[tuple[str, Any]]) -> None:

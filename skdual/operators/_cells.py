@@ -1,4 +1,4 @@
-"""The backward boosting recursion, run on cells of rows where that is cheaper.
+"""The boosting recursion and its adjoint, run on cells of rows where that is cheaper.
 
 Consecutive trees cut the rows into few distinct cells. Rows of one cell share their
 leaves and their bags, so those trees need only each cell's total weight, and what
@@ -38,6 +38,12 @@ class _Tree:
             unexplained += mixed
         weights += self.spread @ unexplained
 
+    def boost(self, residuals: Array, values: Array, rate: float) -> None:
+        sums = self.spread.T @ residuals
+        own = self.step * sums if self.mixing is None else self.step * sums + self.mixing.T @ sums
+        values[self.leaves] = rate * own
+        residuals -= self.collect.T @ own
+
 
 @dataclass(frozen=True)
 class _Merged:
@@ -51,6 +57,12 @@ class _Merged:
         run_backward(self.steps, queries, totals)
         totals -= before
         weights += self.spread @ totals
+
+    def boost(self, residuals: Array, values: Array, rate: float) -> None:
+        before = self.spread.T @ residuals
+        residuals += self.collect.T @ (
+            run_forward(self.steps, before.copy(), values, rate) - before
+        )
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,12 @@ class _Branches:
             own -= start
             weights += self.rate * own
 
+    def boost(self, residuals: Array, values: Array, rate: float) -> None:
+        start = residuals.copy()
+        for steps in self.branches:
+            own = run_forward(steps, start.copy(), values, rate * self.rate)
+            residuals += self.rate * (own - start)
+
 
 Step = _Tree | _Merged | _Branches
 
@@ -74,6 +92,13 @@ def run_backward(steps: list[Step], queries: Array, weights: Array) -> None:
     """Add to ``weights`` (rows by queries) what these steps contribute."""
     for step in reversed(steps):
         step.run(queries, weights)
+
+
+def run_forward(steps: list[Step], residuals: Array, values: Array, rate: float = 1.0) -> Array:
+    """Fill in these steps' leaf ``values``, and return what they leave of the residuals."""
+    for step in steps:
+        step.boost(residuals, values, rate)
+    return residuals
 
 
 def plan_steps(

@@ -214,3 +214,30 @@ class InverseMap(ParameterMap):
 
     def backward(self, features: Matrix) -> Matrix:
         return self.forward(features.T).T
+
+
+class Chained(ParameterMap):
+    """``outer @ inner``: one map, on what another makes of the outcomes."""
+
+    def __init__(self, outer: ParameterMap, inner: ParameterMap) -> None:
+        self.outer, self.inner = outer, inner
+        self.shape = (outer.shape[0], inner.shape[1])
+
+    def forward(self, Z: Matrix) -> Matrix:
+        return self.outer.forward(self.inner.forward(Z))
+
+    def backward(self, features: Matrix) -> Matrix:
+        return self.inner.backward(self.outer.backward(features))
+
+
+class Residuals(ParameterMap):
+    """``I - fitted``: what a model leaves of the outcomes."""
+
+    def __init__(self, fitted: Operator) -> None:
+        self.fitted, self.shape = fitted, fitted.shape
+
+    def forward(self, Z: Matrix) -> Array:
+        return np.asarray(as_dense(Z) - self.fitted.dot(Z))
+
+    def backward(self, features: Matrix) -> Array:
+        return np.asarray(as_dense(features) - self.fitted.rdot(as_dense(features)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from skdual._inputs import slices
 from skdual._typing import Array, Matrix
 from skdual.operators._base import indicator
 
@@ -65,5 +66,4 @@ def flatten(stages: Sequence[Stage | Blend]) -> Iterator[Stage]:
 
 def column_batches(count: int, length: int) -> list[slice]:
     """Split ``count`` columns of this length into those to carry through the trees together."""
-    size = max(_BATCH_ENTRIES // length, _MIN_BATCH)
-    return [slice(start, start + size) for start in range(0, count, size)]
+    return slices(count, max(_BATCH_ENTRIES // length, _MIN_BATCH))

@@ -8,11 +8,13 @@ import numpy as np
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
 from skdual.operators._base import scale_rows
-from skdual.operators._cells import Step, plan_steps, run_backward
+from skdual.operators._cells import Step, plan_steps, run_backward, run_forward
 from skdual.operators._factored import ParameterMap
 from skdual.operators._stages import Blend, Stage, column_batches, flatten
 
 _planning = Lock()
+#: For fewer, grouping the rows into cells costs more than it saves.
+_MIN_COLUMNS_TO_PLAN = 5
 
 
 class StagewiseMap(ParameterMap):
@@ -44,8 +46,17 @@ class StagewiseMap(ParameterMap):
         values = np.empty((self.shape[0], Z.shape[1]))
         for batch in column_batches(Z.shape[1], max(self.shape)):
             residuals = np.array(as_dense(Z[:, batch]), dtype=float, order="C")
-            values[:, batch] = np.vstack(self._boost(self.stages, residuals, shifted=False))
+            if Z.shape[1] < _MIN_COLUMNS_TO_PLAN:
+                values[:, batch] = np.vstack(self._boost(self.stages, residuals, shifted=False))
+            else:
+                run_forward(self._planned(), residuals, values[:, batch])
         return values
+
+    def _planned(self) -> list[Step]:
+        with _planning:
+            if self._steps is None:
+                self._steps = plan_steps(self.stages, self.weights, 0)
+        return self._steps
 
     def _boost(
         self, stages: Sequence[Stage | Blend], residuals: Array, shifted: bool
@@ -71,13 +82,10 @@ class StagewiseMap(ParameterMap):
         return values
 
     def backward(self, features: Matrix) -> Array:
-        with _planning:
-            if self._steps is None:
-                self._steps = plan_steps(self.stages, self.weights, 0)
         block = np.empty((features.shape[0], self.shape[1]))
         for batch in column_batches(len(block), max(self.shape)):
             queries = np.ascontiguousarray(as_dense(features[batch].T))
             weights = np.zeros((self.shape[1], queries.shape[1]))
-            run_backward(self._steps, queries, weights)
+            run_backward(self._planned(), queries, weights)
             block[batch] = weights.T
         return block

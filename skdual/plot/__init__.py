@@ -2,7 +2,8 @@
 
 from skdual.plot._attribution import ImportanceDisplay, RightWrongDisplay, StabilityDisplay
 from skdual.plot._bars import GroupWeightsDisplay, TopObservationsDisplay
-from skdual.plot._heatmaps import JointDisplay, WeightsHeatmapDisplay
+from skdual.plot._features import JointDisplay, SimilarityDisplay
+from skdual.plot._heatmaps import WeightsHeatmapDisplay
 from skdual.plot._lines import CumulativeContributionsDisplay, DiagnosticsDisplay, WeightsDisplay
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "ImportanceDisplay",
     "JointDisplay",
     "RightWrongDisplay",
+    "SimilarityDisplay",
     "StabilityDisplay",
     "TopObservationsDisplay",
     "WeightsDisplay",

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers import Axis, WeightMatrix, label_text
+from skdual._containers import Axis, WeightMatrix, label_text, largest
 from skdual._containers.selection import Selector
 from skdual._optional import import_extra
 from skdual._typing import Array
@@ -79,10 +79,10 @@ def line_styles() -> Iterator[dict[str, Any]]:
         yield {"color": colour, "linestyle": dashes}
 
 
-def text(label: Any) -> str:
+def text(label: Any, length: int = _MAX_LABEL) -> str:
     """Return a label that is short, and that matplotlib will not read as mathematics."""
     full = label_text(label)
-    short = full if len(full) <= _MAX_LABEL else full[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    short = full if len(full) <= length else full[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"
     return short.replace("$", r"\$")
 
 
@@ -170,3 +170,17 @@ def legend_below(ax: Any, n_columns: int = 4) -> None:
     place = ax.transAxes + transforms.ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
     anchor = {"bbox_to_anchor": (0.5, 0), "bbox_transform": place}
     ax.legend(loc="upper center", ncols=n_columns, frameon=False, **anchor)
+
+
+def signed_image(ax: Any, values: Array, limit: float, label: str) -> Any:
+    """Draw values in colours that diverge about zero, with a colour bar."""
+    colors = import_extra("matplotlib.colors", "plot")
+    # Only large positive values are dark, so that the sign survives in grey.
+    colours = [ORANGE, "#f5dca6", "white", "#4a9ac8", "#00304d"]
+    palette = colors.LinearSegmentedColormap.from_list("signed", colours)
+    limit = limit or 1
+    scale = colors.Normalize(-limit, limit)
+    image = ax.imshow(values, palette, scale, aspect="auto", interpolation="nearest")
+    clipped = largest(values) > limit
+    ax.figure.colorbar(image, ax=ax, label=label, extend="both" if clipped else "neither")
+    return image

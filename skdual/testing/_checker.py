@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import joblib
@@ -10,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from skdual._containers import WeightMatrix, largest
+from skdual._errors import NoFeatureSplit
 from skdual._explainers.dual import DualExplainer, checked_route_of
 from skdual._inputs import as_rows, count_rows, private_copy, read_sample_weight, take_rows
 from skdual._sklearn.fitting import fit_clone, is_fitted
@@ -17,6 +19,8 @@ from skdual._tolerances import SAME_NUMBER
 from skdual._typing import Array, Rows
 from skdual.adapters import TrainingData
 from skdual.exceptions import ReconstructionError
+
+_N_SIMILAR_ROWS = 100
 
 
 def check_explainer(
@@ -32,8 +36,9 @@ def check_explainer(
 
     The checks are: the identity; that products, slices, channels, and the dense and
     sparse forms agree; that query order and batch size do not matter; that pickles
-    hold; and that nothing was mutated. If the model turns out to be linear in y, it is
-    also refitted on other outcomes, which W must predict.
+    hold; that any split by feature has both its margins; and that nothing was
+    mutated. If the model turns out to be linear in y, it is also refitted on
+    other outcomes, which W must predict.
 
     Parameters
     ----------
@@ -84,6 +89,9 @@ def check_explainer(
     _check_forms(W, entries)
     _check_queries(explainer, queries, W, entries)
     _check_other_outcomes(explainer, queries, W, entries)
+    with warnings.catch_warnings(), suppress(NoFeatureSplit):
+        warnings.simplefilter("ignore")
+        _check_features(explainer, queries, W, entries)
     if [_contents(each) for each in inputs] != before:
         raise AssertionError("Explaining changed X, y, the queries or the sample weights.")
     if _state(model, queries) != state:
@@ -178,6 +186,30 @@ def _check_queries(
             _require_equal(again.to_numpy(), entries[rows], tolerance[rows], claim)
         restored = pickle.loads(pickle.dumps(explainer)).explain(queries)
     _require_equal(restored.to_numpy(), entries, tolerance, "A pickled explainer differs")
+
+
+def _check_features(
+    explainer: DualExplainer, queries: Rows, W: WeightMatrix, entries: Array
+) -> None:
+    """Over features the parts must sum to W, and over rows to the joint table."""
+    values, halves = explainer.explain_features(queries).values, np.arange(W.shape[1]) % 2
+    joint = explainer.explain_joint(queries, halves)["contribution"].to_numpy()
+    joint = joint.reshape(len(W), values.shape[1] + 1, -1)
+    size = np.abs(joint).sum(axis=(1, 2))[:, None] + _size(entries) * largest(W.target)
+    tolerance, claim = _relative_rounding(W) * size, "The joint table does not sum to the episodes"
+    episodes = W.attribute(halves)
+    by_episode = np.column_stack([episodes.values, episodes.base_values])
+    _require_equal(joint.sum(axis=1), by_episode, tolerance, claim)
+    first, n = take_rows(queries, np.arange(1)), min(W.shape[1], _N_SIMILAR_ROWS)
+    table = explainer.explain_similarity(first, n)
+    parts = table["part"].to_numpy().reshape(n, -1)
+    rows, claim = table["train_row"].to_numpy()[:: parts.shape[1]], "The parts do not sum to"
+    slack = _relative_rounding(W) * (1 + np.abs(parts).sum())
+    _require_equal(parts.sum(axis=1), entries[0, rows], slack, f"{claim} the weights")
+    if n == W.shape[1]:
+        by_feature = (W.target[rows] - W.internals.centre[0]) @ parts
+        slack = slack * largest(W.target)
+        _require_equal(by_feature, joint[0, :, :-1].sum(axis=1), slack, f"{claim} the joint table")
 
 
 def _check_other_outcomes(

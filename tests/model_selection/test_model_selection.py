@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import (
+    GradientBoostingClassifier,
     GradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Lasso, Ridge
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import (
     GridSearchCV,
@@ -334,3 +335,39 @@ def test_a_generator_as_seed_gives_the_users_own_models(monthly, n_used):
     for model in models:
         W = cross_explain(model, X, y, cv=3)
         np.testing.assert_allclose(W.prediction, cross_val_predict(model, X, y, cv=3))
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_cross_attribute_gives_each_folds_tree_values(monthly, finished):
+    X, y, _ = monthly
+    model, cv = RandomForestRegressor(5, random_state=0), TimeSeriesSplit(3, test_size=10)
+    source = cross_validate(model, X, y, cv=cv, return_estimator=True, return_indices=True)
+    a = cross_attribute(source if finished else model, X, y, cv=cv)
+    expected = [
+        DualExplainer(own).fit(X.iloc[train], y.iloc[train]).explain_features(X.iloc[test]).values
+        for own, (train, test) in zip(source["estimator"], cv.split(X), strict=True)
+    ]
+    np.testing.assert_allclose(a.values, np.vstack(expected))
+    assert a.coefficients is None
+    assert a.index.equals(X.index[90:])
+    assert GlobalImportance().transform(a)["feature"][0] == "oil"
+    blocks = cross_attribute(source, X, y, features={"real": ["oil", "wages"]})
+    np.testing.assert_allclose(blocks.to_frame()["real"], a.values[:, :2].sum(axis=1))
+    with pytest.raises(ValueError, match="requires y"):
+        cross_attribute(source, X)
+    with pytest.raises(ReconstructionError):
+        cross_attribute(source, X, -y)
+
+
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(), GradientBoostingClassifier(n_estimators=9)]
+)
+def test_cross_attribute_is_on_the_link_scale_unless_asked(monthly, model):
+    X, y, _ = monthly
+    cv = TimeSeriesSplit(2, test_size=10)
+    raw, chance = (
+        cross_attribute(model, X, y > 3, cv=cv, **p) for p in ({}, {"scale": "response"})
+    )
+    assert (raw.scale, chance.scale) == ("log_odds", "probability")
+    total = chance.base_values + chance.values.sum(axis=1)
+    np.testing.assert_allclose(total, 1 / (1 + np.exp(-raw.prediction)), atol=1e-7)

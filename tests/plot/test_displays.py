@@ -1,9 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import VotingRegressor
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestRegressor, VotingRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Lasso, Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from support import explain
 
 from skdual import DualExplainer, LinearShapExplainer, WeightMatrix, plot
@@ -233,3 +238,44 @@ def test_a_display_draws_its_data_alone(W, display):
     np.testing.assert_allclose(again.ax_.dataLim.intervaly, first.ax_.dataLim.intervaly, atol=0.01)
     with pytest.raises(TypeError, match=r"takes the DataFrame that is drawn.*from_weights"):
         display(W)
+
+
+def cell_texts(display):
+    """Return what is written in each cell, from the top line down."""
+    cells = {}
+    for each in display.ax_.texts:
+        column, row = each.get_position()
+        cells.setdefault((round(row), column), []).append(each.get_text())
+    return {place: [line for line in lines if line] for place, lines in cells.items()}
+
+
+def test_the_similarity_display_shows_values_and_adds_up(housing):
+    X, y, X_new = housing
+    steps = make_column_transformer((OneHotEncoder(), ["city"]), remainder=SimpleImputer())
+    forest = RandomForestRegressor(10, min_samples_leaf=3, random_state=0)
+    table = DualExplainer(make_pipeline(steps, forest)).fit(X, y).explain_similarity(X_new, 4)
+    display = plot.SimilarityDisplay.from_table(table, 2, max_features=2, max_rows=3)
+    own = table.query("test_row == 2 and rank <= 3")
+    data, first = display.data, own.query("rank == 1").set_index("feature")
+    assert data.columns.tolist() == own["train_index"].unique().tolist()
+    assert data.index[2:].tolist() == ["2 other features", "for any query", "weight"]
+    np.testing.assert_allclose(data[:-1].sum(), own.groupby("rank")["weight"].first())
+    assert data.index[0] == own["part"].abs().groupby(own["feature"]).sum().idxmax()
+    cells = cell_texts(plot.SimilarityDisplay.from_table(table, 2))
+    row = plot.SimilarityDisplay.from_table(table, 2).data.index.get_loc("city")
+    assert cells[row, 0] == [X_new["city"].iloc[2]]
+    assert cells[row, 1][0] == first.loc["city", "train_value"]
+    assert float(cells[row, 1][1][:-1]) == pytest.approx(100 * first.loc["city", "part"], abs=0.5)
+    assert float(cells[6, 1][0]) == pytest.approx(first["train_y"].iloc[0], abs=0.06)
+    assert plot.SimilarityDisplay(data).plot().ax_.texts
+
+
+def test_the_similarity_display_without_a_split_leaves_out_rows_without_weight(panel):
+    X, y = panel
+    table = DualExplainer(KNeighborsRegressor(2)).fit(X, y).explain_similarity(X[:4], 5)
+    display = plot.SimilarityDisplay.from_table(table, X.index[1], max_features=2)
+    assert display.data.loc["weight"].tolist() == [0.5, 0.5]
+    assert X.index[1] in display.data.columns
+    assert display.title.endswith("make the match. These are the first 2 of 3")
+    with pytest.raises(ValueError, match="explain_similarity"):
+        plot.SimilarityDisplay.from_table(table.drop(columns="part"))

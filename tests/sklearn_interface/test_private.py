@@ -9,7 +9,8 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVR
-from support import classification, regression
+from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
+from support import SKLEARN, classification, regression
 
 from skdual._sklearn import private
 
@@ -41,6 +42,24 @@ def test_neighbors_training_data():
 def test_tree_encoder():
     model = ensemble.RandomForestRegressor(1).fit(X, y)
     assert private.tree_encoder(model)(X) is X
+
+
+@pytest.mark.parametrize("cls", [DecisionTreeRegressor, ExtraTreeRegressor])
+def test_tree_categories(cls):
+    assert private.tree_categories(cls(max_depth=1).fit(X, y).tree_) == {}
+    if SKLEARN >= (1, 10):
+        codes = np.arange(100.0)[:, None] % 20
+        tree = cls(max_depth=1, categorical_features=[0], random_state=0).fit(codes, y)
+        goes_left = np.flatnonzero(tree.apply(codes[:20]) == tree.tree_.children_left[0])
+        np.testing.assert_array_equal(private.tree_categories(tree.tree_)[0], goes_left)
+
+
+def test_hist_categories():
+    rows = np.column_stack([np.zeros(100), 10 * (np.arange(100) % 4)])
+    model = ensemble.HistGradientBoostingRegressor(max_iter=1, categorical_features=[1])
+    [bitsets], encode = private.hist_categories(model.fit(rows, rows[:, 1] == 20))
+    np.testing.assert_array_equal(encode(rows[:4]), [[0, 0], [1, 0], [2, 0], [3, 0]])
+    assert bitsets[0, 0] in (0b0100, 0b1011)
 
 
 def test_svm_gamma():

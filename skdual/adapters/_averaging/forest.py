@@ -13,7 +13,15 @@ from sklearn.base import is_classifier
 from skdual._errors import Cause, refuse_setting
 from skdual._inputs import as_matrix
 from skdual._parallel import thread_map
-from skdual._sklearn.private import ensemble_row_count, tree_encoder, weights_steer_draws
+from skdual._shapley.form import Form
+from skdual._shapley.nodes import Nodes, Routed
+from skdual._shapley.trees import Trees
+from skdual._sklearn.private import (
+    ensemble_row_count,
+    tree_categories,
+    tree_encoder,
+    weights_steer_draws,
+)
 from skdual._tolerances import FLOAT64_SUM_EPS, SAME_NUMBER, STORED_TOTALS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
@@ -29,6 +37,7 @@ from skdual.adapters._quantiles import Ranked, stored_median
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, Terms
 from skdual.operators._base import indicator
+from skdual.operators._factored import Chained
 
 _ROWS_PER_TASK = 2**16  # small trees are handled together, large ones one by one
 
@@ -84,6 +93,19 @@ def tree_input(X: Rows) -> Matrix:
     matrix.indices = matrix.indices.astype(np.int32)
     matrix.indptr = matrix.indptr.astype(np.int32)
     return matrix
+
+
+def tree_nodes(tree: Any) -> Nodes:
+    """Describe the splits of a scikit-learn ``Tree``."""
+    return Nodes(
+        tree.children_left,
+        tree.children_right,
+        tree.feature,
+        tree.threshold,
+        tree.missing_go_to_left,
+        tree.weighted_n_node_samples,
+        categories=tree_categories(tree),
+    )
 
 
 class _Forest:
@@ -288,6 +310,21 @@ class _Forest:
             out_of_bag=self._out_of_bag if self.bagged else None,
             exact=self.remedy is None,
             advice=self.remedy or "",
+            build_form=self._form,
+        )
+
+    def _form(self) -> Form:
+        def read(X: Rows) -> Routed:
+            matrix = tree_input(self.encode(X))
+            return Routed(matrix, self._nodes(matrix).T - self.starts[:-1, None])
+
+        numbers, sources = range(len(self.trees)), self.sources
+        return Form.sum(
+            [Trees([tree_nodes(tree) for tree in self.trees], self.starts, numbers)],
+            map=self.map if sources is None else Chained(MatrixMap(sources), self.map),
+            stored=np.concatenate([self._node_values(k) for k in numbers]),
+            factors=[1 / len(self.trees)],
+            read=read,
         )
 
 

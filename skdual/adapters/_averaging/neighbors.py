@@ -11,6 +11,7 @@ from sklearn.dummy import DummyRegressor
 
 from skdual._errors import refuse_setting
 from skdual._inputs import count_rows
+from skdual._shapley.form import LEVEL, Form
 from skdual._sklearn.private import neighbors_training_data
 from skdual._tolerances import PREDICTION_ROUNDINGS, stored_eps
 from skdual._typing import Array, Rows
@@ -80,5 +81,7 @@ def dummy_mean(model: DummyRegressor, data: TrainingData) -> Route:
     stored = data.pick(np.ravel(model.constant_))
     require_close(stored, mean, PREDICTION_ROUNDINGS * rounding, "mean outcomes")
     return Route(
-        "mean", lambda X: Terms.of(Factored(np.ones((count_rows(X), 1)), shares), 0.0, rounding)
+        "mean",
+        lambda X: Terms.of(Factored(np.ones((count_rows(X), 1)), shares), 0.0, rounding),
+        build_form=lambda: Form.sum([LEVEL], map=shares),
     )

@@ -8,8 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from skdual._errors import Cause
+from skdual._shapley.bases import Products
+from skdual._shapley.trees import Trees
 from skdual._tolerances import FLOAT64_SUM_EPS
-from skdual._typing import Array, Rows
+from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.losses import Loss, SquaredError
 from skdual.adapters._boosting.sampling import RowSampler
@@ -42,6 +44,24 @@ class Suspects:
 
 
 @dataclass(frozen=True)
+class Branching:
+    """The splits of a boosted model's trees, in their order.
+
+    Attributes
+    ----------
+    trees : as ``basis`` takes them
+    values : from rows to the columns that the splits read
+    basis : from some trees, where their leaves begin, and their positions
+    absent : what the gaps of a sparse matrix stand for
+    """
+
+    trees: Sequence[Any]
+    values: Callable[[Rows], Matrix]
+    basis: Callable[[Sequence[Any], Array, Sequence[int]], Products] = Trees
+    absent: float = 0.0
+
+
+@dataclass(frozen=True)
 class Boosted:
     """A boosted model, and the outcomes that it is said to have been trained on.
 
@@ -49,6 +69,7 @@ class Boosted:
     ----------
     trees : in the order in which they were grown
     leaves : from rows to their leaf in each tree, as trees by rows
+    branching : reads the splits, which only a split by feature needs
     outcomes : rows by outputs; class indicators under log loss
     base : the initial score of each output
     base_is_estimated : whether that is the mean outcome's score, or the loss's quantile, and
@@ -68,6 +89,7 @@ class Boosted:
     name: str
     trees: Sequence[Tree]
     leaves: Callable[[Rows], Any]
+    branching: Callable[[], Branching]
     outcomes: Array
     base: Array
     base_is_estimated: bool = True

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from skdual._config import require_room
+from skdual._shapley.bases import Products
+from skdual._shapley.form import LEVEL, OFFSET, Form, Part
+from skdual._shapley.nodes import Routed
 from skdual._tolerances import FLOAT64_SUM_EPS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData
@@ -85,9 +88,9 @@ def exact_route(model: Boosted, data: TrainingData, leaves: Any) -> Route | None
 def _route(model: Boosted, data: TrainingData, leaves: Any, *, exact: bool) -> Route:
     """Unless ``exact``, the trees are taken to have been grown on all rows, at their settings."""
     if isinstance(model.loss, SquaredError):
-        weights = _squared_error(model, *follow(model, leaves, check=exact))
+        weights, form = _squared_error(model, *follow(model, leaves, check=exact))
         predict = _predictor(model, lambda values: values[0], on_link=False)
-        return Route(model.name, weights, predict=predict)
+        return Route(model.name, weights, predict=predict, build_form=form)
     n_trees = sum(tree.output in model.outputs for tree in model.trees)
     what = f"The slopes of {len(data.y):,} rows in {n_trees:,} trees"
     size = _BYTES_PER_CLASS_SLOPE if model.loss.link is SOFTMAX else _BYTES_PER_SLOPE
@@ -99,13 +102,15 @@ def _route(model: Boosted, data: TrainingData, leaves: Any, *, exact: bool) -> R
         model.loss.link, outcomes, model.base_weights, model.init_score_of_outputs
     )
     output = Output.chosen(reference, data, model.classes)
+    weights, form = _reweighted(model, trees, steps, output, exact)
     return Route(
         model.name,
-        _reweighted(model, trees, steps, output, exact),
+        weights,
         target=output.target,
         predict=_predictor(model, output.pick, on_link=output.on_link),
         scale=output.scale,
         classes=model.classes,
+        build_form=form,
     )
 
 
@@ -141,8 +146,8 @@ def _leaf_finder(model: Boosted, first: int) -> Callable[[Rows], Matrix]:
 
 def _squared_error(
     model: Boosted, trees: list[ReplayedTree], steps: list[LeafSteps]
-) -> Callable[..., Terms]:
-    """Return the weights' function. Leaf 0 is the initial score."""
+) -> tuple[Callable[..., Terms], Callable[[], Form]]:
+    """Return the functions of the weights and of the form. Leaf 0 is the initial score."""
     leaf_map = StagewiseMap(stages_of(model, trees, steps), len(model.outcomes), model.weights)
     column, find = model.output, _leaf_finder(model, 1)
     constant = leaf_map.constant(None if model.init_score is None else model.init_score[column])
@@ -158,13 +163,22 @@ def _squared_error(
         offset, error = features @ constant + start, features @ rounding + running * np.abs(start)
         return Terms(Factored(features, leaf_map), offset, error)
 
-    return weights
+    def start(X: Rows, init_score: Array | None = None) -> list[Any]:
+        return [0.0 if init_score is None else init_score[:, column]]
+
+    def form() -> Form:
+        (basis,), values, read = _tree_bases(model)
+        given = Part(Form.sum([OFFSET], factors=start), slice(0))
+        parts = [Part(LEVEL, slice(1)), Part(basis, slice(1, None)), given]
+        return Form(parts, leaf_map, constant, np.r_[model.base[column], values], read=read)
+
+    return weights, form
 
 
 def _reweighted(
     model: Boosted, trees: list[ReplayedTree], steps: list[LeafSteps], output: Output, exact: bool
-) -> Callable[..., Terms]:
-    """Return the weights' function under any other loss."""
+) -> tuple[Callable[..., Terms], Callable[[], Form]]:
+    """Return the same under any other loss."""
     reference, outputs = output.reference, model.outputs
     rounds = Rounds(model, trees, steps, reference)
     leaf_map = ReweightedMap(rounds, model.row_weights, len(outputs))
@@ -199,7 +213,29 @@ def _reweighted(
         rounding = fit.by_score(features, sizes) + shared + running * np.abs(initial)
         return fit.terms(features, initial + fit.by_score(features, values), rounding, own)
 
-    return weights
+    def scores_of(X: Rows, own: Array | None) -> Array:
+        return np.asarray(base + fit.by_score(find(X), values) + (0 if own is None else own))
+
+    def form() -> Form:
+        bases, stored, read = _tree_bases(model)
+        return fit.form(bases, stored, scores_of, read, outputs)
+
+    return weights, form
+
+
+def _tree_bases(model: Boosted) -> tuple[list[Products], Array, Callable[[Rows], Routed]]:
+    """Return each output's trees, the values of all their leaves, and what reads rows for them."""
+    branching, bases = model.branching(), []
+    for output in model.outputs:
+        numbers = [number for number, tree in enumerate(model.trees) if tree.output == output]
+        starts = np.cumsum([0, *(len(model.trees[number].values) for number in numbers)])
+        bases.append(branching.basis([branching.trees[k] for k in numbers], starts, numbers))
+    values = np.concatenate([tree.values for tree in model.trees if tree.output in model.outputs])
+    return (
+        bases,
+        values,
+        lambda X: Routed(branching.values(X), np.asarray(model.leaves(X)), branching.absent),
+    )
 
 
 def _running_error(model: Boosted, n_trees: int) -> float:

@@ -13,11 +13,13 @@ from sklearn.utils.extmath import row_norms
 from skdual._config import require_kernel_room
 from skdual._errors import refuse_setting
 from skdual._inputs import as_dense, as_matrix, count_rows
+from skdual._shapley.form import Form
 from skdual._sklearn.fitting import fit_twin
 from skdual._tolerances import FLOAT64_SUM_EPS, PREDICTION_ROUNDINGS, stored_eps
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_close, require_row_count, require_same_rows
+from skdual.adapters._kernel.bases import named_kernel, process_kernel
 from skdual.adapters._linear.rounding import Probes, Rounding
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, Terms
@@ -84,7 +86,11 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
         require_kernel_room(count_rows(X), len(params))
         return weights(kernel(check_array(X, accept_sparse=("csr", "csc"))))
 
-    return Route("krr", evaluate)
+    def form() -> Form:
+        basis = named_kernel(model, metric, model.gamma, rows, rows)
+        return Form.sum([basis], map=inverse, stored=params)
+
+    return Route("krr", evaluate, build_form=form)
 
 
 @register_adapter(GaussianProcessRegressor, route="gaussian_process")
@@ -111,7 +117,12 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
         terms = weights(np.asarray(kernel(X, rows), dtype=float))
         return terms.around_mean(rel_eps * np.abs(y).max()) if centred else terms
 
-    return Route("gaussian_process", evaluate)
+    def form() -> Form:
+        factors, bases = process_kernel(kernel, rows)
+        own = Form.sum(bases, map=inverse, stored=params, factors=factors)
+        return own.around_mean(np.full(len(y), 1 / len(y))) if centred else own
+
+    return Route("gaussian_process", evaluate, build_form=form)
 
 
 def _kernel_weights(

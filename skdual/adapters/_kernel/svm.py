@@ -11,14 +11,19 @@ from sklearn.svm import SVC, SVR
 from skdual._config import require_kernel_room
 from skdual._errors import refuse_setting
 from skdual._inputs import as_dense, as_matrix
+from skdual._shapley.bases import Basis
+from skdual._shapley.form import LEVEL, OFFSET, Form, Part
 from skdual._sklearn.private import svm_gamma
 from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, SOLVER_SLACK, STORED_TOTALS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._checks import require_related, require_row_count, require_same_rows
+from skdual.adapters._kernel.bases import named_kernel
 from skdual.adapters._linear.verify_iterative import solver_gap, stopped_early
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Entries, Factored, MatrixMap, Terms
+from skdual.operators._base import indicator
+from skdual.operators._factored import Chained
 from skdual.operators._solvers import cholesky, eigen
 
 
@@ -48,7 +53,13 @@ def svc(model: SVC, data: TrainingData) -> Route:
         rounding = CANCELLING_SUM_EPS * (np.abs(block).sum(axis=1) + abs(intercept))
         return Terms.of(Entries(block), sign * intercept, rounding).placed(rows, n_rows)
 
-    return Route("svc", weights, scale="margin")
+    def form() -> Form:
+        sizes = MatrixMap(indicator(rows, n_rows, np.abs(dual)))
+        return Form.sum(
+            [_basis(model, data, rows), OFFSET], map=sizes, factors=[1, sign * intercept]
+        )
+
+    return Route("svc", weights, scale="margin", build_form=form)
 
 
 @register_adapter(SVR, closed_form=False)
@@ -89,7 +100,21 @@ def svr(model: SVR, data: TrainingData) -> Route:
         terms = Terms.of(Factored(features, solve), features @ constant + block @ bound)
         return terms.placed(rows[free], len(y))
 
-    return Route("svr", weights).inexact(how)
+    def form() -> Form:
+        """Its parameters are those of all support vectors, and then the intercept."""
+        place = indicator(np.flatnonzero(np.r_[free, True]), len(dual) + 1).T
+        parts = [Part(_basis(model, data, rows), slice(-1)), Part(LEVEL, slice(-1, None))]
+        fixed, stored = place @ constant + np.r_[bound, 0], np.r_[dual, model.intercept_]
+        return Form(parts, Chained(MatrixMap(place), solve), fixed, stored).on_rows(
+            rows[free], len(y)
+        )
+
+    return Route("svr", weights, build_form=form).inexact(how)
+
+
+def _basis(model: Any, data: TrainingData, rows: Array) -> Basis:
+    X = as_matrix(data.X)
+    return named_kernel(model, model.kernel, svm_gamma(model), X[rows], X)
 
 
 def _require_within(dual: Array, limit: Array) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skdual._errors import NotLinear
 from skdual._inputs import as_dense
 from skdual._sklearn.classes import is_sklearn, look_up
 from skdual._sklearn.walk import transform, unwrap
@@ -26,6 +27,8 @@ _READERS = {
     "statsmodels.ResultsWrapper": "statsmodels",
 }
 _LOG_LINK = ("PoissonRegressor", "GammaRegressor")
+#: The routes that no setting gives a split by feature.
+_UNSPLIT = ("neighbors", "neural_network")
 
 
 @dataclass(frozen=True)
@@ -93,16 +96,7 @@ def _read_final(model: Any, output: Any) -> LinearModel:
     name = type(model).__name__
     stored, classes = getattr(model, "coef_", None), getattr(model, "classes_", None)
     if stored is None or callable(stored) or not hasattr(model, "intercept_"):
-        try:
-            find_adapter(model)
-            cause, other = "is not a linear model.", ", or DualExplainer for its training rows"
-        except UnsupportedEstimatorError:
-            other = ", or if it is linear, fit the same model with scikit-learn"
-            cause = "has no coef_ and intercept_, which is how skdual reads a linear model."
-        raise UnsupportedEstimatorError(
-            f"{name} {cause} Use the shap package for its features (skdual.attribution takes a "
-            f"shap.Explanation){other}."
-        )
+        raise NotLinear(f"{name} {_other_ways(model)}")
     params, eps = stacked_coefficients(model), stored_eps(stored)
     if hasattr(model, "x_rotations_"):  # PLS stores its prediction at the mean row
         mean_row = model.inverse_transform(np.zeros((1, model.n_components)))[0]
@@ -122,6 +116,24 @@ def _read_final(model: Any, output: Any) -> LinearModel:
     label = np.asarray(classes).tolist()[position]
     scale = "log_odds" if log_odds else "margin"
     return LinearModel((), params, model.decision_function, scale, eps, label)
+
+
+def _other_ways(model: Any) -> str:
+    """Say why a model has no coefficients, and what explains it instead."""
+    shap = "the shap package for its features (skdual.attribution takes a shap.Explanation)"
+    try:
+        entry = find_adapter(model)[1]
+    except UnsupportedEstimatorError:
+        return (
+            f"has no coef_ and intercept_, which is how skdual reads a linear model. Use {shap}, "
+            "or if it is linear, fit the same model with scikit-learn."
+        )
+    if not entry.is_ours or entry.route in _UNSPLIT:
+        return f"is not a linear model. Use {shap}, or DualExplainer for its training rows."
+    return (
+        "is not a linear model. DualExplainer(model).fit(X, y).explain_features(X_new) gives the "
+        "SHAP values of trees, forests, boosting, RBF and Laplacian kernels, and their ensembles."
+    )
 
 
 def _from_library(stored: StoredModel, steps: list[Any], output: Any) -> LinearModel:

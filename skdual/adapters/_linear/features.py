@@ -8,7 +8,9 @@ from scipy import sparse
 
 from skdual._errors import InputError
 from skdual._inputs import as_dense, as_matrix
+from skdual._shapley.bases import Linear
 from skdual._typing import Array, Matrix, Rows
+from skdual.operators._base import indicator
 
 
 @dataclass(frozen=True)
@@ -76,14 +78,16 @@ class Features:
         slopes = np.asarray(coef if self.columns is None else coef[self.columns], dtype=float)
         return np.asarray(np.r_[intercept + self.shift @ slopes, slopes])
 
-    def coefficients(self, parameters: Array) -> Array:
-        """Invert :meth:`parameters`, for each column: the intercept, then the slopes."""
-        slopes = parameters[1:]
-        full = np.zeros((self.n_inputs + 1, parameters.shape[1]))
-        full[0] = parameters[0] - self.shift @ slopes
-        rows = slice(1, None) if self.columns is None else self.columns + 1
-        full[rows] = slopes if self.projection is None else self.projection @ slopes
-        return np.vstack([full[0] + self.bias * full[1], full[2:]]) if self.bias else full
+    def basis(self) -> Linear:
+        """Return the inverse of :meth:`parameters`, which gives the intercept and all slopes."""
+        slopes = sparse.eye_array(len(self.shift)) if self.projection is None else self.projection
+        if self.columns is not None:
+            slopes = indicator(self.columns, self.n_inputs).T @ slopes
+        blocks = [[np.ones((1, 1)), -self.shift[None]], [None, sparse.csr_array(slopes)]]
+        matrix = sparse.block_array(blocks, format="csr")
+        if self.bias:
+            matrix = sparse.vstack([matrix[[0]] + self.bias * matrix[[1]], matrix[2:]], "csr")
+        return Linear(matrix)
 
 
 def _widen(matrix: Matrix, bias: float) -> Matrix:

@@ -101,7 +101,7 @@ def generalized_route(model: Generalized, data: TrainingData) -> tuple[Route, fl
     if link is IDENTITY and init_score is None and model.classes is None:
         coef_map = RidgeMap(design, model.l2, gain, gain)
         constant = l1_constant(coef_map, params, model.l1) if model.l1 else 0 * params
-        route = linear_route("glm", features, coef_map, constant)
+        route = linear_route("glm", features, coef_map, params, constant)
         gap = relative_gap(design @ (coef_map.parameters(y) + constant), score)
     else:
         output = Output.chosen(

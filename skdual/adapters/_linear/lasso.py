@@ -55,7 +55,9 @@ def elastic_net(model: Any, data: TrainingData) -> Route:
     how = accept_solution(model, data, optimal, exhausted=hit_max_iter(model), random=random)
     coef_map = _without_open_directions(coef_map, params, l1, data.outcomes)
     name = "lasso" if ratio == 1 else "elastic_net"
-    return linear_route(name, features, coef_map, l1_constant(coef_map, params, l1)).inexact(how)
+    return linear_route(
+        name, features, coef_map, params, l1_constant(coef_map, params, l1)
+    ).inexact(how)
 
 
 @register_adapter(

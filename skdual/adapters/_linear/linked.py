@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from skdual._shapley.form import Form
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route
 from skdual.adapters._linear.features import Features
@@ -13,7 +14,6 @@ from skdual.adapters._linear.route import embedding_of, l1_constant
 from skdual.adapters._linear.verify_iterative import relative_gap
 from skdual.adapters._links import SOFTMAX
 from skdual.adapters._reference import FrozenFit, Output
-from skdual.adapters._route import LinearForm
 from skdual.operators import ParameterMap, Terms
 from skdual.operators._ridge import RidgeMap
 from skdual.operators._softmax import SoftmaxMap
@@ -101,40 +101,27 @@ def linked_route(
     owners = np.repeat(np.arange(n_scores), n_columns)
     fit = FrozenFit.of(output, frozen.coef_map, owners, frozen.constant.T.ravel(), frozen.start)
 
-    def scores_of(rows: Matrix, init_score: Array | None) -> tuple[Array, Array | None]:
-        scores = (rows @ params).T
-        return (scores, None) if init_score is None else (scores + init_score.T, init_score.T)
+    def scores_of(rows: Matrix, own: Array | None) -> Array:
+        return np.asarray((rows @ params).T + (0 if own is None else own))
 
     def weights(X: Rows, init_score: Array | None = None) -> Terms:
-        rows = features(X)
-        scores, own = scores_of(rows, init_score)
+        rows, own = features(X), None if init_score is None else init_score.T
+        scores = scores_of(rows, own)
         return fit.terms(for_each_score(rows, n_scores), scores, rounding and rounding(rows), own)
 
-    # The linear functions are the rate, each score, and a 1 that carries any initial score.
-    def functions(parameters: Array) -> Array:
-        scores = [features.coefficients(part) for part in np.split(parameters[1:], n_scores)]
-        rate = np.eye(len(scores[0]), 1) * parameters[0]
-        return np.stack([rate, *scores, 0 * rate], axis=1)
+    def form() -> Form:
+        stored = params - np.eye(n_columns, 1) * (reference.level + frozen.start).T
+        bases = [features.basis()] * n_scores
+        return fit.form(bases, stored.T.ravel(), lambda X, own: scores_of(features(X), own))
 
-    def factors(X: Rows, init_score: Array | None = None) -> Array:
-        scores, own = scores_of(features(X), init_score)
-        each = output.factors(scores, own)
-        given = reference.beyond(own) + (reference.origin(own) - reference.level) * output.on_link
-        return np.vstack([each, (each[1:] * given).sum(axis=0)]).T
-
-    fixed = functions(np.r_[0, fit.constant][:, None])[:, :, 0]
-    fixed[0, 1:] += np.r_[(frozen.start + reference.level * output.on_link)[:, 0], 1]
-    embed = embedding_of(features, frozen.coef_map)
-    linear = LinearForm(
-        lambda Z: functions(fit.target_map.forward(Z)), fixed, embed, factors=factors
-    )
     return Route(
         name,
         weights,
         target=output.target,
         scale=output.scale,
         classes=output.classes,
-        linear=linear,
+        build_form=form,
+        embed=embedding_of(features, frozen.coef_map),
     )
 
 

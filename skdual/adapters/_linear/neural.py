@@ -125,7 +125,7 @@ def _regressor_route(
     ridge = partial(RidgeMap, design, curvature=data.sample_weight, gain=data.sample_weight)
     fitted = data.pick_column(outputs(data.X))[None]
     coef_map = _best_match(ridge, features, design, data, data.outcomes[None], fitted)
-    last_layer = linear_route("neural_network", features, coef_map)
+    last_layer = linear_route("neural_network", features, coef_map, None)
     return Route(
         "neural_network",
         lambda X: last_layer.weights(embed(X)),

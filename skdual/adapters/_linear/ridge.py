@@ -50,7 +50,7 @@ def least_squares(model: LinearRegression, data: TrainingData) -> Route:
     if rank is None and not model.positive:  # sparse X, solved by LSQR
         tol, rel_eps = getattr(model, "tol", 1e-6), fit_eps(model.coef_, data)
         how = accept_solution(model, data, _is_optimal("lsqr", tol, fit, data.outcomes, rel_eps))
-        return linear_route("ols", fit.features, fit.coef_map).inexact(how)
+        return linear_route("ols", *fit).inexact(how)
     if rank is not None and len(model.singular_) != min(len(data.y), len(coef)):
         raise ReconstructionError("it was fitted on another number of rows")
     return closed_form_route("ols", model, data, fit, "svd")
@@ -114,7 +114,7 @@ def _ridge_route(
     used = getattr(model, "n_iter_", None)  # some solvers keep no count
     exhausted = limit is not None and (used is None or np.max(used) >= limit)
     how = accept_solution(model, data, optimal, exhausted=exhausted, random=random)
-    return linear_route("ridge", features, coef_map, target=target, scale=scale).inexact(how)
+    return linear_route("ridge", *fit, target=target, scale=scale).inexact(how)
 
 
 def _solver(model: Any, is_sparse: bool) -> str:

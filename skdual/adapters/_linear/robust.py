@@ -39,7 +39,7 @@ def huber(model: HuberRegressor, data: TrainingData) -> Route:
     step = (coef_map.parameters(data.outcomes) - params)[:, None]
     gain = (step * coef_map.product(step)).sum() / (weights @ residual**2 or 1)
     how = accept_solution(model, data, gain <= LBFGS_GAIN, exhausted=hit_max_iter(model))
-    return linear_route("huber", features, coef_map).inexact(how)
+    return linear_route("huber", features, coef_map, params).inexact(how)
 
 
 @register_adapter(QuantileRegressor, closed_form=False)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdual._inputs import as_dense
+from skdual._shapley.form import Form
 from skdual._tolerances import CHAINED_ROUNDINGS, SAME_NUMBER
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData
 from skdual.adapters._linear.coefficients import stacked_coefficients
 from skdual.adapters._linear.features import Features
-from skdual.adapters._route import LinearForm
 from skdual.operators import Factored, ParameterMap, Terms
 from skdual.operators._ridge import RidgeMap
 from skdual.operators._solvers import Spectral
@@ -92,13 +92,14 @@ def linear_route(
     name: str,
     features: Features,
     coef_map: ParameterMap,
+    params: Array | None,
     constant: Array | None = None,
     rounding: Callable[[Matrix], Array] | None = None,
     *,
     target: Array | None = None,
     scale: str = "response",
 ) -> Route:
-    """Return the route of a model whose parameters are ``coef_map @ target + constant``."""
+    """Return the route of a model whose stored ``params`` are ``coef_map @ target + constant``."""
     fixed = np.zeros(coef_map.shape[0]) if constant is None else constant
 
     def weights(X: Rows) -> Terms:
@@ -106,9 +107,8 @@ def linear_route(
         error = rounding(design) if rounding else np.zeros(design.shape[0])
         return Terms(Factored(design, coef_map), design @ fixed, error)
 
-    linear = LinearForm(
-        lambda Z: features.coefficients(coef_map.forward(Z)),
-        features.coefficients(fixed[:, None])[:, 0],
-        embedding_of(features, coef_map),
-    )
-    return Route(name, weights, linear=linear, target=target, scale=scale)
+    def form() -> Form:
+        return Form.sum([features.basis()], map=coef_map, constant=constant, stored=params)
+
+    embed = embedding_of(features, coef_map)
+    return Route(name, weights, target=target, scale=scale, build_form=form, embed=embed)

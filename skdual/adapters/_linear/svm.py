@@ -117,7 +117,9 @@ def _route(
     how = accept_solution(
         model, data, gap <= NOTICEABLE, exhausted=hit_max_iter(model), random=random, gap=gap
     )
-    return linear_route(name, features, coef_map, constant, target=target, scale=scale).inexact(how)
+    return linear_route(
+        name, features, coef_map, params, constant, target=target, scale=scale
+    ).inexact(how)
 
 
 def _pulls(

@@ -43,7 +43,7 @@ def closed_form_route(
     gap = params - rebuilt
     measured = _as_rounding(features, params, gap, target, rel_eps)
     rounding, magnitude, floor = measured.of_scores, measured.magnitude, measured.floor
-    route = linear_route(name, features, coef_map, constant, rounding, target=target, scale=scale)
+    route = linear_route(name, *fit, constant, rounding, target=target, scale=scale)
 
     # The gap is measured by its effect on a typical row; a constant column has its level.
     extent = coef_map.column_norms() / np.sqrt(coef_map.centred.total)
@@ -85,14 +85,14 @@ def route_of_known_data(
     """Return the route of a closed form whose data have been compared with the model's own."""
     target, gap = data.outcomes, params - coef_map.parameters(data.outcomes)
     rounding = _as_rounding(features, params, gap, target, FLOAT64_SUM_EPS)
-    route = linear_route(name, features, coef_map, rounding=rounding.of_scores)
+    route = linear_route(name, features, coef_map, params, rounding=rounding.of_scores)
     # Each column's part is measured, since those of collinear ones cancel on the training rows.
     effect = np.linalg.norm(gap * abs(design).max(axis=0))
     if effect <= np.sqrt(FLOAT64_SUM_EPS) * target.std() + rounding.floor:
         return route
     advice = "Drop collinear columns or scale the rest, and refit. "
     how = Inexact(advice, max_gap=np.inf if data.approximate else NOTICEABLE)
-    return linear_route(name, features, coef_map).inexact(how)
+    return linear_route(name, features, coef_map, params).inexact(how)
 
 
 def _as_rounding(

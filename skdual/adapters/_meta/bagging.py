@@ -10,6 +10,8 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import has_fit_parameter
 
 from skdual._errors import refuse_setting
+from skdual._shapley.form import Form
+from skdual._sklearn.design import Member
 from skdual._sklearn.private import ensemble_row_count, weights_steer_draws
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
@@ -65,7 +67,17 @@ def bagging(model: Any, data: TrainingData) -> Route:
         own = [routes[k].predict(X[:, chosen]) for k, chosen in enumerate(columns)]
         return Terms.sum(parts), np.where(missed.any(axis=0), (shares * own).sum(axis=0), np.nan)
 
-    return as_exact_as(routes, Route("bagging", weights, scale=scale, out_of_bag=out_of_bag))
+    def member_form(k: int) -> Form:
+        own, rows = routes[k].form(), placements[k]
+        way_in = Member(f"member_{k}", lambda X: _numeric(X)[:, columns[k]], columns[k])
+        return (own if rows is None else own.on_rows(rows, n_rows)).after(way_in)
+
+    def form() -> Form:
+        shares = np.full(len(routes), 1 / len(routes))
+        return Form.sum([member_form(k) for k in range(len(routes))], factors=shares)
+
+    route = Route("bagging", weights, scale=scale, out_of_bag=out_of_bag, build_form=form)
+    return as_exact_as(routes, route)
 
 
 def _numeric(X: Rows) -> Matrix:
@@ -83,4 +95,8 @@ def _route(model: Any, member: Any, data: TrainingData, scale: str) -> Route:
     def weights(X: Matrix) -> Terms:
         return replace(route.evaluate(X), offset=np.zeros(X.shape[0]))
 
-    return route.with_weights(weights, predict=lambda X: np.zeros(X.shape[0]))
+    return route.with_weights(
+        weights,
+        predict=lambda X: np.zeros(X.shape[0]),
+        build_form=lambda: replace(Form.sum([route.form()]), only_weights=True),
+    )

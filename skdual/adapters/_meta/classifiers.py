@@ -23,7 +23,7 @@ from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._linear.coefficients import read_linear_model
 from skdual.adapters._links import IDENTITY, LOGIT, SOFTMAX
-from skdual.adapters._meta.members import as_exact_as, class_route, member_route
+from skdual.adapters._meta.members import as_exact_as, class_route, member_route, members_form
 from skdual.adapters._meta.on_top import Head, route_on_top
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 from skdual.operators import Terms
@@ -65,11 +65,11 @@ def calibrated(model: CalibratedClassifierCV, data: TrainingData) -> Route:
         routes.append(route_on_top("calibrated", inputs, head, data, classes))
 
     def weights(X: Rows) -> Terms:
-        return Terms.sum(
-            {f"fold_{k}": r.evaluate(X).scaled(1 / len(routes)) for k, r in enumerate(routes)}
-        )
+        return Terms.sum({name: r.evaluate(X).scaled(1 / len(folds)) for name, r in folds.items()})
 
-    return as_exact_as(routes, Route("calibrated", weights, scale="probability"))
+    folds = {f"fold_{k}": route for k, route in enumerate(routes)}
+    form = partial(members_form, folds, np.full(len(routes), 1 / len(routes)))
+    return as_exact_as(routes, Route("calibrated", weights, scale="probability", build_form=form))
 
 
 def _training_rows(model: Any, data: TrainingData, n_folds: int) -> list[Array | None]:
@@ -152,7 +152,7 @@ def one_vs_rest(model: OneVsRestClassifier, data: TrainingData) -> Route:
 
     if by_score or len(classes) == 2:
         route = route_of(position)
-        return route.with_weights(route.evaluate, classes=classes)
+        return route.with_weights(route.evaluate, classes=classes, build_form=route.form)
     inputs = [(route_of(k), k) for k in range(len(classes))]
     head = Head(SOFTMAX, np.eye(len(classes)), curves=[partial(_log, np.asarray)] * len(classes))
     return route_on_top("one_vs_rest", inputs, head, data, classes)
@@ -186,7 +186,5 @@ def stacking_classifier(model: StackingClassifier, data: TrainingData) -> Route:
     head = Head(SOFTMAX if len(classes) > 2 else LOGIT, mix, intercepts)
     if slopes.size:
         mean = (as_matrix(data.X) @ slopes.T).mean(axis=0)[:, None]
-        head = replace(
-            head, intercepts=intercepts + mean, passed=lambda X: (as_matrix(X) @ slopes.T).T - mean
-        )
+        head = replace(head, intercepts=intercepts + mean, passed=np.hstack([-mean, slopes]))
     return route_on_top("stacking", inputs, head, data, classes)

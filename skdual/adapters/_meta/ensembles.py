@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from sklearn.multioutput import MultiOutputRegressor
 
 from skdual._errors import refuse_setting
 from skdual._inputs import as_matrix, count_rows
+from skdual._shapley.form import Form
 from skdual._sklearn.walk import unwrap
 from skdual._tolerances import PREDICTION_ROUNDINGS
 from skdual._typing import Rows
 from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._linear.coefficients import read_linear_model
-from skdual.adapters._meta.members import as_exact_as, class_route, member_route
+from skdual.adapters._meta.members import as_exact_as, class_route, member_route, members_form
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.operators import Terms
 
@@ -40,7 +42,8 @@ def voting(model: Any, data: TrainingData) -> Route:
     def weights(X: Rows) -> Terms:
         return Terms.sum(_scaled(routes, shares, X), random_members=reseeded)
 
-    return as_exact_as(routes.values(), Route("voting", weights, scale=scale))
+    form = partial(members_form, routes, [shares[name] for name in routes])
+    return as_exact_as(routes.values(), Route("voting", weights, scale=scale, build_form=form))
 
 
 @register_adapter(StackingRegressor)
@@ -69,7 +72,11 @@ def stacking(model: StackingRegressor, data: TrainingData) -> Route:
         rest = replace(Terms.constant(offset, n_rows), rounding=rounding + rel_eps * abs(offset))
         return Terms.sum(_scaled(routes, shares, X) | {"final_estimator": rest})
 
-    return as_exact_as(routes.values(), Route("stacking", weights))
+    def form() -> Form:
+        rest = Form.line(np.r_[intercept, passed], n_rows)
+        return Form.sum([members_form(routes, slopes[: len(routes)]), rest])
+
+    return as_exact_as(routes.values(), Route("stacking", weights, build_form=form))
 
 
 @register_adapter(MultiOutputRegressor, route="wrapper")

@@ -1,12 +1,14 @@
 """What ensembles of whole models share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from skdual._errors import refuse_setting
+from skdual._shapley.form import Form
+from skdual._sklearn.design import Member
 from skdual._sklearn.private import has_own_request
 from skdual.adapters import Route, TrainingData, build_route
 
@@ -51,6 +53,11 @@ def class_route(
         return member_route(ensemble, member, replace(data, output=classes[position]), method)
     coded = replace(data, y=data.class_codes(classes), output=position)
     return member_route(ensemble, member, coded, method)
+
+
+def members_form(routes: Mapping[str, Route], factors: Any) -> Form:
+    """Return the form of a sum of named members, each with its factor."""
+    return Form.sum([route.form().after(Member(n)) for n, route in routes.items()], factors=factors)
 
 
 def as_exact_as(members: Iterable[Route], ensemble: Route) -> Route:

@@ -6,16 +6,22 @@ were at its class's share, carries their weights through. The weights then sum t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from skdual._inputs import private_copy, spaced_rows, take_rows
+from skdual._inputs import as_matrix, private_copy, spaced_rows, take_rows
+from skdual._shapley.bases import Basis
+from skdual._shapley.form import OFFSET, Form
+from skdual._sklearn.design import Member
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData
 from skdual.adapters._links import Link
 from skdual.adapters._meta.members import as_exact_as
 from skdual.operators import Factored, MatrixMap, Operator, Terms
 from skdual.operators._combine import ScaledColumns, Sum
+from skdual.operators._factored import Chained, Residuals
 
 #: The training rows on which each output's level is measured. For most models it is one number.
 _N_LEVEL_ROWS = 64
@@ -27,24 +33,24 @@ _SHORT_RUN = 1e-7
 
 @dataclass(frozen=True)
 class Head:
-    """``link.mean(mix @ curves(outputs) + intercepts + passed(X))``, as classes by rows.
+    """``link.mean(mix @ curves(outputs) + intercepts + passed @ [1, x])``, as classes by rows.
 
     Attributes
     ----------
     curves : a function of each output; None for the outputs themselves
-    passed : the part of the scores that comes straight from the features, less its mean
+    passed : each score's intercept and slopes on the features themselves; its mean is zero
     """
 
     link: Link
     mix: Array
     intercepts: Array | float = 0.0
     curves: Sequence[Callable[[Array], Array]] | None = None
-    passed: Callable[[Rows], Array] | None = None
+    passed: Array | None = None
 
     def linearised(
         self, X: Rows, outputs: Array, levels: Array, position: int
-    ) -> tuple[Array, Array]:
-        """Return a class's slope in each output, and its probability with all at their levels."""
+    ) -> tuple[Array, Array, float]:
+        """Return a class's slopes in outputs and scores, and its probability at the levels."""
         chords, ends = np.ones_like(outputs), np.hstack([levels, outputs])
         if self.curves is not None:
             # A run too short to measure is lengthened, on the line through its ends.
@@ -56,11 +62,16 @@ class Head:
             )
             chords = (np.where(runs == outputs - levels, ends[:, 1:], far) - ends[:, :1]) / runs
         origin, scores = np.hsplit(self.mix @ ends + self.intercepts, [1])
-        passed = 0.0 if self.passed is None else self.passed(X)
-        slopes = self.link.slopes_of(position, scores + passed, origin)
+        slopes = self.link.slopes_of(position, scores + self.passed_scores(X), origin)
         at_levels = self.link.mean(origin)[:, 0]
         base = (at_levels if len(origin) > 1 else np.r_[1 - at_levels, at_levels])[position]
-        return (self.mix.T @ slopes) * chords, base + (slopes * passed).sum(axis=0)
+        return (self.mix.T @ slopes) * chords, slopes, base
+
+    def passed_scores(self, X: Rows) -> Array | float:
+        """Return the part of the scores that comes straight from the features."""
+        if self.passed is None:
+            return 0.0
+        return np.asarray(self.passed[:, :1] + (as_matrix(X) @ self.passed[:, 1:].T).T)
 
 
 def route_on_top(
@@ -96,10 +107,13 @@ def route_on_top(
 
     levels = np.median(evaluate(sample)[3], axis=1, keepdims=True)
 
+    def linearised(X: Rows) -> tuple[Array, Array, float]:
+        outputs = np.array([route.predict(private_copy(X)) for route in routes])
+        return head.linearised(X, outputs, levels, position)
+
     def weights(X: Rows) -> Terms:
         terms, sums, weighed, unmoved = evaluate(X)
-        outputs = np.array([route.predict(private_copy(X)) for route in routes])
-        slopes, base = head.linearised(X, outputs, levels, position)
+        slopes, by_score, base = linearised(X)
         # Each input's weights are centred over rows, and what all then lack of one is spread.
         centring = np.eye(len(classes))[:, owners] @ (-slopes * sums)
         shortfall = 1 - (slopes * weighed).sum(axis=0) - (ratios @ shares) @ centring
@@ -108,10 +122,28 @@ def route_on_top(
         ]
         parts.append(Factored(np.vstack([centring, shortfall]).T, spread))
         offset = base - priors[position] + (slopes * (unmoved - levels)).sum(axis=0)
+        offset += (by_score * head.passed_scores(X)).sum(axis=0)
         rounding = ((1 + np.abs(slopes)) * [each.rounding for each in terms]).sum(axis=0)
         return Terms(Sum(parts, [*slopes, np.ones(len(offset))]), offset, rounding)
 
-    return as_exact_as(routes, Route(name, weights, scale="probability"))
+    def factors(X: Rows) -> list[Any]:
+        slopes, by_score, base = linearised(X)
+        return [base - priors[position] - (slopes * levels).sum(axis=0), *slopes, *by_score]
+
+    def form() -> Form:
+        centring = Residuals(Factored(np.ones((len(shares), 1)), MatrixMap(shares[None])))
+        parts: list[Form | Basis] = [OFFSET]
+        for number, (route, k) in enumerate(inputs):
+            unit, ratio = (MatrixMap(sparse.diags_array(d)) for d in (units[number], ratios[k]))
+            own = route.form().after(*[Member(f"{name}_{number}")] * (len(inputs) > 1))
+            to_target = Chained(unit, Chained(centring, ratio))
+            parts.append(Form.sum([own], map=to_target, constant=units[number] * neutral[number]))
+        parts += [
+            Form.line(each, len(shares)) for each in (() if head.passed is None else head.passed)
+        ]
+        return Form.sum(parts, factors=factors).around_mean(shares)
+
+    return as_exact_as(routes, Route(name, weights, scale="probability", build_form=form))
 
 
 def _per_deviation(

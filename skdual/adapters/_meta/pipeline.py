@@ -1,6 +1,8 @@
 """Pipelines, searches, and other wrappers that only transform X or choose a model."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +16,6 @@ from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._checks import drawn_rows
 from skdual.adapters._meta.members import routed
 from skdual.adapters._registry import ModelOutput, find_adapter
-from skdual.adapters._route import LinearForm
 from skdual.exceptions import ReconstructionError
 
 
@@ -30,16 +31,14 @@ def wrapped(model: Any, data: TrainingData) -> Route:
                 "explain the last step on the result"
             )
             raise refuse_setting(model, f"the sampler {type(sampler).__name__}", why, remedy)
+    embed: Callable[[Rows | None], Array] | None
     if steps or samplers:
         inner, training = _final_route(Inside(steps, final, samplers), data)
-        linear = inner.linear and _through_steps(
-            inner.linear, steps, data.X, training.rebuilt and not samplers
-        )
-        if samplers and linear is not None and (embed := linear.embed) is not None:
-            linear = replace(linear, embed=lambda X: embed(data.X if X is None else X))
+        rebuilt = training.rebuilt and not samplers
+        embed = inner.embed and partial(_embed, inner.embed, steps, data.X, rebuilt, bool(samplers))
     else:
         inner = build_route(final, routed(final, data))
-        linear = inner.linear
+        embed = inner.embed
 
     def predict(X: Rows, **given: Array) -> Array:
         """Score with the wrapper's present steps, where it has no method of its own to ask."""
@@ -52,7 +51,8 @@ def wrapped(model: Any, data: TrainingData) -> Route:
         lambda X, **given: inner.evaluate(transform(steps, X), **given),
         predict=None if isinstance(inner.predict, ModelOutput) else predict,
         out_of_bag=inner.out_of_bag,
-        linear=linear,
+        build_form=lambda: inner.form().after(*steps),
+        embed=embed,
     )
 
 
@@ -103,18 +103,19 @@ def _route_on(training: TrainingOutput, inside: Inside, data: TrainingData) -> R
     return replace(route.on_rows(rows, data), predict=route.predict) if samplers else route
 
 
-def _through_steps(linear: LinearForm, steps: list[Any], train: Rows, rebuilt: bool) -> LinearForm:
-    inner = linear.embed
-
-    def embed(X: Rows | None) -> Array:
-        assert inner is not None
-        if X is None:
-            return inner(None)
-        rows = transform(steps, X)
-        if rebuilt and count_rows(X) == count_rows(train):
-            again = transform(steps, train)
-            if np.allclose(as_dense(as_matrix(rows)), as_dense(as_matrix(again)), 1e-12, 0):
-                return inner(None)  # as keys, the training rows are what the model saw
-        return inner(rows)
-
-    return replace(linear.after(steps), embed=inner and embed)
+def _embed(
+    inner: Callable[[Rows | None], Array],
+    steps: list[Any],
+    train: Rows,
+    rebuilt: bool,
+    resampled: bool,
+    X: Rows | None,
+) -> Array:
+    if X is None:
+        return inner(transform(steps, train) if resampled else None)
+    rows = transform(steps, X)
+    if rebuilt and count_rows(X) == count_rows(train):
+        again = transform(steps, train)
+        if np.allclose(as_dense(as_matrix(rows)), as_dense(as_matrix(again)), 1e-12, 0):
+            return inner(None)  # as keys, the training rows are what the model saw
+    return inner(rows)

@@ -1,26 +1,28 @@
 """Models fitted on a transformed target."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.preprocessing import StandardScaler
 
 from skdual._errors import refuse_setting
-from skdual._inputs import is_float32, private_copy, take_rows
+from skdual._inputs import is_float32, private_copy, spaced_rows, take_rows
+from skdual._shapley.form import OFFSET, Form
 from skdual._tolerances import (
     FLOAT32_EPS,
     FLOAT64_SUM_EPS,
     PREDICTION_ROUNDINGS,
-    SAME_NUMBER,
+    STORED_TOTALS,
     SUMS_TO_ONE,
 )
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._linear.coefficients import affine_target, transform_target
-from skdual.adapters._route import LinearForm
-from skdual.operators import Terms
+from skdual.operators import MatrixMap, Terms
+
+_N_SAMPLE_ROWS = 8
 
 
 @register_adapter(TransformedTargetRegressor, route="wrapper")
@@ -75,26 +77,22 @@ def transformed_target(model: TransformedTargetRegressor, data: TrainingData) ->
         known = np.isfinite(prediction)
         return in_original_units(terms).scaled(known * 1.0), slope * prediction + intercept
 
+    def form() -> Form:
+        scaler = MatrixMap(sparse.eye_array(len(y), format="csr") / slope)
+        own = Form.sum([inner.form()], map=scaler, factors=[slope])
+        if centred:
+            return own.around_mean(np.full(len(y), 1 / len(y)))
+        shift = np.full(len(y), -intercept)
+        return Form.sum([own, OFFSET], constant=shift, factors=[1, intercept])
+
+    embed = inner.embed
+    if embed is not None and centred:  # the mean is then a term of its own, unless it is in W
+        sample = take_rows(data.X, spaced_rows(len(y), _N_SAMPLE_ROWS))
+        embed = embed if np.abs(inner.evaluate(sample).shortfall()).max() < STORED_TOTALS else None
     return inner.with_weights(
         lambda X: in_original_units(inner.evaluate(X)),
         target=None,
         out_of_bag=out_of_bag and missed,
-        linear=inner.linear and _linear_form(inner.linear, len(y), slope, intercept, centred),
+        build_form=form,
+        embed=embed,
     )
-
-
-def _linear_form(
-    inner: LinearForm, n_rows: int, slope: float, intercept: float, centred: bool
-) -> LinearForm:
-    if inner.factors is not None:  # under a link, the weights sum to one
-        return replace(inner, constant=slope * inner.constant)
-    shortfall = -inner.coefficients(np.ones((n_rows, 1)))[:, 0]
-    shortfall[0] += 1
-    if not centred:
-        return replace(inner, constant=slope * inner.constant + intercept * shortfall)
-
-    def coefficients(Z: Any) -> Array:
-        return np.asarray(inner.coefficients(Z) + np.outer(shortfall, Z.sum(axis=0) / n_rows))
-
-    embed = inner.embed if np.abs(shortfall[0]) < SAME_NUMBER else None
-    return LinearForm(coefficients, slope * inner.constant, embed, inner.steps)

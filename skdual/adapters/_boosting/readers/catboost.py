@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from skdual.adapters._boosting.leaf_rules import NewtonRule
 from skdual.adapters._boosting.losses import ExactHuber, LogLoss, Loss, SquaredError, Tweedie
 from skdual.adapters._boosting.model import Boosted, Suspects
 from skdual.adapters._boosting.readers.catboost_categories import training_leaves
+from skdual.adapters._boosting.readers.catboost_splits import branching
 from skdual.adapters._boosting.renewal import Quantile
 from skdual.adapters._boosting.route import boosting_route, exact_route, explained_output
 from skdual.adapters._boosting.solved_leaves import IteratedRule, JointRule
@@ -92,6 +94,7 @@ def catboost(model: Any, data: TrainingData) -> Route:
         "catboost",
         _trees(model, settings, scale, len(base), weights),
         lambda X: tree_leaves(X).repeat(len(base), axis=0),
+        partial(branching, source, len(base)),
         outcomes,
         base,
         init_score=data.initial_scores(len(base)),

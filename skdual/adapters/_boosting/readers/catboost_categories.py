@@ -5,13 +5,10 @@ row's group that lies in some classes of y. In prediction it counts all training
 training it counted only those before the row, in one fixed order, so the leaves differ.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,10 +17,8 @@ from scipy import sparse
 from skdual._errors import refuse_setting
 from skdual._inputs import column_labels
 from skdual._typing import Array, Rows
+from skdual.adapters._boosting.readers.catboost_json import Json, exported, leaf_order, loaded
 from skdual.adapters._boosting.readers.catboost_shuffle import shuffles
-
-#: A part of the model's JSON export.
-_Json: TypeAlias = dict[str, Any]
 
 
 def training_leaves(model: Any, X: Rows, y: Array, leaves: Array) -> Array:
@@ -42,7 +37,7 @@ def training_leaves(model: Any, X: Rows, y: Array, leaves: Array) -> Array:
         raise refuse_setting(model, "text_features or embedding_features", why, remedy)
     if not model.get_cat_feature_indices():
         return leaves
-    export = _export(model)
+    export = exported(model)
     ctrs = export["features_info"].get("ctrs")
     if not ctrs:
         return leaves
@@ -54,7 +49,7 @@ def training_leaves(model: Any, X: Rows, y: Array, leaves: Array) -> Array:
     # Splits are numbered through the float borders, the one-hot values and the ctr borders.
     owners = [number for number, ctr in enumerate(ctrs) for _ in ctr["borders"]]
 
-    def goes_right(split: _Json) -> Array:
+    def goes_right(split: Json) -> Array:
         if split["split_type"] != "OnlineCtr":
             return columns.goes_right(split)
         owner = owners[split["split_index"] - columns.n_splits]
@@ -72,16 +67,7 @@ def training_leaves(model: Any, X: Rows, y: Array, leaves: Array) -> Array:
     return found
 
 
-def _export(model: Any, pool: Any = None) -> _Json:
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        model.save_model(str(path), format="json", pool=pool)
-        text = path.read_bytes()
-    # The keys are sorted. The first holds the counts of every group, and can be most of the text.
-    return dict(json.loads(b"{" + text[text.index(b'"features_info"') :]))
-
-
-def _require_replayable(model: Any, export: _Json, n_rows: int) -> None:
+def _require_replayable(model: Any, export: Json, n_rows: int) -> None:
     settings = model.get_all_params()
     if settings["task_type"] != "CPU":
         why = "only the CPU's statistics for cat_features are replayed"
@@ -108,7 +94,7 @@ def _require_replayable(model: Any, export: _Json, n_rows: int) -> None:
         raise refuse_setting(model, setting, why, "Keep those settings when training further")
 
 
-def _recipe(params: _Json) -> list[Any]:
+def _recipe(params: Json) -> list[Any]:
     """Return the settings of one fit that decide its statistics."""
     folds = [params["boosting_options"][k] for k in ("permutation_count", "fold_permutation_block")]
     has_time = params["data_processing_options"]["has_time"]
@@ -118,7 +104,7 @@ def _recipe(params: _Json) -> list[Any]:
 class _Columns:
     """The columns of X as CatBoost reads them, by their numbers among those of their kind."""
 
-    def __init__(self, X: Rows, features: _Json) -> None:
+    def __init__(self, X: Rows, features: Json) -> None:
         self.X: Rows = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
         self.floats = {f["feature_index"]: f for f in features.get("float_features", ())}
         self.categories = {f["feature_index"]: f for f in features["categorical_features"]}
@@ -129,14 +115,14 @@ class _Columns:
         self.places = {} if labels is None else {str(label): k for k, label in enumerate(labels)}
         self.numbers, self.levels = cache(self._numbers), cache(self._levels)
 
-    def goes_right(self, split: _Json) -> Array:
+    def goes_right(self, split: Json) -> Array:
         """Apply a split on a float feature, or on one value of a category."""
         if "value" in split:
             codes, hashes = self.levels(split["cat_feature_index"])
             return np.asarray((hashes == split["value"])[codes])
         return np.asarray(self.numbers(split["float_feature_index"]) > np.float32(split["border"]))
 
-    def groups(self, elements: list[_Json]) -> Array:
+    def groups(self, elements: list[Json]) -> Array:
         """Return a number for each row, which is equal where all the elements are."""
         groups, size = np.zeros(self.X.shape[0], dtype=np.int64), 1
         for element in elements:
@@ -151,7 +137,7 @@ class _Columns:
                 size = len(distinct)
         return groups.astype(np.min_scalar_type(size - 1))  # up to 16 bits sort in linear time
 
-    def _column(self, feature: _Json) -> Array:
+    def _column(self, feature: Json) -> Array:
         place = self.places.get(feature["feature_id"], feature["flat_feature_index"])
         if sparse.issparse(self.X):
             return np.asarray(self.X.tocsc()[:, [place]].toarray()[:, 0])
@@ -185,27 +171,23 @@ def _text(category: Any) -> str:
 
 def _hashes(texts: list[str]) -> dict[str, int]:
     """Return the hashes of categories. CatBoost tells them only in an export, so make a model."""
-    from catboost import CatBoost, Pool
+    from catboost import Pool
 
     column = {"feature_index": 0, "flat_feature_index": 0, "feature_id": "", "values": [0]}
     stump = {
         "features_info": {"categorical_features": [column]},
         "oblivious_trees": [{"leaf_values": [0, 0], "splits": [{"split_index": 0}]}],
     }
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        path.write_text(json.dumps(stump))
-        model = CatBoost().load_model(str(path), format="json")
     pool = Pool(np.array(texts, dtype=object)[:, None], cat_features=[0], thread_count=1)
-    entries = _export(model, pool)["features_info"]["cat_features_hash"]
+    entries = exported(loaded(stump), pool)["features_info"]["cat_features_hash"]
     found = {entry["value"]: entry["hash"] for entry in entries}
     missing = [text for text in texts if text not in found]  # it lists one text for each hash
     return found | _hashes(missing) if missing else found
 
 
 def _target_classes(
-    model: Any, params: _Json, columns: _Columns, y: Array
-) -> Callable[[_Json], Array]:
+    model: Any, params: Json, columns: _Columns, y: Array
+) -> Callable[[Json], Array]:
     """Return a function from a ctr to the classes into which it cuts y."""
     from catboost.utils import calculate_quantization_grid
 
@@ -218,7 +200,7 @@ def _target_classes(
         borders = calculate_quantization_grid(outcomes, count, method)
         return np.searchsorted(np.sort(np.array(borders, dtype=np.float32)), outcomes)
 
-    def classes(ctr: _Json) -> Array:
+    def classes(ctr: Json) -> Array:
         described = options["combinations_ctrs"]
         if len(ctr["elements"]) == 1:
             place = columns.categories[ctr["elements"][0]["cat_feature_index"]][
@@ -242,7 +224,7 @@ def _target_classes(
 
 
 def _statistics(
-    ctrs: list[_Json], columns: _Columns, classes: Callable[[_Json], Array], order: Array
+    ctrs: list[Json], columns: _Columns, classes: Callable[[Json], Array], order: Array
 ) -> Array:
     """Return the bin of each ctr, as ctrs by rows, when the rows are visited in this order."""
     bins = np.empty((len(ctrs), len(order)), dtype=np.uint8)
@@ -266,7 +248,7 @@ def _statistics(
     return bins
 
 
-def _bins(ctr: _Json, hits: Array, totals: Array) -> Array:
+def _bins(ctr: Json, hits: Array, totals: Array) -> Array:
     """Bin the smoothed shares. Many fall on a border, so each step rounds as in training."""
     prior, shift = np.float32(ctr["prior_numerator"]), np.float32(ctr["shift"])
     width = np.maximum(prior, np.float32(1)) + shift
@@ -275,29 +257,19 @@ def _bins(ctr: _Json, hits: Array, totals: Array) -> Array:
 
 
 def _nonsymmetric_leaves(
-    model: Any, trees: list[_Json], goes_right: Callable[[_Json], Array], leaves: Array
+    model: Any, trees: list[Json], goes_right: Callable[[Json], Array], leaves: Array
 ) -> Array:
     """Send the rows down the trees of the Depthwise and Lossguide policies."""
 
-    def values(node: _Json) -> list[Any]:
-        return values(node["left"]) + values(node["right"]) if "split" in node else [node["value"]]
-
-    # A model loaded from JSON numbers its leaves from left to right. In any other, a leaf
-    # comes before those under its sibling.
-    listed = np.ravel([value for tree in trees for value in values(tree)])
-    left_to_right = np.array_equal(listed, model.get_leaf_values())
-
-    def descend(node: _Json, reached: Array) -> Iterator[Array]:
+    def descend(node: Json, reached: Array) -> Iterator[Array]:
         if "split" not in node:
             yield reached
             return
         right = reached & goes_right(node["split"])
-        children = [(node["left"], reached ^ right), (node["right"], right)]
-        if "split" not in node["right"] and "split" in node["left"] and not left_to_right:
-            children.reverse()
-        for child in children:
-            yield from descend(*child)
+        for side in sides(node):
+            yield from descend(node[side], right if side == "right" else reached ^ right)
 
+    sides = leaf_order(model, trees)
     found = np.zeros_like(leaves)
     for row, tree in zip(found, trees, strict=True):
         for number, reached in enumerate(descend(tree, np.ones(len(row), dtype=bool))):

@@ -7,14 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from skdual._errors import InputError
 from skdual._inputs import as_matrix
+from skdual._shapley.bases import Linear
+from skdual._shapley.form import Form
+from skdual._shapley.nodes import Routed
+from skdual._shapley.trees import Trees
+from skdual._sklearn.design import Member
 from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, FLOAT64_SUM_EPS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
 from skdual.adapters._boosting.losses import SquaredError
+from skdual.adapters._boosting.readers.lightgbm_splits import tree_nodes
 from skdual.adapters._boosting.readers.lightgbm_text import ModelText
 from skdual.adapters._boosting.replay import follow
 from skdual.adapters._boosting.sampling import row_mask
@@ -124,6 +131,9 @@ class _Member:
     stages: list[Stage | Blend] = field(default_factory=list)
     #: Per step: its channel, and a function from rows to (leaves, factors) per stage.
     readers: list[tuple[str, Callable[[Array], tuple[Array, Any]]]] = field(default_factory=list)
+    #: By the position of their stage: each tree's record, and each line's column and origin.
+    records: dict[int, dict[str, str]] = field(default_factory=dict)
+    lines: list[tuple[int, int | None, float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         slack = 16 * FLOAT64_SUM_EPS * np.abs(self.y).max()
@@ -131,6 +141,7 @@ class _Member:
         self.residual = self.y - self.init
         self.root = np.zeros(len(self.y), dtype=np.uint8)
         self.stages.append(Stage(self.root, np.array([1 / len(self.y)])))
+        self.lines.append((0, None, 0.0))
         self.readers.append(("base", lambda X: (np.zeros((1, len(X)), dtype=int), 1.0)))
 
     def add_trees(self, booster: Any, rows: Array, rate: float) -> None:
@@ -146,6 +157,8 @@ class _Member:
         inner = list(flatten(stages_of(boosted, trees, steps)))
         bags = [row_mask(rows if s.bag is None else rows[s.bag], len(self.y)) for s in inner]
         widened = [replace(s, leaves=everywhere[k], bag=bags[k]) for k, s in enumerate(inner)]
+        self.lines.append((self._n_stages(), None, 0.0))
+        self.records |= dict(enumerate(text.records, self._n_stages()))
         self.stages.append(Blend([widened], rate))
         self.readers.append(("tree", lambda X: (leaves(X), 1.0)))
         update = sum(tree.values[everywhere[k]] for k, tree in enumerate(boosted.trees, 1))
@@ -170,9 +183,30 @@ class _Member:
             rebuilt = x[rows] @ self.residual[rows] / squares
             require_close(np.array(slope), rebuilt, tolerance, "linear steps")
         step = np.array([rate / squares])
+        self.lines.append((self._n_stages(), column, origin))
         self.stages.append(Stage(self.root, step, row_mask(rows, len(x)), basis=x))
         self.readers.append(("linear", lambda X: (np.zeros((1, len(X)), dtype=int), regressor(X))))
         self.residual = self.residual - rate * slope * x
+
+    def _n_stages(self) -> int:
+        return len(self.lines) + len(self.records)
+
+    def form(self, leaf_map: StagewiseMap, constant: Array) -> Form:
+        """Return the lines as one linear model, plus the trees."""
+        lines, starts = sparse.lil_array((self.X.shape[1] + 1, leaf_map.shape[0])), leaf_map.starts
+        for stage, column, origin in self.lines:
+            lines[0, starts[stage]] = 1 if column is None else -origin
+            if column is not None:
+                lines[column + 1, starts[stage]] = 1
+
+        def read(X: Array) -> Routed:
+            return Routed(X, np.vstack([reader(X)[0] for _, reader in self.readers]))
+
+        parts: list[Form | Linear] = [Linear(lines.tocsr())]
+        if stages := list(self.records):
+            trees = Trees(list(map(tree_nodes, self.records.values())), starts[stages], stages)
+            parts.append(Form.sum([trees], read=read))
+        return Form.sum(parts, map=leaf_map, constant=constant)
 
     def features(self, X: Array, starts: Array) -> dict[str, Matrix]:
         """Return, for each channel, the queries' factor on each leaf."""
@@ -194,15 +228,27 @@ def _route(
     maps = [StagewiseMap(member.stages, len(y)) for member in members]
     constants = [leaf_map.constant() for leaf_map in maps]
 
+    def shares_of(X: Array) -> Array:
+        if not median:
+            return np.full((len(members), len(X)), 1 / len(members))
+        # Each query takes its middle member, or the mean of two.
+        ranks = model.predict_individual(X).argsort(axis=0).argsort(axis=0)
+        middle = np.abs(ranks - (len(members) - 1) / 2) < 1
+        return np.asarray(middle / middle.sum(axis=0))
+
+    def form() -> Form:
+        is_frame = isinstance(data.X, pd.DataFrame)
+        columns = data.X.columns.get_indexer(model.feature_names_) if is_frame else None
+        each = list(map(_Member.form, members, maps, constants))
+        return Form.sum(each, factors=shares_of).after(
+            Member(name, partial(_matrix, model), columns)
+        )
+
     def weights(queries: Rows) -> Terms:
         X = _matrix(model, queries)
         split = [member.features(X, m.starts) for member, m in zip(members, maps, strict=True)]
         whole = [sum(parts.values()) for parts in split]
-        shares = np.full((len(members), len(X)), 1 / len(members))
-        if median:  # each query takes its middle member, or the mean of two
-            ranks = model.predict_individual(X).argsort(axis=0).argsort(axis=0)
-            middle = np.abs(ranks - (len(members) - 1) / 2) < 1
-            shares = middle / middle.sum(axis=0)
+        shares = shares_of(X)
 
         def combined(features: list[Matrix]) -> Terms:
             operator = Sum(list(map(Factored, features, maps)), list(shares))
@@ -225,4 +271,4 @@ def _route(
             members=partial(dict, each) if len(maps) > 1 and not median else None,
         )
 
-    return Route(name, weights, predict=lambda X: model.predict(_matrix(model, X)))
+    return Route(name, weights, predict=lambda X: model.predict(_matrix(model, X)), build_form=form)

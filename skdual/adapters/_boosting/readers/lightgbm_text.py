@@ -16,6 +16,7 @@ from skdual.adapters._boosting.losses import Loss
 from skdual.adapters._boosting.model import Boosted
 from skdual.adapters._boosting.readers.lightgbm_bags import bag_replay
 from skdual.adapters._boosting.readers.lightgbm_objectives import OBJECTIVES, initial_scores
+from skdual.adapters._boosting.readers.lightgbm_splits import branching, numbers, tree_nodes
 from skdual.adapters._boosting.renewal import Quantile
 from skdual.adapters._boosting.sampling import RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
@@ -83,6 +84,7 @@ class ModelText:
             dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
             for block in (head, *blocks)
         )
+        self.categories = booster.pandas_categorical
         self.n_scores = int(self.header["num_tree_per_iteration"])
         self.n_rounds = len(self.records) // self.n_scores
         if "goss" in [value for value in booster.params.values() if isinstance(value, str)]:
@@ -133,7 +135,7 @@ class ModelText:
 
     def first_totals(self) -> tuple[Array, Array]:
         """Return the hessian and the count of each leaf in the first tree."""
-        return _numbers(self.records[0], "leaf_weight"), _numbers(self.records[0], "leaf_count")
+        return numbers(self.records[0], "leaf_weight"), numbers(self.records[0], "leaf_count")
 
     def compact(self, found: Array, n_rows: int) -> Array:
         """Return predicted leaves as trees by rows, in the smallest integer type."""
@@ -175,6 +177,7 @@ class ModelText:
             "lightgbm",
             trees,
             leaves,
+            partial(branching, self.records, self.categories),
             labels,
             base,
             base_is_estimated=averaged,
@@ -208,7 +211,7 @@ class ModelText:
     def _tree(self, number: int, base: Array) -> Tree:
         record, output = self.records[number], number % self.n_scores
 
-        field = partial(_numbers, record)
+        field = partial(numbers, record)
 
         # The initial score is folded into the first round, and into every tree of a forest.
         values, first = field("leaf_value"), number < self.n_scores or self.is_forest
@@ -230,28 +233,18 @@ class ModelText:
 
     def _nodes(self, record: dict[str, str], l2: float) -> tuple[Splits, Any]:
         """Return a tree's shape, with its leaves numbered first, and each node's penalty."""
-        features, n_leaves = (
-            _numbers(record, "split_feature").astype(int),
-            int(record["num_leaves"]),
-        )
-        left, right = (_numbers(record, f"{side}_child").astype(int) for side in ("left", "right"))
-        left, right = (np.where(each < 0, ~each, each + n_leaves) for each in (left, right))
+        nodes, n_leaves = tree_nodes(record), int(record["num_leaves"])
+        features = nodes.column[n_leaves:].astype(int)
         bins = [info.count(":") + 1 for info in self.header["feature_infos"].split()]
         many = np.take(bins, features) > int(self.settings["max_cat_to_onehot"])
-        is_sorted = many & (_numbers(record, "decision_type") % 2 == 1)
-        penalties = np.full(2 * n_leaves - 1, l2)
-        penalties[np.r_[left[is_sorted], right[is_sorted]]] += float(self.settings["cat_l2"])
-        signs, none = (
-            self.signs[features] if self.signs.any() else 0 * features,
-            np.full(n_leaves, -1),
+        is_sorted = many & (numbers(record, "decision_type") % 2 == 1)
+        penalties, sorting = np.full(len(nodes.left), l2), n_leaves + np.flatnonzero(is_sorted)
+        penalties[np.r_[nodes.left[sorting], nodes.right[sorting]]] += float(
+            self.settings["cat_l2"]
         )
-        return Splits(
-            np.r_[none, left], np.r_[none, right], np.r_[0 * none, signs], n_leaves
-        ), penalties
-
-
-def _numbers(record: dict[str, str], name: str) -> Array:
-    return np.array(record.get(name, "").split(), dtype=float)
+        signs = self.signs[features] if self.signs.any() else 0 * features
+        signs = np.r_[np.zeros(n_leaves, dtype=int), signs]
+        return Splits(nodes.left, nodes.right, signs, nodes.root), penalties
 
 
 def _digits(number: str) -> str:

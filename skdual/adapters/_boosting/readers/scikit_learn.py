@@ -1,5 +1,6 @@
 """scikit-learn's two gradient boosting families."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,15 +14,19 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils.class_weight import compute_sample_weight
 
 from skdual._errors import Cause, refuse_setting
-from skdual._inputs import as_matrix, column_labels
+from skdual._inputs import as_matrix, column_labels, set_bits
 from skdual._parallel import thread_map
+from skdual._shapley.form import Form
+from skdual._shapley.nodes import Nodes
+from skdual._shapley.trees import Trees
 from skdual._sklearn import private
+from skdual._sklearn.design import Member
 from skdual._tolerances import CANCELLING_SUM_EPS, FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
-from skdual.adapters._averaging.forest import tree_input
+from skdual.adapters._averaging.forest import tree_input, tree_nodes
 from skdual.adapters._boosting.losses import LogLoss, Loss, SquaredError, Tweedie
-from skdual.adapters._boosting.model import Boosted, Suspects
+from skdual.adapters._boosting.model import Boosted, Branching, Suspects
 from skdual.adapters._boosting.renewal import HuberAroundMedian, Quantile
 from skdual.adapters._boosting.route import boosting_route, explained_output
 from skdual.adapters._boosting.sampling import Bags, Clues, RowSampler, row_mask
@@ -31,6 +36,7 @@ from skdual.adapters._monotone import Splits
 from skdual.adapters._quantiles import linear, lower
 from skdual.operators import Terms
 from skdual.operators._combine import OnResiduals
+from skdual.operators._factored import Residuals
 
 
 @register_adapter(ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
@@ -62,6 +68,7 @@ def gradient_boosting(model: Any, data: TrainingData) -> Route:
             for number, tree in enumerate(trees)
         ],
         leaves,
+        lambda: Branching([tree_nodes(tree) for tree in trees], tree_input),
         outcomes,
         np.zeros(n_scores),
         base_is_estimated=False,
@@ -150,7 +157,13 @@ def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) ->
         on_residuals = OnResiduals(later.weights, fitted.weights)
         return Terms.sum({"base": base, "tree": Terms(on_residuals, offset, rounding)})
 
-    return as_exact_as([trees, first], Route(trees.name, weights))
+    def form() -> Form:
+        later, residuals = trees.form(), Residuals(fitted.weights)
+        base = first.form().on_rows(rows, n_rows).after(Member("init", tree_input))
+        on_residuals = [replace(later, constant=None)]
+        return Form.sum([base, Form.sum(on_residuals, map=residuals, constant=-fitted.offset)])
+
+    return as_exact_as([trees, first], Route(trees.name, weights, build_form=form))
 
 
 @register_adapter(ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
@@ -185,6 +198,7 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
         "hist_gradient_boosting",
         trees,
         private.hist_router(model),
+        partial(_hist_branching, copy.copy(model)),
         outcomes,
         private.hist_baseline(model),
         output=explained_output(data, classes, n_scores),
@@ -200,17 +214,39 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
     return boosting_route(boosted, data, boosted.leaves(data.X), _lowered(model, boosted, data))
 
 
+def _hist_branching(model: Any) -> Branching:
+    def described(nodes: Array, bitsets: Array) -> Nodes:
+        left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(int))
+        on_categories = np.flatnonzero(nodes["is_categorical"] * (left >= 0)).tolist()
+        return Nodes(
+            left,
+            nodes["right"],
+            nodes["feature_idx"],
+            nodes["num_threshold"],
+            nodes["missing_go_to_left"],
+            nodes["count"],
+            categories={k: set_bits(bitsets[nodes["bitset_idx"][k]]) for k in on_categories},
+        )
+
+    bitsets, values = private.hist_categories(model)
+    trees = list(map(described, private.hist_nodes(model), bitsets))
+    return Branching(trees, values, partial(Trees, owners=_column_order(model)))
+
+
+def _column_order(model: Any) -> Array:
+    """Return the features in the order of its trees: the categorical ones first."""
+    if model.is_categorical_ is None:
+        return np.arange(model.n_features_in_)
+    return np.argsort(~model.is_categorical_, kind="stable")
+
+
 def _monotone_signs(model: Any) -> Array:
-    """Return each feature's constraint, in the order of its trees: the categorical ones first."""
+    """Return each feature's constraint, in the order of its trees."""
     signs = model.monotonic_cst
     if isinstance(signs, dict):
         signs = [signs.get(name, 0) for name in model.feature_names_in_]
     signs = np.zeros(model.n_features_in_, dtype=int) if signs is None else np.asarray(signs)
-    return (
-        signs
-        if model.is_categorical_ is None
-        else signs[np.argsort(~model.is_categorical_, kind="stable")]
-    )
+    return np.asarray(signs[_column_order(model)])
 
 
 def _splits(nodes: Array, signs: Array) -> Splits:

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from skdual._errors import DART, RANKING, Cause, ReplayError, refuse_setting
 from skdual._inputs import as_matrix
+from skdual._shapley.form import Form
 from skdual._tolerances import FLOAT32_EPS, SIX_DIGITS
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
@@ -95,13 +96,21 @@ def xgboost(model: Any, data: TrainingData) -> Route:
         return replace(_route(calls, learner, data, position), target=data.outcomes)
     routes = [_route(calls, learner, data, level) for level in range(len(levels))]
 
-    def weights(X: Rows, **given: Array) -> Terms:
+    def answers(X: Rows, init_score: Array | None = None) -> Array:
         """Its predict sorts each row's quantiles, so where they cross another level answers."""
-        chosen = calls.ask(X, True, given.get("init_score")).argsort(axis=1)[:, position]
-        parts = {str(k): routes[k].evaluate(X, **given).scaled(chosen == k) for k in set(chosen)}
+        chosen = calls.ask(X, True, init_score).argsort(axis=1)[:, position]
+        return np.asarray(chosen == np.arange(len(levels))[:, None])
+
+    def weights(X: Rows, **given: Array) -> Terms:
+        used = [(k, own) for k, own in enumerate(answers(X, **given)) if own.any()]
+        parts = {str(k): routes[k].evaluate(X, **given).scaled(own) for k, own in used}
         return replace(Terms.sum(parts), channels=None)
 
-    return as_exact_as(routes, replace(routes[position], weights=weights, target=data.outcomes))
+    def form() -> Form:
+        return Form.sum([route.form() for route in routes], factors=answers)
+
+    route = replace(routes[position], weights=weights, target=data.outcomes, build_form=form)
+    return as_exact_as(routes, route)
 
 
 def _route(
@@ -165,6 +174,7 @@ def _describe(
         "xgboost",
         trees,
         calls.leaves,
+        calls.branching,
         outcomes,
         base * (init_score is None),  # which replaces it
         init_score=init_score,

@@ -1,13 +1,18 @@
 """What an XGBoost wrapper or Booster says when asked: its trees, leaves and scores."""
 
 import json
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skdual._errors import InputError
-from skdual._inputs import column_labels, count_rows
-from skdual._typing import Array, Rows
+from skdual._inputs import as_matrix, column_labels, count_rows
+from skdual._shapley.nodes import Nodes
+from skdual._typing import Array, Matrix, Rows
+from skdual.adapters._boosting.model import Branching
+from skdual.adapters._boosting.readers.frames import category_codes
 from skdual.adapters._boosting.trees import Tree, trees_by_rows
 from skdual.adapters._links import SOFTMAX
 from skdual.adapters._monotone import Splits
@@ -30,11 +35,25 @@ class Calls:
         self.per_round = stored["iteration_indptr"][1]
         self.n_parallel = int(stored["gbtree_model_param"]["num_parallel_tree"])
         self.gives_labels = learner["objective"]["name"] == "multi:softmax"
+        #: From 3.1 it keeps the categories of each column, and recodes the queries' to match.
+        self.encodings = stored.get("cats", {}).get("enc", [])
         self.missing = getattr(model, "missing", None)
 
     def leaves(self, X: Rows) -> Array:
         found = self._predict(self.booster, X, pred_leaf=True, iteration_range=(0, self.n_rounds))
         return trees_by_rows(found, count_rows(X), self.size)
+
+    def branching(self) -> Branching:
+        """Return the trees' splits."""
+        known = [_categories(each) for each in self.encodings if any(map(np.size, each.values()))]
+
+        def values(X: Rows) -> Matrix:
+            matrix = as_matrix(category_codes(X, known or None), np.float32).copy()
+            stored = matrix.data if sparse.issparse(matrix) else matrix
+            stored[stored == np.float32(self.missing)] = np.nan
+            return matrix
+
+        return Branching([_described(record) for record, _ in self.records], values, absent=np.nan)
 
     def ask(self, X: Rows, raw: bool, init_score: Array | None) -> Array:
         """Return the model's raw scores or its means, as rows by outputs."""
@@ -64,6 +83,32 @@ class Calls:
             return booster.predict(rows, **options)
         except ValueError as error:
             raise InputError(f"XGBoost does not accept X: {error}") from error
+
+
+def _categories(encoding: dict[str, Any]) -> list[Any]:
+    if "offsets" not in encoding:
+        return list(encoding["values"])
+    text = np.array(encoding["values"]).astype(np.uint8).tobytes()
+    return [text[start:stop].decode() for start, stop in pairwise(encoding["offsets"])]
+
+
+def _described(record: dict[str, Any]) -> Nodes:
+    left, right = np.array(record["left_children"]), np.array(record["right_children"])
+    # It lists the categories that go right, and sends left what is less than a threshold.
+    turned = (np.array(record["split_type"]) == 1) & (left >= 0)
+    below = np.nextafter(
+        np.array(record["split_conditions"], dtype=np.float32), np.float32(-np.inf)
+    )
+    sets = np.split(np.array(record["categories"]), record["categories_segments"])[1:]
+    return Nodes(
+        np.where(turned, right, left),
+        np.where(turned, left, right),
+        np.array(record["split_indices"]),
+        below,
+        np.array(record["default_left"], dtype=bool) ^ turned,
+        np.array(record["sum_hessian"]),
+        categories=dict(zip(record["categories_nodes"], sets, strict=True)),
+    )
 
 
 def read_tree(record: dict[str, Any], output: int, rate: float, l2: float, signs: Array) -> Tree:

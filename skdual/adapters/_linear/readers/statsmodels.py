@@ -178,12 +178,11 @@ def _least_squares(results: Any, stored: StoredModel, design: Array, data: Train
         whitened = RidgeMap(model.cholsigmainv @ design, 0.0)
         coef_map = MatrixMap(whitened.backward(np.eye(len(params))) @ model.cholsigmainv)
         route = route_of_known_data(name, features, coef_map, design, params, data)
-        assert route.linear is not None
 
         def embed(X: Rows | None) -> Array:
             return np.asarray((design if X is None else features(X)) @ whitened.whitening())
 
-        return replace(route, linear=replace(route.linear, embed=embed))
+        return replace(route, embed=embed)
     weights = np.asarray(results.weights) if name == "RLM" else weights
     own = None if (weights == 1).all() else weights
     return route_of_known_data(
@@ -204,7 +203,7 @@ def _quantile(
         if relative_gap(design @ coef_map.parameters(data.outcomes), fitted) <= SUSPICIOUS:
             break
     how = solver_gap(data, "Refit QuantReg with a larger max_iter, or a smaller p_tol.")
-    return linear_route("quantreg", features, coef_map).inexact(how)
+    return linear_route("quantreg", features, coef_map, params).inexact(how)
 
 
 def _generalized(results: Any, stored: StoredModel, design: Array, data: TrainingData) -> Route:

@@ -57,10 +57,11 @@ class StoredModel:
             values = self.ask(X, on_link, init_score)
             return (not on_link) - values if is_first else values
 
-        assert route.linear is not None
+        embed = route.embed
         return replace(
             route,
             weights=lambda X, **given: route.weights(transform(self.steps, X), **given),
             predict=predict,
-            linear=route.linear.after(self.steps),
+            build_form=lambda: route.form().after(*self.steps),
+            embed=embed and (lambda X: embed(None if X is None else transform(self.steps, X))),
         )

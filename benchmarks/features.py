@@ -1,6 +1,4 @@
-"""Splits by feature beside shap's. Each run of skdual reads the trees afresh; shap's does not."""
-
-import copy
+"""Splits by feature beside shap's. Only skdual's time includes reading the trees."""
 
 import catboost
 import lightgbm
@@ -56,6 +54,15 @@ def shap_by_episode(model, X, y, episodes):
     return shap.TreeExplainer({"trees": described, "input_dtype": dtype})
 
 
+def first_call(model, X, y, method, *arguments):
+    """Return the best time of the first call after fit, and its result."""
+    runs = []
+    for _ in range(5):
+        call = getattr(DualExplainer(model).fit(X, y), method)
+        runs.append(timed(lambda: call(*arguments), 0))
+    return min(runs, key=lambda run: run[0])
+
+
 def rows():
     boosted, quiet = (5000, 20, 2000), {"verbose": 0, "allow_writing_files": False}
     cases = [
@@ -82,13 +89,8 @@ def rows():
     ]
     for name, model, size, must in cases:
         X, y, X_new = problem(*size)
-        fitted = DualExplainer(model.set_params(random_state=0).fit(X, y)).fit(X, y)
+        model.set_params(random_state=0).fit(X, y)
         work = f"{name}, {size[0]:,} x {size[1]}, {size[2]:,} queries"
-
-        def fresh():
-            explainer = copy.copy(fitted)
-            explainer._checked = fitted._checked
-            return explainer
 
         peer = shap.TreeExplainer(model)
         if "CatBoost" in name:  # shap would let it take every core
@@ -98,7 +100,7 @@ def rows():
             )
         else:
             theirs, values = timed(lambda: peer.shap_values(X_new), 3)
-        ours, attribution = timed(lambda: fresh().explain_features(X_new), 3)
+        ours, attribution = first_call(model, X, y, "explain_features", X_new)
         np.testing.assert_allclose(attribution.values, values, atol=1e-5)
         yield Row(f"`explain_features`, {work}", "shap", ours, theirs, must).cells()
         if "XGBoost" in name or "CatBoost" in name:
@@ -106,7 +108,7 @@ def rows():
         episodes = np.arange(len(y)) * N_EPISODES // len(y)
         peer = shap_by_episode(model, X, y, episodes)
         theirs, values = timed(lambda: peer.shap_values(X_new, check_additivity=False), 3)
-        ours, table = timed(lambda: fresh().explain_joint(X_new, episodes), 3)
+        ours, table = first_call(model, X, y, "explain_joint", X_new, episodes)
         cells = table["contribution"].to_numpy().reshape(len(X_new), size[1] + 1, -1)
         np.testing.assert_allclose(cells[:, :-1, :-1], values, atol=1e-5)
         against = "shap, an output for each"

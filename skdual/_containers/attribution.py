@@ -19,7 +19,8 @@ from skdual._typing import Array
 class Attribution(Record, Summarised):
     """Predictions split among features or episodes.
 
-    Get one from :meth:`LinearShapExplainer.explain` or :meth:`WeightMatrix.attribute`.
+    Get one from :meth:`DualExplainer.explain_features`, :meth:`LinearShapExplainer.explain` or
+    :meth:`WeightMatrix.attribute`.
 
     Attributes
     ----------
@@ -35,7 +36,7 @@ class Attribution(Record, Summarised):
     positive_class : label or None
         The class whose score is explained.
     coefficients : array of folds by features, or None
-        NaN where a feature has no single slope. Episodes have none.
+        NaN where a feature has no single slope. Only linear models have any.
 
     Notes
     -----

@@ -27,6 +27,7 @@ class Internals(Record):
     target_to_centre : the target; None where it codes classes as +1 and -1
     positive_class : the class explained; None in regression
     has_probability : whether the logistic function turns the prediction into a probability
+    noun : what a query is called
     n_jobs, verbose : how to make passes over the entries
     """
 
@@ -38,6 +39,7 @@ class Internals(Record):
     windows: tuple[Array, ...] | None = None
     positive_class: Any = None
     has_probability: bool = False
+    noun: str = "forecast"
     n_jobs: int | None = None
     verbose: bool = False
 

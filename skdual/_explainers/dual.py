@@ -391,7 +391,7 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
         checked.validate(None)
         checked, measured, names = coefficient_weights(self.estimator_, checked)
         W = self._matrix(measured, Axis(names), checked)
-        return replace(W, internals=replace(W.internals, has_probability=False))
+        return replace(W, internals=replace(W.internals, has_probability=False, noun="coefficient"))
 
     @property
     def fidelity_(self) -> float:

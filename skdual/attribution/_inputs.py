@@ -25,7 +25,7 @@ def _from_shap(explanation: Any) -> Attribution:
     if not (hasattr(explanation, "base_values") and hasattr(explanation, "feature_names")):
         raise TypeError(
             f"Expected an Attribution or a shap.Explanation; got {type(explanation).__name__}. "
-            "Get one from LinearShapExplainer.explain or W.attribute(groups)."
+            "Get one from explain_features, LinearShapExplainer.explain or W.attribute(groups)."
         )
     values = np.array(explanation.values, dtype=float)
     if values.ndim != 2 or not np.isfinite(values).all():

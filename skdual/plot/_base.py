@@ -127,7 +127,7 @@ def trained_span(W: WeightMatrix, codes: Array) -> slice:
 
 def forecast_name(W: WeightMatrix) -> str:
     """Return the words for W's one forecast."""
-    return f"the forecast for {text(W.test_index[0])}"
+    return f"the {W.internals.noun} for {text(W.test_index[0])}"
 
 
 def require_columns(table: Any, source: str, *columns: str) -> None:

@@ -14,7 +14,7 @@ from skdual.operators._stages import Blend, Stage, column_batches, flatten
 
 _planning = Lock()
 #: For fewer, grouping the rows into cells costs more than it saves.
-_MIN_COLUMNS_TO_PLAN = 5
+_MIN_COLUMNS_TO_PLAN = 24
 
 
 class StagewiseMap(ParameterMap):

@@ -71,11 +71,12 @@ def test_forests(seed, depth, has_gaps):
 
 @given(seed=SEEDS, n_rows=st.sampled_from([30, 600]), n_queries=st.sampled_from([2, 50]))
 def test_boosting_by_episode(seed, n_rows, n_queries):
+    n_groups = n_rows // 20  # many are boosted on cells of rows, and few on the rows
     X, y, X_new, weights = regression(n_rows, seed=seed)
     model = ensemble.GradientBoostingRegressor(n_estimators=5, learning_rate=0.4, random_state=0)
     trees = [member.tree_ for member in fit(model, X, y, weights).estimators_[:, 0]]
-    episodes = np.arange(n_rows) % 6
-    outcomes = (y - y.mean())[:, None] * (episodes[:, None] == np.arange(6))
+    episodes = np.arange(n_rows) % n_groups
+    outcomes = (y - y.mean())[:, None] * (episodes[:, None] == np.arange(n_groups))
     start, values = np.average(outcomes, 0, weights), []
     residuals = outcomes - start
     for tree in trees:
@@ -85,7 +86,7 @@ def test_boosting_by_episode(seed, n_rows, n_queries):
     expected[-1] += start
     queries = np.resize(X_new, (n_queries, 4))
     table = DualExplainer(model).fit(X, y, weights).explain_joint(queries, episodes)
-    cells = table["contribution"].to_numpy().reshape(n_queries, 5, 7)[0]
+    cells = table["contribution"].to_numpy().reshape(n_queries, 5, -1)[0]
     np.testing.assert_allclose(cells[:, :-1], expected, atol=1e-12)
     np.testing.assert_allclose(cells[:, -1], [0, 0, 0, 0, y.mean()], atol=1e-12)
 

@@ -1,6 +1,7 @@
 """Print benchmark tables as Markdown.
 
-Usage: python benchmarks/run.py [peers] [features] [routes] [libraries] [calls] [scale] [inference]
+Usage: python benchmarks/run.py [peers] [features] [routes] [libraries] [calls] [scale]
+                                [forecasters] [inference]
 """
 
 import importlib

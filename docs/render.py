@@ -48,6 +48,11 @@ def render(page):
 if __name__ == "__main__":
     matplotlib.use("agg")
     matplotlib.rcParams |= {"savefig.dpi": 90, "figure.max_open_warning": 0}
-    pd.set_option("display.width", 110, "display.max_columns", 20, "display.precision", 3)
+    pd.set_option(
+        "display.width", 110, "display.max_columns", 20, "display.float_format", "{:.3f}".format
+    )
     for page in [Path(name).resolve() for name in sys.argv[1:]] or sorted(DOCS.glob("*.md")):
-        render(page)
+        try:
+            render(page)
+        except ModuleNotFoundError as error:
+            print(f"{page.name} is left as it was: {error}")

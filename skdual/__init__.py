@@ -2,8 +2,10 @@
 
 from skdual._config import get_config, set_config
 from skdual._containers import Attribution, WeightMatrix
+from skdual._containers.concat import concat
 from skdual._explainers.dual import DualExplainer
 from skdual._explainers.linear_shap import LinearShapExplainer
+from skdual._forecasting.explainer import ForecastExplainer
 from skdual._version import __version__
 from skdual.adapters import register_adapter
 from skdual.adapters._registry import supported_estimators
@@ -14,9 +16,11 @@ __all__ = [
     "Attribution",
     "DualExplainer",
     "DualInterpretationResult",
+    "ForecastExplainer",
     "LinearShapExplainer",
     "WeightMatrix",
     "__version__",
+    "concat",
     "dual_interpretation",
     "get_config",
     "load_tables",

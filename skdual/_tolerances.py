@@ -22,6 +22,8 @@ PREDICTION_ROUNDINGS = 8
 CHAINED_ROUNDINGS = 64
 #: Two float64 results that differ by less are one number, computed in another order.
 SAME_NUMBER = 1e-9
+#: Two records of one outcome, which may have been reached by different arithmetic.
+SAME_OUTCOME = 1e-13
 #: Weights that lack less than this sum to one, as do shares of a total.
 SUMS_TO_ONE = 1e-12
 #: The relative error of a sum whose terms cancel, as under a kernel or over many steps.

@@ -76,7 +76,7 @@ class Axis:
     @property
     def has_labels(self) -> bool:
         """Whether the index says more than 0, 1, 2, ... would."""
-        numbered = _same(self.index, pd.RangeIndex(len(self.index)))
+        numbered = same_labels(self.index, pd.RangeIndex(len(self.index)))
         return self.origin.labelled and not numbered
 
     def relabel(self, labels: Any, name: str) -> "Axis":
@@ -103,18 +103,18 @@ class Axis:
 
     def _by_index(self, own: pd.Index, name: str, shared: bool, outcomes: bool) -> Array | None:
         origin, n_rows = self.origin, len(self.index)
-        if any(_same(own, index) for index in origin.known_as):
+        if any(same_labels(own, index) for index in origin.known_as):
             return origin.rows
-        if _same(own, self.index):
+        if same_labels(own, self.index):
             return None
         if origin.labelled and (rows := self._by_label(own, shared)) is not None:
             return rows
-        if any(_same(own, index) for index in origin.former):
+        if any(same_labels(own, index) for index in origin.former):
             return origin.rows
         if (
             origin.rows is not None
             and len(own) == origin.size
-            and _same(own[origin.rows], self.index)
+            and same_labels(own[origin.rows], self.index)
         ):
             return origin.rows  # repeated labels, which only their places tell apart
         given = f"{name} has {len(own)} rows, labelled by {Timeline(own)}"
@@ -148,7 +148,7 @@ class Axis:
 
     def match_mask(self, mask: pd.Series) -> Array:
         """Return which rows a mask selects. It may come from X, or from a table of these rows."""
-        if self.origin.by_fold and _same(mask.index, pd.RangeIndex(len(self.index))):
+        if self.origin.by_fold and same_labels(mask.index, pd.RangeIndex(len(self.index))):
             raise ValueError(
                 "These results go fold by fold, and a mask labelled 0, 1, 2, ... may be in their "
                 "order or in that of X. For their order, pass mask.to_numpy(); for that of X, "
@@ -175,21 +175,26 @@ class Axis:
         return None
 
 
-def _kinds(index: pd.Index) -> list[str]:
+def label_kinds(index: pd.Index) -> list[str]:
     """Return the kind of each level. Across kinds, pandas would parse text in its own way."""
     levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
     kinds = (getattr(level, "categories", level).inferred_type for level in levels)
     return ["integer" if kind == "floating" else kind for kind in kinds]
 
 
-def _same(first: pd.Index, second: pd.Index) -> bool:
+def same_labels(first: pd.Index, second: pd.Index) -> bool:
+    """Say whether two indexes hold the same labels, in the same order."""
     if first is second:
         return True
-    return len(first) == len(second) and _kinds(first) == _kinds(second) and first.equals(second)
+    return (
+        len(first) == len(second)
+        and label_kinds(first) == label_kinds(second)
+        and first.equals(second)
+    )
 
 
 def _locate(among: pd.Index, labels: pd.Index) -> Array | None:
-    if _kinds(among) != _kinds(labels) or not among.is_unique:
+    if label_kinds(among) != label_kinds(labels) or not among.is_unique:
         return None
     places = among.get_indexer(labels)
     return None if (places < 0).any() else np.asarray(places)
@@ -223,9 +228,13 @@ def require_same_order(X: Any, **others: Any) -> None:
     index = row_labels(X)
     for name, values in others.items():
         own = row_labels(values)
-        if index is None or own is None or len(own) != len(index) or _same(own, index):
+        if index is None or own is None or len(own) != len(index) or same_labels(own, index):
             continue
-        if _kinds(own) == _kinds(index) and own.isin(index).all() and index.isin(own).all():
+        if (
+            label_kinds(own) == label_kinds(index)
+            and own.isin(index).all()
+            and index.isin(own).all()
+        ):
             fault = "the same labels"
         elif _times_disagree(Timeline(index), Timeline(own)):
             fault = "times"

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skdual._containers.axis import Axis
 from skdual._containers.record import Record
@@ -25,8 +26,10 @@ class Internals(Record):
     fold : which model made each prediction
     windows : the training rows of each fold; None for one model trained on all
     target_to_centre : the target; None where it codes classes as +1 and -1
+    by_entity : whether each series has its own mean outcome, from which contributions are measured
     positive_class : the class explained; None in regression
     has_probability : whether the logistic function turns the prediction into a probability
+    is_sum : whether the channels are matrices that the user added
     noun : what a query is called
     n_jobs, verbose : how to make passes over the entries
     """
@@ -37,8 +40,10 @@ class Internals(Record):
     fold: Array
     target_to_centre: Array | None
     windows: tuple[Array, ...] | None = None
+    by_entity: bool = False
     positive_class: Any = None
     has_probability: bool = False
+    is_sum: bool = False
     noun: str = "forecast"
     n_jobs: int | None = None
     verbose: bool = False
@@ -67,6 +72,14 @@ class Internals(Record):
         return np.asarray(np.bincount(self.windows[fold], minlength=n_rows) > 0)
 
     @cached_property
+    def in_any_window(self) -> Array:
+        """Which training rows any fold's model was trained on."""
+        used = np.zeros(len(self.history.index), dtype=bool)
+        for rows in self.windows or [slice(None)]:
+            used[rows] = True
+        return used
+
+    @cached_property
     def window_sizes(self) -> Array:
         """The number of rows that each query's model was trained on."""
         sizes = [len(window) for window in self.windows or [self.history.index]]
@@ -74,8 +87,18 @@ class Internals(Record):
 
     @cached_property
     def centre(self) -> Array:
-        """Each query's mean target over its window; zero where it is +1 and -1."""
-        if self.target_to_centre is None:
+        """Each query's mean target over its window; zero where it is +1 and -1, or by entity."""
+        if self.target_to_centre is None or self.by_entity:
             return np.zeros(len(self.fold))
         means = [self.target_to_centre[rows].mean() for rows in self.windows or [slice(None)]]
         return np.asarray(np.array(means)[self.fold])
+
+    @cached_property
+    def row_centre(self) -> Array:
+        """The mean target of each training row's entity, where those serve instead; else zeros."""
+        index = self.history.index
+        if self.target_to_centre is None or not self.by_entity:
+            return np.zeros(len(index))
+        levels = self.history.timeline.entity_levels
+        keys = [index.get_level_values(level) for level in levels] or np.zeros(len(index))
+        return np.asarray(pd.Series(self.target_to_centre).groupby(keys).transform("mean"))

@@ -1,5 +1,7 @@
 """Row labels: reading them, and turning them into text and columns."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -78,3 +80,16 @@ def label_columns(prefix: str, index: pd.Index, rows: Array) -> dict[str, Any]:
 def labelled_table(side: str, index: pd.Index, rows: Array, /, **columns: Any) -> pd.DataFrame:
     """Return a table that names these "test" or "train" rows, and then has these columns."""
     return pd.DataFrame(label_columns(side, index, rows) | columns)
+
+
+def distinct_names(names: Iterable[Any]) -> list[str]:
+    """Return names as text, with a number after each repeat."""
+    texts: dict[str, None] = {}
+    seen = Counter[str]()
+    for text in map(str, names):
+        own = text
+        while own in texts:
+            seen[text] += 1
+            own = f"{text} ({seen[text] + 1})"
+        texts[own] = None
+    return list(texts)

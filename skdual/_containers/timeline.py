@@ -131,11 +131,11 @@ class Timeline:
         """Each row's place in ``order``."""
         return np.argsort(self.order, kind="stable")
 
-    def sequences(self, by: Any = None) -> tuple[Array, Array]:
+    def sequences(self, by: Any = None, *, strict: bool = False) -> tuple[Array, Array]:
         """Return an order in which each row follows its predecessor, and who has one.
 
         The predecessor is the same entity's row of the time before. ``by`` names the
-        entity's levels.
+        entity's levels. With ``strict``, doubt about who precedes whom is an error.
         """
         n_rows = len(self.index)
         if n_rows < 2 and by is None:
@@ -145,7 +145,9 @@ class Timeline:
         else:
             levels = self.entity_levels if self.index.nlevels > 1 else []
             if levels and not self.timed:
-                _warn("No level of the queries' index holds dates", "give its level as by=")
+                _doubt(
+                    "No level of the queries' index holds dates", "give its level as by=", strict
+                )
         names = [pd.factorize(level_values(self.index, level))[0] for level in levels]
         # Within one time, only the rows' own order is left.
         times = {key for k in self.levels for key in (k, self.index.names[k])}
@@ -157,7 +159,11 @@ class Timeline:
         entity = np.r_[0, np.cumsum(~same_entity)][:n_rows]
         usable = same_entity & (codes[order[:-1]] >= 0)
         if (repeated := usable & ~steps[0]).any():
-            _warn("Several queries have the same time", "add it to the index, or to W.with_index")
+            _doubt(
+                "Several queries have the same time",
+                "add it to the index, or to W.with_index",
+                strict,
+            )
             usable &= ~np.isin(entity[1:], entity[1:][repeated])
         follows = np.zeros(n_rows, dtype=bool)
         follows[order[1:]] = usable
@@ -191,7 +197,12 @@ def gaps(times: pd.Index) -> Array:
     return np.asarray(steps > (1.5 if regular else 10) * usual)
 
 
-def _warn(cause: str, remedy: str) -> None:
+def _doubt(cause: str, remedy: str, strict: bool) -> None:
+    if strict:
+        raise TimeError(
+            f"{cause}, so they cannot be put in sequence. Label them by date and entity with "
+            "W.with_index(test=...), or by range(len(W)) for their present order."
+        )
     warnings.warn(
         f"{cause}, so they have no previous query, and turnover and revisions are missing. If "
         f"the rows belong to several entities, such as firms, name the entity: {remedy}.",

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from skdual._config import require_room
+from skdual._containers.arithmetic import added, combined, cumulated, per_query, scaled, shifted
 from skdual._containers.attribution import Attribution
 from skdual._containers.axis import Axis
 from skdual._containers.groups import resolve_groups
@@ -34,6 +35,7 @@ class WeightMatrix(Record, Summarised):
     factors, not entries. Get one from :meth:`DualExplainer.explain` or
     :meth:`from_array`. ``W[i]``, ``W[a:b]``, ``W[mask]`` and ``W.loc[labels]`` select
     queries. ``W @ Z`` multiplies by any vector or matrix over the training rows.
+    ``a * W``, ``W + c``, ``W1 + W2`` and ``L @ W`` give the weights of those predictions.
 
     Attributes
     ----------
@@ -69,9 +71,15 @@ class WeightMatrix(Record, Summarised):
 
     @classmethod
     def from_array(
-        cls, weights: Any, target: Any, *, test_index: Any = None, train_index: Any = None
+        cls,
+        weights: Any,
+        target: Any,
+        *,
+        offset: Any = None,
+        test_index: Any = None,
+        train_index: Any = None,
     ) -> "WeightMatrix":
-        """Wrap weights computed elsewhere. The prediction is ``weights @ target``.
+        """Wrap weights computed elsewhere. The prediction is ``weights @ target + offset``.
 
         Labels default to those of a DataFrame of weights, then to the target's.
 
@@ -81,6 +89,8 @@ class WeightMatrix(Record, Summarised):
             Queries by training rows.
         target : array-like
             One outcome for each training row.
+        offset : float or array-like, optional
+            The part of each prediction outside the outcomes.
         test_index : array-like, optional
             The labels of the queries.
         train_index : array-like, optional
@@ -113,7 +123,7 @@ class WeightMatrix(Record, Summarised):
         if (train_index := columns if train_index is None else train_index) is not None:
             origin = None if labels is None else history.origin
             history = Axis(as_index(train_index, n_rows, "train_index"), origin)
-        return cls(
+        W = cls(
             prediction=terms.weights.dot(outcomes),
             error=np.zeros(n_queries),
             target=outcomes,
@@ -128,6 +138,7 @@ class WeightMatrix(Record, Summarised):
                 target_to_centre=outcomes,
             ),
         )
+        return W if offset is None else shifted(W, per_query(W, offset, "offset"))
 
     @property
     def test_index(self) -> pd.Index:
@@ -241,11 +252,16 @@ class WeightMatrix(Record, Summarised):
         centre = self.internals.centre[:, None]
         # Centring before the product keeps a large mean from swamping small values.
         common = centre[0, 0] if len(self) else 0.0
-        columns = [scale_rows(episodes.members, self.target - common), episodes.members]
+        row_centre = self.internals.row_centre
+        columns = [
+            scale_rows(episodes.members, self.target - row_centre - common),
+            episodes.members,
+        ]
         values, weights = np.hsplit(self @ sparse.hstack(columns, format="csr"), 2)
+        base = self @ row_centre if row_centre.any() else centre[:, 0] * weights.sum(axis=1)
         return Attribution(
             values=read_only(values - (centre - common) * weights),
-            base_values=centre[:, 0] * weights.sum(axis=1) + self.offset,
+            base_values=base + self.offset,
             prediction=self.prediction,
             error=self.error,
             data=weights,
@@ -291,6 +307,85 @@ class WeightMatrix(Record, Summarised):
         if isinstance(Z, pd.Series):
             return pd.Series(product, self.test_index, name=Z.name)
         return pd.DataFrame(product, self.test_index, Z.columns) if labelled else product
+
+    def __mul__(self, factor: Any) -> "WeightMatrix":
+        if isinstance(factor, WeightMatrix):
+            raise TypeError("A product of two predictions is not a weighted sum of outcomes.")
+        return scaled(self, per_query(self, factor, "The factor"))
+
+    def __truediv__(self, divisor: Any) -> "WeightMatrix":
+        if isinstance(divisor, WeightMatrix):
+            raise TypeError("A ratio of two predictions is not a weighted sum of outcomes.")
+        numbers = per_query(self, divisor, "The divisor")
+        if not numbers.all():
+            raise ZeroDivisionError("The divisor is zero for some queries.")
+        return scaled(self, 1 / numbers)
+
+    def __neg__(self) -> "WeightMatrix":
+        return self * -1
+
+    def __add__(self, other: Any) -> "WeightMatrix":
+        if isinstance(other, WeightMatrix):
+            return added(self, other)
+        return shifted(self, per_query(self, other, "The amount"))
+
+    def __sub__(self, other: Any) -> "WeightMatrix":
+        if isinstance(other, WeightMatrix):
+            return added(self, -other)
+        return shifted(self, -per_query(self, other, "The amount"))
+
+    def __rsub__(self, other: Any) -> "WeightMatrix":
+        return (-self).__add__(other)
+
+    def __rmatmul__(self, L: Any) -> "WeightMatrix":
+        return self.combine(L)
+
+    __rmul__, __radd__ = __mul__, __add__
+    # So that arrays and Series on the left leave the operation to this class.
+    __array_priority__ = __pandas_priority__ = 5000
+
+    def combine(self, L: Any) -> "WeightMatrix":
+        """Return linear combinations of the queries, such as a year's mean of its months.
+
+        For an array this is ``L @ W``. A frame or a sparse matrix needs the method, since pandas
+        and SciPy take ``@`` for themselves.
+
+        Parameters
+        ----------
+        L : array-like, sparse matrix, Series or DataFrame
+            A row for each combination, and a column for each query. A frame's columns are matched
+            to the queries by label, and its index labels the result.
+
+        Returns
+        -------
+        WeightMatrix
+            The combinations by training rows.
+
+        Examples
+        --------
+        >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+        >>> W.combine([[0.5, 0.5]]).to_numpy()
+        array([[0.625, 0.375, 0.   ]])
+        """
+        return combined(self, L)
+
+    def cumsum(self) -> "WeightMatrix":
+        """Return each query plus all earlier ones, such as growth rates cumulated into a level.
+
+        Dated queries are summed in time order, and a panel's for each entity. Others go in order.
+
+        Returns
+        -------
+        WeightMatrix
+            The running sums, under the same labels.
+
+        Examples
+        --------
+        >>> W = WeightMatrix.from_array([[0.75, 0.5, -0.25], [0.5, 0.25, 0.25]], [1.0, 2.0, 6.0])
+        >>> (W.cumsum() + 100).prediction
+        array([100.25, 102.75])
+        """
+        return cumulated(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:

@@ -67,7 +67,7 @@ class Blocks:
 def _place(member: Any, block: Any, places: dict[Any, int]) -> int:
     """Find a feature by its name, or a column of an array by its position."""
     name = f"x{member}" if isinstance(member, Integral) and member not in places else member
-    if name not in places:
+    if name not in places or isinstance(member, bool | np.bool_):
         raise ValueError(
             f"The block {block!r} lists {member!r}, which is not among the {len(places)} features: "
             f"{list(places)[:8]}{' and others' * (len(places) > 8)}. Behind a step that mixes "

@@ -1,5 +1,6 @@
 """The coefficients of a linear model as weighted sums of its outcomes."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +9,19 @@ import pandas as pd
 
 from skdual._config import require_room
 from skdual._containers import name_index
+from skdual._containers.labels import distinct_names
 from skdual._errors import NotLinear
 from skdual._explainers.blocks import INTERCEPT
 from skdual._explainers.check import CheckedRoute, Measured
 from skdual._explainers.decomposition import Decomposition
+from skdual._explainers.own_values import with_own_values
 from skdual._explainers.refusals import checked_route
-from skdual._explainers.tracing import Trace, distinct_names
-from skdual._inputs import as_dense, as_matrix, spaced_rows, take_rows
+from skdual._explainers.tracing import Trace
+from skdual._inputs import as_dense, as_matrix, count_rows, spaced_rows, take_rows
 from skdual._shapley.bases import Linear
 from skdual._shapley.form import Form
 from skdual._sklearn.walk import transform
-from skdual._typing import Array, Matrix
+from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._linear.coefficients import read_linear_model
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.operators import Factored, ParameterMap, Terms
@@ -32,8 +35,8 @@ def coefficient_weights(
     """Return the route of the raw score, the coefficients' terms beside their values, and names."""
     data = checked.data
     refusal = UnsupportedEstimatorError(
-        f"explain_coefficients needs a model that is linear in its inputs, and this "
-        f"{checked.route.name} is not. explain_joint splits predictions by feature and episode."
+        "explain_coefficients needs a model with one set of linear coefficients, and this "
+        f"{checked.route.name} has none. explain_joint splits predictions by feature and episode."
     )
     try:
         linear = read_linear_model(model, data.output)
@@ -49,7 +52,8 @@ def coefficient_weights(
     require_room(
         32 * float(size) ** 2, f"The weights of {size:,} coefficients", "Use fewer columns"
     )
-    names, pull_back = _in_own_units(Decomposition(Trace(linear.steps, data.X)), size)
+    sample = take_rows(data.X, spaced_rows(len(data.y), _N_SAMPLE_ROWS))
+    names, pull_back = _in_own_units(Decomposition(Trace(linear.steps, data.X)), size, sample)
     # On this scale all queries have the same factors, once their initial scores are taken away.
     given = {name: 0 * scores for name, scores in first.given.items()}
     factors = [np.ravel(factor)[0] for _, factor in form.inputs(first.X, **given)]
@@ -60,21 +64,49 @@ def coefficient_weights(
     terms = Terms.of(Factored(pull_back, coef_map), pull_back @ offset)
     gap = linear.params - coef_map.parameters(checked.route.target) - offset
     # A coefficient's gap shows if it would move a prediction visibly, were it the only one.
-    sample = take_rows(data.X, spaced_rows(len(data.y), _N_SAMPLE_ROWS))
     spread = as_dense(as_matrix(transform(linear.steps, sample))).std(axis=0)
     checked.warn_of(gap[1:] * spread, stacklevel=4)
     measured = Measured(terms, pull_back @ linear.params, pull_back @ gap, terms.rounding)
     return checked, measured, names
 
 
-def _in_own_units(decomposition: Decomposition, size: int) -> tuple[pd.Index, Array]:
+def _in_own_units(decomposition: Decomposition, size: int, sample: Rows) -> tuple[pd.Index, Array]:
     """Return the coefficients' names, and the matrix that gives them from the model's own."""
     functions = decomposition.functions(np.eye(size))
-    columns = decomposition.columns
+    slopes = np.vstack([np.empty((0, size)), *functions.slopes])
+    trace, columns = decomposition.trace, decomposition.columns
+    n_terms, inputs = Counter(column.owner for column in columns), set(trace.inputs)
+    # A term that is a line in one of the user's columns goes back to that column's units.
+    lines = [
+        k
+        for k, c in enumerate(columns)
+        if c.is_line and c.owner in inputs and n_terms[c.owner] == 1
+    ]
+    owners, rates = [columns[k].owner for k in lines], np.array([columns[k].slope for k in lines])
+    terms = np.hstack(
+        [
+            np.empty((count_rows(sample), 0)),
+            *(as_dense(s.read(sample)) for s in decomposition.sources),
+        ]
+    )
+    own = with_own_values(terms[:, lines], owners, sample, trace.inputs)
+    gaps = pd.DataFrame(terms[:, lines] - rates * as_matrix(pd.DataFrame(own)))
+    intercept = functions.intercepts + gaps.median().to_numpy() @ slopes[lines]
+    slopes[lines] *= rates[:, None]
+    # Any other must not pass for the column whose name it kept.
+    names = [
+        f"{c.name} (transformed)"
+        if c.name in inputs and not (c.is_line and c.slope == 1)
+        else c.name
+        for c in columns
+    ]
+    for k, owner in zip(lines, owners, strict=True):
+        names[k] = owner
     order = np.argsort([min(column.roots, default=0) for column in columns], kind="stable")
-    names = name_index([INTERCEPT, *(columns[k].name for k in order)])
-    names = names if names.is_unique else pd.Index(distinct_names(names))
-    return names, np.vstack([functions.intercepts, *functions.slopes])[np.r_[0, order + 1]]
+    index = name_index([INTERCEPT, *(names[k] for k in order)])
+    return index if index.is_unique else pd.Index(distinct_names(index)), np.vstack(
+        [intercept, slopes[order]]
+    )
 
 
 class _Coefficients(ParameterMap):

@@ -122,8 +122,9 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
         ReconstructionError
             If the data are not what the model was fitted on.
         """
+        require_supported(model := self.estimator)
         X = as_rows(X)
-        n_rows, model = count_rows(X), self.estimator
+        n_rows = count_rows(X)
         if not n_rows:
             raise ValueError("X has 0 samples. Pass the rows that the model was fitted on.")
         held, history = held_by(model, X, y), Axis.of(X, y)
@@ -148,7 +149,6 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
         if self.scale not in ("response", "link"):
             raise ValueError(f"scale must be 'response' or 'link'; got {self.scale!r}.")
         by_position = {"y": y, "sample_weight": sample_weight, "init_score": init_score}
-        require_supported(model)
         if not is_fitted(model):
             require_same_order(X, **by_position)
             model = fit_clone(model, X, y, weights, scores)
@@ -252,7 +252,8 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
 
         For trees these are the path-dependent values that shap, LightGBM, XGBoost and CatBoost
         give. Linear models and kernels are measured from the mean training row. Those are values
-        of the raw score, so for a probability or a count each is multiplied by the query's slope.
+        of the raw score, so for a probability or a count each is multiplied by the query's slope;
+        of several classes, each class's values are, and are then summed.
 
         Parameters
         ----------
@@ -370,7 +371,8 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
         """Return the weight of each training row in each coefficient of a linear model.
 
         The coefficients are those of the raw score. Behind scalers, PCA and other affine steps they
-        are per unit of your own columns. Behind any other step they are those of its outputs.
+        are per unit of your own columns. Behind any other step they are those of its outputs,
+        marked "(transformed)" where one has kept your column's name.
 
         Returns
         -------

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdual._inputs import as_dense
+from skdual._inputs import as_dense, column_labels
 from skdual._typing import Array, Rows
 
 
@@ -15,7 +15,12 @@ def with_own_values(data: Array, names: list[Any], X: Rows, inputs: list[Any]) -
     own = np.array([places.get(name, -1) for name in names], dtype=int)
     if (own < 0).all():
         return data
-    if not isinstance(X, pd.DataFrame):
+    if not isinstance(X, pd.DataFrame) and column_labels(X) is not None:
+        import narwhals
+
+        columns = narwhals.from_native(X, eager_only=True).iter_columns()
+        X = pd.DataFrame({k: column.to_numpy() for k, column in enumerate(columns)})
+    elif not isinstance(X, pd.DataFrame):
         X = pd.DataFrame(np.array(X, dtype=object) if isinstance(X, list) else as_dense(X))
         X = X.infer_objects()
     frame = X.iloc[:, own[own >= 0]]

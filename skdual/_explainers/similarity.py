@@ -44,7 +44,8 @@ def similarity_table(
     require_room(
         n_bytes, "The similarity table", "Use fewer queries or rows, or blocks of features"
     )
-    top = TopObservations(n, "weight").transform(explain())
+    top = TopObservations(n, "weight").transform(W := explain())
+    top = top.rename(columns={"train_value": "train_level_value"})  # from a level of that name
     rows, weights = (top[name].to_numpy().reshape(-1, n) for name in ("train_row", "weight"))
     parts = _parts(work, rows, weights) if work else np.nan
 
@@ -60,12 +61,19 @@ def similarity_table(
 
     identity = top.loc[:, :"weight"].assign(train_y=top["train_y"])
     table = identity.take(np.arange(len(top)).repeat(len(names))).reset_index(drop=True)
+    table.attrs["train_y"] = _outcome_name(W)
     return table.assign(
         feature=names.take(np.tile(np.arange(len(names)), len(top))),
         value=cells(X, top["test_row"].to_numpy()),
         train_value=cells(train, rows),
         part=parts,
     )
+
+
+def _outcome_name(W: WeightMatrix) -> str:
+    if (label := W.internals.positive_class) is not None:
+        return f"outcome is {label}"
+    return "outcome, transformed" if W.scale == "transformed" else "outcome"
 
 
 def _cells_alone(train: Rows, features: Any) -> tuple[Blocks, Callable[[Rows], Array]]:

@@ -29,6 +29,8 @@ from skdual._sklearn.classes import is_sklearn
 from skdual._sklearn.design import Formula, Member
 from skdual._typing import Array, Matrix, Rows
 
+#: The source of an output that is a feature in its own right, as a formula's interaction is.
+MIXED = -2
 _MAX_PROBED_COLUMNS = 2000
 #: Steps whose output names contain the names of the columns that they come from.
 _NAMED = (
@@ -59,13 +61,15 @@ class Affine:
 
 @dataclass(frozen=True)
 class PerColumn:
-    """Each output is a function of one input (-1 if of none).
+    """Each output is a function of one input (-1 if of none), unless its source is ``MIXED``.
 
-    ``slope`` is 1 where it rises with that input, -1 where it falls, and else NaN.
+    Where ``is_line``, ``slope`` is its slope in that input. Elsewhere it is 1 where it rises, -1
+    where it falls, and else NaN.
     """
 
     source: Array
     slope: Array
+    is_line: Array
     #: If that was learned by probing, the test to make on all other rows.
     claim: "Claim | None" = None
 
@@ -83,7 +87,7 @@ class Mixing:
 
 @dataclass(frozen=True)
 class Claim:
-    """That each output of a probed step depends on its ``source`` column alone, unless -1."""
+    """That each output of a probed step depends on its ``source`` column alone, if any."""
 
     step: Any
     source: Array
@@ -107,7 +111,7 @@ class Claim:
                     after = self.step.transform(_with_donors(X, donor, positions[replaced]))
                 except Exception:  # it checks columns against each other
                     return False
-                if _moved(before, after)[traced & ~replaced[self.source]].any():
+                if _moved(before, after)[traced & ~replaced[np.maximum(self.source, 0)]].any():
                     return False
         return True
 
@@ -118,10 +122,9 @@ def kind_of(
     """Classify a step, given some of its input rows, their output, and a way to get all rows."""
     if isinstance(step, Formula) and (labels := column_labels(sample)) is not None:
         sources = step.sources(labels.tolist())
-        if max(map(len, sources)) > 1:
-            return Mixing()
-        slopes = [1 if name in labels else np.nan for name in step.names]
-        return PerColumn(np.array([[*each, -1][0] for each in sources]), np.array(slopes))
+        slopes = np.array([1 if name in labels else np.nan for name in step.names])
+        source = [MIXED if len(each) > 1 else [*each, -1][0] for each in sources]
+        return PerColumn(np.array(source), slopes, np.isfinite(slopes))
     if isinstance(step, Member):
         same = sparse.eye_array(width(sample), format="csc")
         return Affine(same if step.columns is None else same[:, step.columns])
@@ -193,7 +196,9 @@ def _from_names(step: Any, n_inputs: int) -> PerColumn | None:
         return None
     source = np.array([int(sources.pop()) if sources else -1 for sources in found], dtype=int)
     ordinal = is_sklearn(step, *_RISING) or getattr(step, "encode", None) == "ordinal"
-    return PerColumn(source, np.where(ordinal & np.isin(names, marks), 1.0, np.nan))
+    kept = np.isin(names, marks)
+    is_line = kept & is_sklearn(step, "SimpleImputer", "PolynomialFeatures")
+    return PerColumn(source, np.where(is_line | (ordinal & kept), 1.0, np.nan), is_line)
 
 
 def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | Mixing:
@@ -213,19 +218,28 @@ def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | Mixing
     untraced = bool((source < 0).any())
     if untraced and len(source) == n_inputs and ((source < 0) | (source == in_place)).all():
         source, untraced = in_place, False
+    if untraced and n_inputs == 1:  # there is nothing else that it could come from
+        source, untraced = 0 * in_place, False
     mixes = depends.sum(axis=0).max(initial=0) > 1
     if mixes and (affine := _probe_affine(step, sample, output)) is not None:
         return affine
-    if mixes or untraced:
+    if mixes or (untraced and (source < 0).all()):
         namesakes = _namesakes(step, sample, output)
         named = np.flatnonzero(namesakes >= 0)
         depends[namesakes[named], named] = False
         renames = bool(depends[:, named].any())
         return Mixing(renames, None if renames else Claim(step, namesakes, donor))
     inputs, before = pd.DataFrame(np.asarray(sample)), pd.DataFrame(as_dense(output))
-    slopes = np.array([_direction(inputs[k], before[j]) for j, k in enumerate(source)])
+    slopes, is_line = np.transpose(
+        [_direction(inputs[max(k, 0)], before[j]) for j, k in enumerate(source)]
+    )
+    if untraced:  # such an output goes with any input whose name it bears, or stands for itself
+        namesakes = _namesakes(step, sample, output)
+        source = np.where(source >= 0, source, np.where(namesakes >= 0, namesakes, MIXED))
     elementwise = isinstance(getattr(step, "func", None), np.ufunc)
-    return PerColumn(source, slopes, None if elementwise else Claim(step, source, donor))
+    return PerColumn(
+        source, slopes, is_line > 0, None if elementwise else Claim(step, source, donor)
+    )
 
 
 def _namesakes(step: Any, sample: Rows, output: Rows) -> Array:
@@ -249,14 +263,15 @@ def _moved(before: Rows, after: Rows) -> Array:
     return np.asarray((differs | (known[0] != known[1])).any(axis=0))
 
 
-def _direction(x: pd.Series, z: pd.Series) -> float:
-    """Return the slope if z is a line in x; else 1 or -1 if it only rises or falls."""
+def _direction(x: pd.Series, z: pd.Series) -> tuple[float, bool]:
+    """Return z's slope in x, as :class:`PerColumn` holds it, and whether z is a line."""
     pairs = pd.DataFrame({"x": x, "z": z}).apply(pd.to_numeric, errors="coerce").astype(float)
     pairs = pairs.dropna().drop_duplicates("x").sort_values("x")
     slopes = np.diff(pairs["z"]) / np.diff(pairs["x"])
     if not len(slopes) or slopes.min() < 0 < slopes.max():
-        return np.nan
-    return float(slopes[0] if np.allclose(slopes, slopes[0], 1e-6, 0) else np.sign(slopes.sum()))
+        return np.nan, False
+    is_line = bool(np.allclose(slopes, slopes[0], 1e-6, 0))
+    return float(slopes[0] if is_line else np.sign(slopes.sum())), is_line
 
 
 def _with_donors(X: Rows, donor: Rows, positions: Any) -> Rows:

@@ -4,8 +4,7 @@ Each is owned by the one column that it comes from, or by itself if it mixes sev
 model's coefficients go further: they are pulled back through any affine step.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdual._explainers.step_kinds import Affine, Claim, Mixing, kind_of
+from skdual._containers.labels import distinct_names
+from skdual._explainers.step_kinds import MIXED, Affine, Claim, Mixing, kind_of
 from skdual._inputs import as_matrix, column_labels, count_rows, take_rows
 from skdual._sklearn.branches import Branch, branches_of, width
 from skdual._sklearn.design import Member
@@ -38,6 +38,8 @@ class Column:
     roots: frozenset[int]
     #: Its rate of change in its owner; NaN if that has no one sign.
     slope: float = 1.0
+    #: Whether it is a line in its owner, so that the slope is more than a sign.
+    is_line: bool = True
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,7 @@ def _trace_chain(
     for step in flatten(steps):
         output = transform([step], sample)
         columns, pull = _trace_step(step, sample, output, columns, place)
-        prefix = f"{step.name}__" if isinstance(step, Member) else ""
+        prefix = f"{step.name}__" if isinstance(step, Member) and step.name else ""
         sample, place = output, place.after(partial(transform, [step]), prefix)
         pulls.append(pull)
 
@@ -206,9 +208,20 @@ def _trace_step(
         outputs = mixed()
     else:
         sources = [*columns, Column(None, None, frozenset())]  # -1 is a constant
-        each = zip(_names(step, columns, output), kind.source, kind.slope, strict=True)
+        each = zip(
+            _names(step, columns, output), kind.source, kind.slope, kind.is_line, strict=True
+        )
+        own = mixed() if MIXED in kind.source else []
         outputs = [
-            replace(sources[k], name=n, slope=sources[k].slope * rate) for n, k, rate in each
+            own[j]
+            if k == MIXED
+            else replace(
+                sources[k],
+                name=n,
+                slope=sources[k].slope * rate,
+                is_line=bool(sources[k].is_line and is_line),
+            )
+            for j, (n, k, rate, is_line) in enumerate(each)
         ]
 
     def stop(slopes: Array, used: Array, sources: list[LinearColumns]) -> tuple[Array, Array]:
@@ -250,15 +263,6 @@ def _names(step: Any, columns: list[Column], output: Rows) -> list[str]:
     if names is None or len(names) != width(output):
         names = [f"{type(step).__name__.lower()}{k}" for k in range(width(output))]
     return distinct_names(names)
-
-
-def distinct_names(names: Iterable[Any]) -> list[str]:
-    """Return names as text, with a number after each repeat."""
-    texts, seen = [], Counter[str]()
-    for text in map(str, names):
-        seen[text] += 1
-        texts.append(text if seen[text] == 1 else f"{text} ({seen[text]})")
-    return texts
 
 
 def _trace_branches(

@@ -71,6 +71,14 @@ _ADVICE = {
         "Its probabilities are products over the features, and not sums over rows. "
         "LogisticRegression and LinearDiscriminantAnalysis are its nearest kin that have one. "
     ),
+    **dict.fromkeys(
+        (
+            "mlforecast.MLForecast",
+            "skforecast.ForecasterBase",
+            *(f"statsmodels.{name}ResultsWrapper" for name in ("AutoReg", "ARDL", "VAR")),
+        ),
+        "It is a forecaster, which builds its own rows: use skdual.ForecastExplainer. ",
+    ),
     "statsmodels.Model": "Pass the result of its fit(). ",
 }
 

@@ -109,7 +109,8 @@ class ObservationContributions(Diagnostic):
     def reducer(self, W: WeightMatrix) -> Reducer:
         def build(weights: Array) -> tuple[Array, dict[str, Any]]:
             centre = W.internals.centre if self.center else np.zeros(len(W))
-            centred = W.target - centre[:, None]
+            row_centre = W.internals.row_centre * bool(self.center)
+            centred = W.target - row_centre - centre[:, None]
             columns = {
                 "weight": weights,
                 "train_y": np.tile(W.target, (len(W), 1)),
@@ -118,7 +119,12 @@ class ObservationContributions(Diagnostic):
             }
             if self.include_base:
                 leverage = weights.sum(axis=1)
-                base = (leverage, centre, 0 * centre, centre * leverage + W.offset)
+                base = (
+                    leverage,
+                    centre,
+                    0 * centre,
+                    centre * leverage + weights @ row_centre + W.offset,
+                )
                 columns = {
                     name: np.column_stack([first, rest])
                     for (name, rest), first in zip(columns.items(), base, strict=True)
@@ -167,5 +173,6 @@ class CumulativeContributions(Diagnostic):
 
 def path_steps(W: WeightMatrix, weights: Array) -> tuple[Array, Array]:
     """Return where each query's path starts, and what each training row adds to it."""
-    centre = W.internals.centre
-    return centre * weights.sum(axis=1) + W.offset, weights * (W.target - centre[:, None])
+    centre, row_centre = W.internals.centre, W.internals.row_centre
+    start = centre * weights.sum(axis=1) + weights @ row_centre + W.offset
+    return start, weights * (W.target - row_centre - centre[:, None])

@@ -1,6 +1,6 @@
 """One explanation for all the out-of-sample forecasts of a backtest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdual._containers import Attribution, WeightMatrix, largest
-from skdual._containers.internals import Internals
+from skdual._containers import Attribution, WeightMatrix
+from skdual._containers.arithmetic import stacked
+from skdual._containers.columns import Columns, OtherOutcomeError
 from skdual._errors import NotLinear
 from skdual._explainers.blocks import Blocks
 from skdual._explainers.dual import DualExplainer, checked_route_of
@@ -21,7 +22,6 @@ from skdual._typing import Array, Rows
 from skdual.adapters._held import held_by
 from skdual.model_selection._finished import require_training_rows
 from skdual.model_selection._folds import Backtest, Split
-from skdual.operators import Terms
 
 
 def cross_explain(
@@ -92,36 +92,17 @@ def cross_explain(
     results = backtest.run(partial(_explain, explainer_params, outcomes), n_jobs, verbose)
     parts = [W for W, *_ in results]
     _require_alike([(part.scale, part.internals.positive_class) for part in parts])
-    windows = [
-        read_only(fold.train[kept])
-        for fold, (*_, kept) in zip(backtest.folds, results, strict=True)
-    ]
-    n_rows = len(backtest.index)
-    target = np.zeros(n_rows)
-    target[unseen] = results[-1][1]
-    target = _joint_target(parts, windows, target)
-    first, inner = parts[0], [part.internals for part in parts]
-    placed = [each.terms.placed(rows, n_rows) for each, rows in zip(inner, windows, strict=True)]
-    return replace(
-        first,
-        prediction=np.concatenate([part.prediction for part in parts]),
-        error=np.concatenate([part.error for part in parts]),
-        target=target,
-        route="+".join(dict.fromkeys(part.route for part in parts)),
-        exact=all(part.exact for part in parts),
-        internals=Internals(
-            terms=Terms.stack(placed),
-            queries=backtest.queries,
-            history=backtest.rows,
-            fold=backtest.fold_of_query,
-            target_to_centre=None if inner[0].target_to_centre is None else target,
-            windows=tuple(windows),
-            positive_class=inner[0].positive_class,
-            has_probability=all(each.has_probability for each in inner),
-            n_jobs=n_jobs,
-            verbose=verbose,
-        ),
-    )
+    windows = [fold.train[kept] for fold, (*_, kept) in zip(backtest.folds, results, strict=True)]
+    try:
+        columns = Columns.at(parts, backtest.rows, windows)
+    except OtherOutcomeError as error:
+        raise ValueError(
+            f"Fold {error.number} has another target than earlier folds, by up to {error.gap:.3g}, "
+            "as when a transform of y is learned in each. Transform y once, beforehand."
+        ) from None
+    columns.target[unseen] = results[-1][1]
+    W = stacked(parts, columns, backtest.queries)
+    return replace(W, internals=replace(W.internals, n_jobs=n_jobs, verbose=verbose))
 
 
 def cross_attribute(
@@ -244,16 +225,3 @@ def _require_alike(kinds: list[tuple[str, Any]]) -> None:
                 f"one and {kind} in the other. Fix the class with output=, and search only "
                 "among models of one scale."
             )
-
-
-def _joint_target(parts: Sequence[WeightMatrix], windows: Sequence[Array], target: Array) -> Array:
-    seen = np.zeros(len(target), dtype=bool)
-    for number, (part, window) in enumerate(zip(parts, windows, strict=True)):
-        gap = largest((target[window] - part.target)[seen[window]])
-        if gap > 1e-13 * largest(part.target):
-            raise ValueError(
-                f"Fold {number} has another target than earlier folds, by up to {gap:.3g}, as "
-                "when a transform of y is learned in each. Transform y once, beforehand."
-            )
-        target[window], seen[window] = part.target, True
-    return target

@@ -14,7 +14,10 @@ class Sum(Operator):
     """A sum of operators, each with a factor per query."""
 
     def __init__(self, parts: Sequence[Operator], factors: Sequence[Array]) -> None:
-        self.parts = list(zip(parts, factors, strict=True))
+        self.parts: list[tuple[Operator, Array]] = []
+        for part, factor in zip(parts, factors, strict=True):
+            inner = part.parts if isinstance(part, Sum) else [(part, 1.0)]
+            self.parts += [(each, factor * own) for each, own in inner]
         self.shape = parts[0].shape
 
     def take(self, rows: Array) -> "Sum":
@@ -81,7 +84,19 @@ class ScaledColumns(Operator):
         return ScaledColumns(self.inner.take(rows), self.factors)
 
     def entries(self) -> Matrix:
-        return as_dense(self.inner.entries()) * self.factors
+        block = self.inner.entries()
+        return (
+            block @ sparse.diags_array(self.factors)
+            if sparse.issparse(block)
+            else block * self.factors
+        )
+
+    def rdot(self, G: Array) -> Array:
+        return np.asarray(self.inner.rdot(G) * self.factors)
+
+    @property
+    def row_size(self) -> float:
+        return self.inner.row_size
 
     def dot(self, Z: Matrix) -> Array:
         return self.inner.dot(scale_rows(Z, self.factors))
@@ -115,6 +130,17 @@ class Stack(Operator):
     def dot(self, Z: Matrix) -> Array:
         return as_dense(self._join([part.dot(Z) for part in self.parts]))
 
+    def rdot(self, G: Array) -> Array:
+        G = G if self.order is None else G[:, np.argsort(self.order)]
+        product = np.zeros((len(G), self.shape[1]))
+        for part, own in zip(self.parts, np.split(G, self.starts[1:-1], axis=1), strict=True):
+            rows = np.flatnonzero(own.any(axis=1))
+            if len(rows) > part.shape[0]:
+                product[rows] += own[rows] @ part.entries()
+            elif len(rows):
+                product[rows] += part.rdot(own[rows])
+        return product
+
     def _join(self, blocks: list[Matrix]) -> Matrix:
         if all(map(sparse.issparse, blocks)):
             joined = sparse.vstack(blocks, format="csr")
@@ -144,3 +170,7 @@ class OnResiduals(Operator):
 
     def dot(self, Z: Matrix) -> Array:
         return self.outer.dot(as_dense(Z) - self.fitted.dot(Z))
+
+    def rdot(self, G: Array) -> Array:
+        block = self.outer.rdot(G)
+        return block - self.fitted.rdot(block)

@@ -14,6 +14,7 @@ from skdual._typing import Array, Matrix
 from skdual.operators._base import Entries, Operator
 from skdual.operators._combine import Placed, Stack, Sum
 from skdual.operators._factored import Factored, MatrixMap
+from skdual.operators._queries import Combined, RunningSums
 
 #: Parts are built on request: a forest has hundreds, and few callers want them.
 Parts = Callable[[], dict[str, "Terms"]]
@@ -184,6 +185,34 @@ class Terms:
         parts = self._on_parts(Terms.scaled, factor)
         return Terms(weights, self.offset * factor, self.rounding * np.abs(factor), *parts)
 
+    def shifted(self, amounts: Array) -> "Terms":
+        """Add to the offset. Among any channels, that is one of its own.
+
+        Parameters
+        ----------
+        amounts : ndarray
+            One for each query.
+
+        Returns
+        -------
+        Terms
+            New terms.
+        """
+        constant = Terms.constant(amounts, self.weights.shape[1])
+        channels = self.channels and partial(_with_constant, self.channels, constant)
+        return replace(self, offset=self.offset + amounts, channels=channels)
+
+    def mixed(self, mix: Entries | RunningSums) -> "Terms":
+        """Return linear combinations of the queries.
+
+        :meta private:
+        """
+        sizes = Entries(abs(mix.matrix)) if isinstance(mix, Entries) else mix
+        parts = self._on_parts(Terms.mixed, mix)
+        return Terms(
+            Combined(mix, self.weights), mix.dot(self.offset), sizes.dot(self.rounding), *parts
+        )
+
     def placed(self, columns: Array, n_columns: int) -> "Terms":
         """Widen from the training rows at ``columns`` to all ``n_columns`` rows.
 
@@ -247,6 +276,13 @@ class Terms:
 
 def _apply(parts: Parts, method: Callable[..., Terms], *args: Any) -> dict[str, Terms]:
     return {name: method(part, *args) for name, part in parts().items()}
+
+
+def _with_constant(parts: Parts, constant: Terms) -> dict[str, Terms]:
+    named = parts()
+    if "constant" in named:
+        constant = constant.shifted(named["constant"].offset)
+    return named | {"constant": constant}
 
 
 def _stack_parts(stacked: Sequence[Terms], kind: str) -> dict[str, Terms]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skdual._containers import Axis, as_index, largest
 from skdual._inputs import require_count
+from skdual._tolerances import NOTICEABLE
 from skdual.plot._base import (
     Display,
     find_query,
@@ -204,6 +205,9 @@ class SimilarityDisplay(Display):
         note = "" if is_split else "\nThis model does not say which features make the match"
         if not is_split and len(order) > n_features:
             note += f". These are the first {n_features} of {len(order)}"
+        if is_split and similar["weight"].max() < NOTICEABLE * largest(parts.to_numpy()):
+            note = "\nThe query is unlike them all: even these have almost no weight"
+        outcomes, name = similar["train_y"].to_numpy(), table.attrs.get("train_y", "outcome")
         return cls(
             parts.rename({"(intercept)": _UNCONDITIONAL}).set_axis(
                 _labels(similar, "train").tolist(), axis=1
@@ -211,7 +215,10 @@ class SimilarityDisplay(Display):
             title=f"Training rows most like {text(label)}{note}",
             values=values.reindex(parts.index).to_numpy(dtype=object),
             query=label,
-            outcomes=similar["train_y"].to_numpy(),
+            outcomes=pd.Series(
+                np.where(outcomes > 0, "yes", "no") if name.startswith("outcome is") else outcomes,
+                name=name,
+            ),
         ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -224,7 +231,7 @@ class SimilarityDisplay(Display):
         self.image_ = signed_image(ax, coloured, limit, "part of the weight, in percent")
         if not limit:
             self.image_.colorbar.remove()
-        label_rows(ax, [*self.data.index, *["outcome"] * (outcomes is not None)])
+        label_rows(ax, [*self.data.index, *([] if outcomes is None else [outcomes.name])])
         names = texts([self.details.get("query", ""), *self.data.columns])
         names[0] = f"query\n{names[0]}".strip()
         ax.set_xticks(range(len(names)), names, **_slant(names, 75))

@@ -373,3 +373,25 @@ def test_parts_that_do_not_add_up_are_refused(monthly, monkeypatch):
     ):
         with pytest.raises(UnsupportedEstimatorError, match="miss their whole"):
             call(X_new)
+
+
+def test_an_expansion_with_a_constant_output_is_still_summed_back(monthly):
+    def calendar(X):
+        return X[["oil"]].assign(
+            year=X["when"].dt.year, month=X["when"].dt.month, day=X["when"].dt.day
+        )
+
+    X, y, _ = monthly
+    X = X[["oil"]].assign(when=X.index)
+    model = make_pipeline(FunctionTransformer(calendar), clone(FOREST))
+    values = DualExplainer(model).fit(X, y + X.index.year).explain_features().to_frame()
+    assert values.abs().mean().sort_values().index.tolist() == ["day", "oil", "when"]
+
+
+def test_the_dates_of_a_polars_frame_stay_dates(monthly):
+    polars = pytest.importorskip("polars")
+    X, y, _ = monthly
+    frame = polars.DataFrame({"oil": X["oil"].to_numpy(), "when": X.index.date.tolist()})
+    model = make_pipeline(make_column_transformer(("passthrough", ["oil"])), clone(FOREST))
+    table = DualExplainer(model).fit(frame, y.to_numpy()).explain_similarity(frame[:1], 1)
+    assert table["value"][1] == X.index[0]

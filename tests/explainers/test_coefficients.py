@@ -12,8 +12,9 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
 from support import assert_reconstructs, classification, fit, logistic, regression, short
 
 from skdual import DualExplainer
@@ -51,6 +52,8 @@ def slopes_by_prediction(predict, n_features):
     [
         lm.Ridge(30, fit_intercept=False),
         make_pipeline(StandardScaler(), lm.Ridge(30)),
+        make_pipeline(StandardScaler(), SimpleImputer(), lm.Ridge(30)),
+        make_pipeline(FunctionTransformer(lambda X: X / 1000 + 5), lm.LinearRegression()),
         make_pipeline(MinMaxScaler(), PCA(2), lm.LinearRegression()),
         TransformedTargetRegressor(lm.Ridge(30, fit_intercept=False), transformer=StandardScaler()),
     ],
@@ -111,6 +114,13 @@ def test_categories_keep_a_coefficient_each(housing):
     assert_reconstructs(W[1:], expected)
 
 
+def test_a_term_in_other_units_does_not_pass_for_the_users_column(monthly):
+    X, y, _ = monthly
+    steps = make_column_transformer((MinMaxScaler(clip=True), ["oil"]), ("passthrough", ["rates"]))
+    W = coefficients(make_pipeline(steps, lm.Ridge()), X, y)
+    assert W.test_index.tolist() == ["(intercept)", "oil (transformed)", "rates"]
+
+
 def test_statsmodels_results_with_a_formula_and_an_exposure(housing):
     smf = pytest.importorskip("statsmodels.formula.api")
     frame = housing[0].assign(y=housing[1].round(), years=1 + np.arange(130) % 3)
@@ -134,5 +144,5 @@ def test_statsmodels_results_with_a_formula_and_an_exposure(housing):
 )
 def test_other_models_are_refused(model):
     X, y, *_ = regression()
-    with pytest.raises(UnsupportedEstimatorError, match=r"linear in its inputs.*explain_joint"):
+    with pytest.raises(UnsupportedEstimatorError, match=r"linear coefficients.*explain_joint"):
         coefficients(model, X, abs(y))

@@ -9,6 +9,7 @@ from sklearn.linear_model import Lasso, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
 from support import explain
 
 from skdual import DualExplainer, LinearShapExplainer, WeightMatrix, plot
@@ -279,3 +280,14 @@ def test_the_similarity_display_without_a_split_leaves_out_rows_without_weight(p
     assert display.title.endswith("make the match. These are the first 2 of 3")
     with pytest.raises(ValueError, match="explain_similarity"):
         plot.SimilarityDisplay.from_table(table.drop(columns="part"))
+
+
+def test_the_similarity_display_names_the_class_and_says_when_nothing_is_similar(monthly):
+    X, y, X_new = monthly
+    explainer = DualExplainer(SVC(), output="low").fit(X, np.where(y > 3, "high", "low"))
+    near, far = (
+        plot.SimilarityDisplay.from_table(explainer.explain_similarity(X_new + k)) for k in (0, 9)
+    )
+    assert near.ax_.get_yticklabels()[-1].get_text() == "outcome is low"
+    assert cell_texts(near)[6, 1] == ["yes" if y[near.data.columns[0]] <= 3 else "no"]
+    assert ["unlike them all" in each.title for each in (near, far)] == [False, True]

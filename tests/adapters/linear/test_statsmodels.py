@@ -226,7 +226,7 @@ def test_a_finished_backtest_of_formulas(frame):
     ("formula", "features"),
     [
         ("price ~ city + I(city_size ** 2) + city_size + rooms", ["city", "city_size", "rooms"]),
-        ("price ~ city_size * rooms", ["city_size", "rooms", "Intercept", "city_size:rooms"]),
+        ("price ~ city + city_size * rooms", ["city", "city_size", "rooms", "city_size:rooms"]),
     ],
 )
 def test_shap_embedding_and_joint_table_of_a_formula(frame, formula, features):

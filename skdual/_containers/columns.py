@@ -1,0 +1,134 @@
+"""The training rows of several weight matrices, as one set of columns."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from skdual._containers.axis import Axis, label_kinds, same_labels
+from skdual._containers.labels import label_text
+from skdual._inputs import read_only
+from skdual._tolerances import SAME_OUTCOME
+from skdual._typing import Array
+from skdual.operators import Terms
+
+if TYPE_CHECKING:
+    from skdual._containers.weights import WeightMatrix
+
+
+class OtherOutcomeError(ValueError):
+    """Two matrices give one training row different outcomes. ``number`` is the later one's."""
+
+    number: int
+    gap: float
+
+
+@dataclass(frozen=True)
+class Columns:
+    """All the rows and their outcomes, and where each matrix's own columns are among them."""
+
+    history: Axis
+    target: Array
+    places: Sequence[Array]
+
+    @classmethod
+    def united(cls, parts: Sequence["WeightMatrix"]) -> "Columns":
+        """Return the union of the matrices' columns, by their labels."""
+        history = _union([part.internals.history for part in parts])
+        places = [_places(history, part.internals.history) for part in parts]
+        return cls.at(parts, history, places)
+
+    @classmethod
+    def at(
+        cls, parts: Sequence["WeightMatrix"], history: Axis, places: Sequence[Array]
+    ) -> "Columns":
+        """Gather the outcomes, which must agree on every row that two matrices weigh."""
+        target, seen = np.zeros(len(history.index)), np.zeros(len(history.index), dtype=bool)
+        for number, (part, own) in enumerate(zip(parts, places, strict=True)):
+            # Outside its windows a backtest may hold a zero for an unknown outcome.
+            known = part.internals.in_any_window
+            gaps = np.abs(target[own] - part.target) * (seen[own] & known)
+            if gaps.max() > SAME_OUTCOME * np.abs(part.target).max():
+                worst = gaps.argmax()
+                error = OtherOutcomeError(
+                    f"The training row {label_text(history.index[own[worst]])} has the outcome "
+                    f"{target[own[worst]]:.10g} in one matrix and {part.target[worst]:.10g} in "
+                    "another. Weights on different targets, such as a level and its change or two "
+                    "vintages, cannot be combined. If it is the labels that differ, such as the "
+                    "date of the inputs and that of the outcome, set them with "
+                    "W.with_index(train=...)."
+                )
+                error.number, error.gap = number, gaps.max()
+                raise error
+            fresh = ~seen[own] & (known | (part.target != 0))
+            target[own[fresh]], seen[own[known]] = part.target[fresh], True
+        return cls(history, target, places)
+
+    def widened(self, number: int, part: "WeightMatrix") -> tuple[Terms, list[Array]]:
+        """Return a matrix's terms and the windows of its folds, over all the columns."""
+        terms, windows, own = part.internals.terms, part.internals.windows, self.places[number]
+        if not np.array_equal(own, np.arange(len(self.target))):
+            terms = terms.placed(own, len(self.target))
+        return terms, [read_only(own[rows]) for rows in windows or [slice(None)]]
+
+
+def _union(axes: Sequence[Axis]) -> Axis:
+    widest = max(axes, key=lambda axis: (len(axis.index), axis.has_labels))
+    others = [axis for axis in axes if not _is_same(axis, widest)]
+    for axis in others:
+        if axis.has_labels != widest.has_labels or label_kinds(axis.index) != label_kinds(
+            widest.index
+        ):
+            raise ValueError(
+                f"One matrix's training rows have {widest.timeline}, and another's have "
+                f"{axis.timeline}. Give them labels of one kind, with W.with_index(train=...)."
+            )
+        if not (axis.index.is_unique and widest.index.is_unique):
+            raise ValueError(
+                "The matrices have different training rows, whose labels repeat and so cannot be "
+                "matched. Add the entity to the index, or use W.with_index(train=...)."
+            )
+    index = (
+        widest.index.append([axis.index for axis in others]).unique() if others else widest.index
+    )
+    if len(index) == len(widest.index):
+        return widest
+    if label_kinds(index) != label_kinds(widest.index) or index.dtype != widest.index.dtype:
+        raise ValueError(
+            "The matrices' training rows are dated in different frequencies or time zones. Give "
+            "them labels of one kind, with W.with_index(train=...)."
+        )
+    timeline = Axis(index).timeline
+    return Axis(index[timeline.order] if timeline.timed and timeline.has_order else index)
+
+
+def _is_same(first: Axis, second: Axis) -> bool:
+    """Rows without labels are taken to be those of any matrix with as many."""
+    if not (first.has_labels and second.has_labels):
+        return len(first.index) == len(second.index)
+    return same_labels(first.index, second.index)
+
+
+def _places(history: Axis, own: Axis) -> Array:
+    if _is_same(history, own):
+        return np.arange(len(own.index))
+    return np.asarray(history.index.get_indexer(own.index))
+
+
+def line_up(first: Axis, second: Axis) -> Array | None:
+    """Return the second's position of each of the first's queries; None if they are in order."""
+    if _is_same(first, second):
+        return None
+    positions = pd.Series(np.arange(len(second.index)), second.index)
+    if len(first.index) == len(second.index) and first.index.is_unique:
+        with suppress(ValueError):
+            return np.asarray(Axis(first.index).match(positions, "W"))
+    raise ValueError(
+        f"The queries do not line up: one matrix has {len(first.index)}, labelled by "
+        f"{first.timeline}, and the other {len(second.index)}, labelled by {second.timeline}. "
+        "Select the same ones with W.loc[...], or relabel them with W.with_index(test=...). To put "
+        "one's queries after the other's, use skdual.concat."
+    )

@@ -1,0 +1,1 @@
+"""Forecasters that build their own rows, difference and scale a series, and go many steps ahead."""

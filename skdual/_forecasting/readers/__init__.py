@@ -1,0 +1,1 @@
+"""A reader for each forecasting library. None is imported until its forecaster arrives."""

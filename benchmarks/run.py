@@ -1,7 +1,7 @@
 """Print benchmark tables as Markdown.
 
 Usage: python benchmarks/run.py [peers] [features] [routes] [libraries] [calls] [scale]
-                                [forecasters] [inference]
+                                [refits] [forecasters] [inference]
 """
 
 import importlib

@@ -5,6 +5,7 @@ from skdual._containers import Attribution, WeightMatrix
 from skdual._containers.concat import concat
 from skdual._explainers.dual import DualExplainer
 from skdual._explainers.linear_shap import LinearShapExplainer
+from skdual._explainers.revision import explain_revision
 from skdual._forecasting.explainer import ForecastExplainer
 from skdual._version import __version__
 from skdual.adapters import register_adapter
@@ -22,6 +23,7 @@ __all__ = [
     "__version__",
     "concat",
     "dual_interpretation",
+    "explain_revision",
     "get_config",
     "load_tables",
     "register_adapter",

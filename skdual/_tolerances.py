@@ -32,6 +32,9 @@ CANCELLING_SUM_EPS = 1e3 * FLOAT64_SUM_EPS
 #: Parts by feature are solved for apart from their sum, which a solve's conditioning magnifies.
 SUM_OF_PARTS = 1e-7
 
+#: Dropping rows divides by what their leverage lacks of 1. Below this, that loses too many digits.
+ROOM_TO_DROP = 1e-6
+
 # What a model stores
 
 #: Totals of weights, which libraries sum or store in float32.

@@ -28,7 +28,7 @@ def per_query(W: "WeightMatrix", values: Any, role: str) -> Array:
             f"{role} must be a number, or one for each query; got shape {np.shape(values)}. "
             "For the entries, use W.to_numpy()."
         )
-    matched = W.internals.queries.match(values, role) if np.ndim(values) else values
+    matched = W.internals.queries.match(values, role, shared=True) if np.ndim(values) else values
     numbers = np.zeros(len(W)) + as_matrix(matched)
     if not np.isfinite(numbers).all():
         raise ValueError(f"{role} contains NaN or infinity. Pass a finite number for each query.")

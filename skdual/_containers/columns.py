@@ -37,9 +37,7 @@ class Columns:
     @classmethod
     def united(cls, parts: Sequence["WeightMatrix"]) -> "Columns":
         """Return the union of the matrices' columns, by their labels."""
-        history = _union([part.internals.history for part in parts])
-        places = [_places(history, part.internals.history) for part in parts]
-        return cls.at(parts, history, places)
+        return cls.at(parts, *unite([part.internals.history for part in parts]))
 
     @classmethod
     def at(
@@ -73,6 +71,12 @@ class Columns:
         if not np.array_equal(own, np.arange(len(self.target))):
             terms = terms.placed(own, len(self.target))
         return terms, [read_only(own[rows]) for rows in windows or [slice(None)]]
+
+
+def unite(axes: Sequence[Axis]) -> tuple[Axis, list[Array]]:
+    """Return the union of some training rows, and where each one's rows are in it."""
+    history = _union(axes)
+    return history, [_places(history, axis) for axis in axes]
 
 
 def _union(axes: Sequence[Axis]) -> Axis:
@@ -126,9 +130,11 @@ def line_up(first: Axis, second: Axis) -> Array | None:
     if len(first.index) == len(second.index) and first.index.is_unique:
         with suppress(ValueError):
             return np.asarray(Axis(first.index).match(positions, "W"))
+    starts = [list(map(label_text, each.index[:1])) for each in (first, second)]
     raise ValueError(
         f"The queries do not line up: one matrix has {len(first.index)}, labelled by "
-        f"{first.timeline}, and the other {len(second.index)}, labelled by {second.timeline}. "
+        f"{first.timeline}, and the other {len(second.index)}, labelled by {second.timeline}. They "
+        f"begin with {starts[0]} and {starts[1]}. "
         "Select the same ones with W.loc[...], or relabel them with W.with_index(test=...). To put "
         "one's queries after the other's, use skdual.concat."
     )

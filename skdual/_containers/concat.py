@@ -9,6 +9,7 @@ import pandas as pd
 from skdual._containers.arithmetic import require_alike, stacked
 from skdual._containers.axis import Axis, Origin, label_kinds
 from skdual._containers.columns import Columns
+from skdual._containers.time_levels import KEY
 from skdual._containers.weights import WeightMatrix
 
 
@@ -22,7 +23,7 @@ def concat(matrices: Iterable[WeightMatrix] | Mapping[Any, WeightMatrix]) -> Wei
     ----------
     matrices : list or dict of WeightMatrix
         All on one scale, with the same outcome for any training row that they share. The keys of a
-        dict become the first level of the queries' index.
+        dict become the first level of the queries' index, "key".
 
     Returns
     -------
@@ -36,6 +37,7 @@ def concat(matrices: Iterable[WeightMatrix] | Mapping[Any, WeightMatrix]) -> Wei
     >>> late = WeightMatrix.from_array([[0.25, 0.75]], [2.0, 6.0], train_index=["b", "c"])
     >>> concat({"early": early, "late": late}).to_frame()
                a     b     c
+    key
     early 0  0.5  0.50  0.00
     late  0  0.0  0.25  0.75
     """
@@ -56,7 +58,9 @@ def concat(matrices: Iterable[WeightMatrix] | Mapping[Any, WeightMatrix]) -> Wei
     size = sum(map(len, parts))
     if keys is not None:
         rows = [pd.Series(np.zeros(len(part)), part.test_index) for part in parts]
-        queries = Axis(pd.concat(rows, keys=keys).index)
+        queries = Axis(
+            pd.concat(rows, keys=keys, names=[KEY] * (not isinstance(keys[0], tuple)) or None).index
+        )
     elif any(axis.origin.labelled for axis in axes):
         queries = Axis(axes[0].index.append([axis.index for axis in axes[1:]]))
     else:

@@ -25,6 +25,8 @@ class Groups:
 
     names: pd.Index
     members: Matrix
+    #: Whether the last is "other", which holds the rows that the user put in none.
+    has_rest: bool = False
 
     def require_disjoint(self) -> "Groups":
         """Refuse groups that share rows, where the parts must sum to a whole."""
@@ -62,7 +64,7 @@ def resolve_groups(groups: Any, axis: Axis) -> Groups:
         rows, codes = np.r_[rows, rest], np.r_[codes, np.full(len(rest), len(names))]
         names.append("other")
     members = sparse.csr_array((np.ones(len(rows)), (rows, codes)), (n_rows, len(names)))
-    return Groups(name_index(names), members)
+    return Groups(name_index(names), members, bool(len(rest)))
 
 
 def name_index(names: list[Any]) -> pd.Index:

@@ -1,7 +1,7 @@
 """Row labels: reading them, and turning them into text and columns."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,35 @@ def label_text(label: Any) -> str:
     if isinstance(label, pd.Timestamp) and label == label.normalize():
         return str(label.date())
     return str(label)
+
+
+def label_writer(*indexes: pd.Index) -> Callable[[Any], str]:
+    """Return a function from a label to its text, with dates as coarse as those of the indexes."""
+    levels = [level for index in indexes for level in getattr(index, "levels", [index])]
+    dated = [
+        level.dropna().tz_localize(None) for level in levels if isinstance(level, pd.DatetimeIndex)
+    ]
+    unit = _coarsest_unit(dated[0].append(dated[1:]).unique()) if dated else None
+
+    def write(label: Any) -> str:
+        if isinstance(label, tuple):
+            return ", ".join(map(write, label))
+        if unit is None or not isinstance(label, pd.Timestamp):
+            return label_text(label)
+        return str(label.tz_localize(None).to_period(unit))
+
+    return write
+
+
+def _coarsest_unit(dates: pd.DatetimeIndex) -> str | None:
+    """Return the longest period that each date starts, or that each ends. Two say too little."""
+    if len(dates) < 3 or not dates.is_normalized:
+        return None
+    for unit, months in (("Y", 12), ("Q", 3), ("M", 1)):
+        for days in (dates, dates + pd.Timedelta(days=1)):
+            if (days.day == 1).all() and not np.any((days.month - 1) % months):
+                return unit
+    return None
 
 
 def label_columns(prefix: str, index: pd.Index, rows: Array) -> dict[str, Any]:

@@ -22,6 +22,8 @@ _UNITS = {
     "period": ("period",),
     "time": ("time", "t"),
 }
+#: The level that ``concat`` adds. Dates in it, such as forecast origins, name the parts.
+KEY = "key"
 _CYCLES = {"quarter": 4, "month": 12, "week": 52}
 _CALENDARS = {("year", "quarter"): "Q", ("year", "month"): "M", ("year", "month", "day"): "D"}
 _MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr)}
@@ -44,6 +46,7 @@ def find_time(index: pd.Index, is_time: bool) -> TimeLevels:
     units = ["time" if is_time else _unit(name) for name in index.names]
     named = [k for k, unit in enumerate(units) if unit]
     if dated := [k for k, level in enumerate(levels) if len(index) and dates.may_be_dates(level)]:
+        dated = [k for k in dated if index.names[k] != KEY] or dated
         # Beside a date, its own quarter or year adds nothing.
         fine = [k for k in dated if not isinstance(levels[k], pd.PeriodIndex)] or dated
         best = next((k for k in fine if units[k] in ("date", "time")), fine[0])

@@ -347,8 +347,8 @@ class WeightMatrix(Record, Summarised):
     def combine(self, L: Any) -> "WeightMatrix":
         """Return linear combinations of the queries, such as a year's mean of its months.
 
-        For an array this is ``L @ W``. A frame or a sparse matrix needs the method, since pandas
-        and SciPy take ``@`` for themselves.
+        For an array this is ``L @ W``. A Series, a frame or a sparse matrix needs the method, since
+        pandas and SciPy take ``@`` for themselves.
 
         Parameters
         ----------

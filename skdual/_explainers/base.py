@@ -37,28 +37,6 @@ class Explainer(BaseEstimator):
         super().set_params(**params)
         return self
 
-    def _chosen_output(self, y: Any) -> Any:
-        """Return ``output``, with a target's name replaced by its position."""
-        if pd.api.types.is_list_like(self.output) and not isinstance(self.output, tuple):
-            raise ValueError(
-                f"output= takes one target or one class; got {self.output!r}. Make an explainer "
-                "for each."
-            )
-        names = column_labels(y)
-        if names is None or len(names) == 1:
-            name = getattr(y, "name", None) if names is None else names[0]
-            # A class may bear the name of its column, and then it is the class that is meant.
-            named = self.output is not None and self.output == name
-            return None if named and name not in set(np.ravel(y).tolist()) else self.output
-        if self.output is not None and self.output in names:
-            return names.get_loc(self.output)
-        if self.output is None or isinstance(self.output, str):
-            raise ValueError(
-                f"One target is explained at a time. Pass output= one of {names.tolist()}; "
-                f"got {self.output!r}."
-            )
-        return self.output
-
     def _read_queries(self, X: Rows) -> Rows:
         X = as_rows(X)
         if not count_rows(X):
@@ -71,3 +49,25 @@ class Explainer(BaseEstimator):
         ):
             require_same_columns(columns, X)
         return X
+
+
+def chosen_output(output: Any, y: Any) -> Any:
+    """Return ``output``, with a target's name replaced by its position."""
+    if pd.api.types.is_list_like(output) and not isinstance(output, tuple):
+        raise ValueError(
+            f"output= takes one target or one class; got {output!r}. Make an explainer for each."
+        )
+    names = column_labels(y)
+    if names is None or len(names) == 1:
+        name = getattr(y, "name", None) if names is None else names[0]
+        # A class may bear the name of its column, and then it is the class that is meant.
+        named = output is not None and output == name
+        return None if named and name not in set(np.ravel(y).tolist()) else output
+    if output is not None and output in names:
+        return names.get_loc(output)
+    if output is None or isinstance(output, str):
+        raise ValueError(
+            f"One target is explained at a time. Pass output= one of {names.tolist()}; "
+            f"got {output!r}."
+        )
+    return output

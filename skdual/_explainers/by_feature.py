@@ -17,7 +17,7 @@ from skdual._explainers.check import CheckedRoute, Queries
 from skdual._explainers.feature_split import FeatureSplit
 from skdual._inputs import count_rows, read_only, slices
 from skdual._parallel import thread_map
-from skdual._typing import Array, Matrix
+from skdual._typing import Array, Matrix, Rows
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.operators._base import scale_rows
 
@@ -63,7 +63,11 @@ class Pass:
                 yield some, self.queries.take(np.arange(self.n_queries)[some])
 
     def cells(
-        self, queries: Queries, parameters: list[Matrix], chosen: Array | None = None
+        self,
+        queries: Queries,
+        parameters: list[Matrix],
+        chosen: Array | None = None,
+        start: Rows = None,
     ) -> tuple[Array, Array]:
         """Return the blocks and then the base, by functions by queries, and their rounding."""
 
@@ -74,7 +78,7 @@ class Pass:
                     self._bar.update(min(share, 100 - self._bar.n))
                 yield result
 
-        cells, rounding = self.split.cells(queries, parameters, chosen, run)
+        cells, rounding = self.split.cells(queries, parameters, chosen, run, start)
         return self.blocks.sum(cells), rounding
 
 

@@ -1,9 +1,10 @@
 """The explainer of predictions by training rows."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdual._containers import Attribution, Axis, WeightMatrix, require_same_order
 from skdual._containers.internals import Internals
+from skdual._explainers.base import chosen_output
 from skdual._explainers.by_feature import Pass, feature_attribution, joint_table
 from skdual._explainers.check import CheckedRoute, Measured, Queries
 from skdual._explainers.coefficients import coefficient_weights
@@ -132,7 +134,7 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
             read_sample_weight(sample_weight, n_rows),
             read_init_score(init_score, n_rows),
         )
-        X, output = named_columns(X, held.columns), self._chosen_output(y)
+        X, output = named_columns(X, held.columns), chosen_output(self.output, y)
         if held.rows is not None and y is not None and count_rows(y) == n_rows:
             X, y, weights, scores = (
                 None if each is None else take_rows(each, held.rows)
@@ -522,6 +524,20 @@ class DualExplainer(StandIn, auto_wrap_output_keys=None):  # type: ignore[call-a
             This object.
         """
         return self
+
+
+class Workings(NamedTuple):
+    """What a fitted explainer makes of some queries, for functions of two explainers."""
+
+    checked: CheckedRoute
+    queries: Queries
+    start_pass: Callable[[Any], Pass]
+
+
+def workings_of(explainer: DualExplainer, X: Rows, init_score: Any) -> Workings:
+    """Return its route, the queries as it reads them, and a way to split them by feature."""
+    queries, start = explainer._queries(X, init_score), explainer._pass  # noqa: SLF001
+    return Workings(checked_route_of(explainer), queries, partial(start, X, init_score))
 
 
 def checked_route_of(explainer: DualExplainer) -> CheckedRoute:

@@ -72,20 +72,24 @@ class FeatureSplit:
         parameters: list[Matrix],
         chosen: Array | None,
         run: Callable[[list[Callable[[], Any]]], Iterator[Any]],
+        start: Rows = None,
     ) -> tuple[Array, Array]:
         """Return the features and then the base, by functions by queries, and their rounding.
 
         ``parameters`` are each basis's, ``chosen`` is as in :class:`Products`, and ``run`` yields
-        the results of some tasks.
+        the results of some tasks. With rows to ``start`` from, the features split the change from
+        those, and the base is of no use.
         """
         X, n_functions = queries.X, parameters[0].shape[1] if chosen is None else len(chosen)
         cells = np.zeros((len(self.names) + 1, n_functions, count_rows(X)))
-        ordered, in_float32 = self.plain.in_training_order(X), "float32" in dtype_names(X)
+        ends = [X] if start is None else [start, X]
+        ordered = list(map(self.plain.in_training_order, ends))
+        in_float32 = any("float32" in dtype_names(each) for each in ends)
         # Of the numbers that are added up here, and of those that the model works on.
         own_size, size = np.zeros((2, count_rows(X)))
         tasks: list[Callable[[], Piece]] = []
         targets: list[tuple[Array, Array]] = []
-        inputs = self.form.inputs(X, **queries.given)
+        inputs = self.form.inputs(*ends, **queries.given)
         for way, (rows, factor), own in zip(self.ways, inputs, parameters, strict=True):
             if not np.any(factor):
                 continue
@@ -94,14 +98,21 @@ class FeatureSplit:
             if isinstance(basis, Level):
                 cells[-1] += factor * per_query(own.sum(axis=0), chosen)
                 continue
-            in_float32 |= "float32" in dtype_names(rows)
+            in_float32 |= "float32" in dtype_names(rows[-1])
             if isinstance(basis, Products):
-                way.trace.require_holds(ordered)
-                more = basis.tasks(rows, own, chosen)
+                for each in ordered:
+                    way.trace.require_holds(each)
+                more = (
+                    basis.tasks(rows[0], own, chosen)
+                    if start is None
+                    else basis.tasks_from(rows[0], rows[1], own)
+                )
             else:
                 # A linear kernel's coefficients are themselves sums that cancel.
                 bound = as_dense(abs(basis.matrix) @ abs(own)).max(axis=1)
-                size += np.abs(factor) * (bound[0] + abs(as_matrix(rows)) @ bound[1:])
+                size += np.abs(factor) * (
+                    bound[0] + sum(abs(as_matrix(each)) @ bound[1:] for each in rows)
+                )
                 more = [partial(_linear_piece, way, ordered, as_dense(basis.matrix @ own), chosen)]
             tasks, targets = tasks + more, targets + [(way.places, factor)] * len(more)
         for piece, (places, factor) in zip(run(tasks), targets, strict=True):
@@ -143,10 +154,13 @@ class FeatureSplit:
         return slopes[None, :-1]
 
 
-def _linear_piece(way: _Way, X: Rows, coefficients: Array, chosen: Array | None) -> Piece:
+def _linear_piece(way: _Way, ends: list[Rows], coefficients: Array, chosen: Array | None) -> Piece:
     assert way.decomposition is not None
     functions = way.decomposition.functions(coefficients)
-    values, size, _ = way.decomposition.split(X, functions, chosen)
+    values, size, _ = way.decomposition.split(ends[-1], functions, chosen)
+    if len(ends) > 1:
+        before, more, _ = way.decomposition.split(ends[0], functions)
+        values, size = values - before, size + more
     base, inputs = per_query(functions.mean, chosen), np.arange(values.shape[1])
     return Piece(slice(None), inputs, values.transpose(1, 2, 0), base, size + functions.size)
 

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdual._config import require_room
 from skdual._containers import Attribution, Axis, require_same_order
-from skdual._explainers.base import Explainer
+from skdual._explainers.base import Explainer, chosen_output
 from skdual._explainers.decomposition import Decomposition, Functions
 from skdual._explainers.own_values import with_own_values
 from skdual._explainers.tracing import Trace
@@ -95,7 +95,7 @@ class LinearShapExplainer(Explainer):
                 raise NotFittedError("The model is not fitted. Fit it first, or pass y.")
             require_same_order(X, y=y, sample_weight=sample_weight)
             model = fit_clone(model, X, y, read_sample_weight(sample_weight, count_rows(X)))
-        output, held = self._chosen_output(y), held_by(model, X, y)
+        output, held = chosen_output(self.output, y), held_by(model, X, y)
         rows = background_rows(model, X, y)
         X = named_columns(X if rows is None else take_rows(X, rows), held.columns)
         linear = read_linear_model(model, output)

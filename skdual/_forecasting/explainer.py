@@ -218,8 +218,8 @@ class ForecastExplainer(BaseEstimator):
             raise UnsupportedEstimatorError(
                 f"For {label_text(W.test_index[first])} the forecaster gives "
                 f"{forecast.values[first]:.6g}, where its model's prediction leads to "
-                f"{np.mean(ends, axis=0)[first]:.6g}. It may alter its forecasts, as by "
-                "clipping, or have been refitted since this explainer's fit."
+                f"{np.mean(ends, axis=0)[first]:.6g}. It may alter its forecasts, or start them "
+                "from other levels, or have been refitted since this explainer's fit."
             )
 
 

@@ -88,6 +88,10 @@ class Reader(ABC):
         """Return how far each series' first level moves with its model's prediction."""
         return np.ones(len(self.names))
 
+    def at_zero(self, *, transformed: bool = False) -> Array | None:
+        """Return each series' first level had its model said 0, if one may lack training rows."""
+        return None
+
     def transformed(self) -> Levels:
         """Return the levels after the last transform that is not a line."""
         return self.levels

@@ -50,6 +50,9 @@ class Units:
                 "transform of the series. Explain its inner model with DualExplainer."
             )
         series, is_known = self.levels.series, ~np.isnan(self.outcomes)
+        young = np.flatnonzero(np.bincount(series, ~np.isnan(fitted)) == 0)
+        if len(young) and (at_zero := reader.at_zero(transformed=self.is_transformed)) is not None:
+            self.shifts[young] = at_zero[young] - undoing(self.levels, young, 1)[1]
         means = _means(series, self.outcomes, is_known)
         #: Whether each series was centred on its own mean, which is a weighted sum too.
         self.is_centred = len(reader.names) > 1 and self._is_rounding(means - self.shifts).all()

@@ -64,6 +64,10 @@ class Products(ABC):
         If each query has functions of its own, ``chosen`` lists them, as functions by queries.
         """
 
+    @abstractmethod
+    def tasks_from(self, start: Any, rows: Any, parameters: Array) -> list[Callable[[], Piece]]:
+        """Do the same for one function, with each unknown column as in the query's ``start``."""
+
 
 Basis = Level | Linear | Products
 
@@ -85,9 +89,17 @@ class Kernel(Products):
     def tasks(
         self, rows: Rows, parameters: Matrix, chosen: Array | None
     ) -> list[Callable[[], Piece]]:
-        X, step = as_matrix(rows), max(_ENTRIES_PER_TASK // max(np.prod(self.rows.shape), 1), 4)
+        return self._tasks(None, as_matrix(rows), as_dense(parameters), chosen)
+
+    def tasks_from(self, start: Rows, rows: Rows, parameters: Array) -> list[Callable[[], Piece]]:
+        return self._tasks(as_matrix(start), as_matrix(rows), parameters, None)
+
+    def _tasks(
+        self, start: Matrix, X: Matrix, parameters: Array, chosen: Array | None
+    ) -> list[Callable[[], Piece]]:
+        step = max(_ENTRIES_PER_TASK // max(np.prod(self.rows.shape), 1), 4)
         return [
-            partial(self._piece, X, as_dense(parameters), chosen, queries)
+            partial(self._piece, start, X, parameters, chosen, queries)
             for queries in slices(X.shape[0], step)
         ]
 
@@ -97,18 +109,24 @@ class Kernel(Products):
         distances *= -np.reshape(self.rates, (-1, 1, 1))
         return np.asarray(np.exp(distances, out=distances))
 
-    def _piece(self, X: Matrix, parameters: Array, chosen: Array | None, queries: slice) -> Piece:
+    def _piece(
+        self, start: Matrix, X: Matrix, parameters: Array, chosen: Array | None, queries: slice
+    ) -> Piece:
         X, chosen = as_dense(X[queries]).T, None if chosen is None else chosen[:, queries]
-        n_inputs, n_queries = X.shape
+        start, (n_inputs, n_queries) = (
+            None if start is None else as_dense(start[queries]).T,
+            X.shape,
+        )
         n_functions = parameters.shape[1] if chosen is None else len(chosen)
         values, base = np.zeros((n_inputs, n_queries, n_functions)), np.zeros(parameters.shape[1])
         n_rows = max(min(CACHED_ENTRIES // n_inputs, len(parameters)), 1)
         for chunk in slices(len(parameters), n_rows):
             rows = np.ascontiguousarray(as_dense(self.rows[chunk]).T, dtype=float)
-            own, start = parameters[chunk], self._factors(self.mean[:, None], rows)
-            base += start.prod(axis=0)[0] @ own
+            own, at_mean = parameters[chunk], self._factors(self.mean[:, None], rows)
+            base += at_mean.prod(axis=0)[0] @ own
             for some in slices(n_queries, CACHED_ENTRIES // rows.size):
-                parts = product_values(start, self._factors(X[:, some], rows))
+                unknown = at_mean if start is None else self._factors(start[:, some], rows)
+                parts = product_values(unknown, self._factors(X[:, some], rows))
                 if chosen is None:
                     values[:, some] += np.tensordot(parts, own, 1)
                 else:

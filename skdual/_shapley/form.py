@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from skdual._errors import refuse_split
 from skdual._inputs import as_dense
 from skdual._shapley.bases import Basis, Level, Linear
 from skdual._sklearn.walk import transform
@@ -35,6 +36,7 @@ class Form:
     map : None if the parts take the outcomes themselves
     stored : the model's own parameters, which those match only as well as the weights do
     factors : one for each part, or a function from the queries to parts by queries
+    slopes : such a function of two sets of rows, for the change between them
     steps : the fitted transformers that the rows pass through first
     read : turns the rows into what the parts take, after the factors have seen them
     only_weights : whether the parts lend their weights alone, without what they hold besides
@@ -45,6 +47,7 @@ class Form:
     constant: Array | None = None
     stored: Array | None = None
     factors: Sequence[float] | Array | Callable[..., Any] | None = None
+    slopes: Callable[..., Any] | None = None
     steps: tuple[Any, ...] = ()
     read: Callable[[Rows], Any] | None = None
     only_weights: bool = False
@@ -82,7 +85,7 @@ class Form:
             Part(inner.without_queries() if isinstance(inner, Form) else inner, places)
             for inner, places in self.parts
         ]
-        return replace(self, parts=parts, factors=None, steps=(), read=None)
+        return replace(self, parts=parts, factors=None, slopes=None, steps=(), read=None)
 
     # Each of the walks below meets the bases in the same order.
 
@@ -121,15 +124,30 @@ class Form:
             else:
                 yield np.ones((1, 1)) if _is_offset(inner) else own[places, None]
 
-    def inputs(self, X: Rows, **given: Array) -> Iterator[tuple[Any, Any]]:
-        """Yield what each basis takes for these queries, and its factor for each."""
-        X = transform(self.steps, X)
-        factors = self.factors(X, **given) if callable(self.factors) else self.factors
-        X = X if self.read is None else self.read(X)
+    def inputs(self, *ends: Rows, **given: Array) -> Iterator[tuple[Sequence[Any], Any]]:
+        """Yield what each basis takes for some queries, and its factor for each.
+
+        Given the rows to start from and then the queries, the factors are those of the change.
+        """
+        ends = tuple(transform(self.steps, X) for X in ends)
+        factors = self._factors(ends, given)
+        ends = ends if self.read is None else tuple(map(self.read, ends))
         for number, (inner, _) in enumerate(self.parts):
             own = 1.0 if factors is None else factors[number]
-            for rows, factor in inner.inputs(X, **given) if isinstance(inner, Form) else [(X, 1.0)]:
+            for rows, factor in (
+                inner.inputs(*ends, **given) if isinstance(inner, Form) else [(ends, 1.0)]
+            ):
                 yield rows, own * factor
+
+    def _factors(self, ends: tuple[Rows, ...], given: dict[str, Array]) -> Any:
+        if not callable(self.factors):
+            return self.factors
+        if len(ends) > 1 and self.slopes is not None:
+            return self.slopes(*ends, **given)
+        factors = [self.factors(X, **given) for X in ends]
+        if not np.array_equal(factors[0], factors[-1]):
+            raise refuse_split("This change", "other members answer for the two rows")
+        return factors[0]
 
     def fixed_factors(self) -> Iterator[float]:
         """Yield each basis's factor; NaN where it depends on the query."""

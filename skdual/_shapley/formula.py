@@ -37,7 +37,7 @@ def _at(point: Any, weight: Any, start: Any, move: Any) -> tuple[Array, Array]:
 
 def product_values(start: Array, end: Array) -> Array:
     """Return each factor's Shapley value. Factors run down the first axis, and none is negative."""
-    start = np.maximum(start, np.finfo(float).tiny / _LEAST_START)
+    start, end = (np.maximum(each, np.finfo(float).tiny / _LEAST_START) for each in (start, end))
     move = end - start
     values = np.zeros_like(move)
     for point, weight in zip(*_quadrature(_points_needed(start, end)), strict=True):

@@ -57,6 +57,12 @@ class SymmetricTrees(Products):
             partial(self._piece, grove, each, parameters, leaves) for grove in self._apart.groves
         ]
 
+    def tasks_from(
+        self, start: Routed, rows: Routed, parameters: Array
+    ) -> list[Callable[[], Piece]]:
+        start, rows = (self._routed(each.leaves[self.numbers]) for each in (start, rows))
+        return self._together.tasks_from(start, rows, parameters)
+
     def _piece(self, grove: Grove, each: Routed, parameters: Matrix, leaves: Array) -> Piece:
         """Work out the values in each leaf, and look up each query's."""
         piece = grove.piece(each, parameters, None, slice(None))

@@ -9,7 +9,7 @@ from scipy import sparse
 from skdual._errors import refuse_split
 from skdual._inputs import slices
 from skdual._shapley.bases import Piece, Products, per_query
-from skdual._shapley.formula import Switches
+from skdual._shapley.formula import Switches, product_values
 from skdual._shapley.leaves import Leaves
 from skdual._shapley.nodes import Nodes, Routed
 from skdual._shapley.paths import Paths
@@ -57,6 +57,15 @@ class Trees(Products):
             for queries in slices(n_queries, grove.n_queries)
         ]
 
+    def tasks_from(
+        self, start: Routed, rows: Routed, parameters: Array
+    ) -> list[Callable[[], Piece]]:
+        return [
+            partial(grove.piece_from, start, rows, parameters[:, 0], queries)
+            for grove in self.groves
+            for queries in slices(rows.values.shape[0], grove.n_queries // 8)
+        ]
+
 
 class Grove:
     """As many trees as are worth handling together."""
@@ -101,6 +110,25 @@ class Grove:
                 else:
                     batch.add(values, meets, chosen)
         return Piece(queries, paths.inputs, values, per_query(base, chosen))
+
+    def piece_from(self, start: Routed, rows: Routed, parameters: Array, queries: slice) -> Piece:
+        """Until a feature is known, its factor is whether the start meets its conditions."""
+        paths = self.paths
+        before, after = (self._conditions_met(each, queries) for each in (start, rows))
+        either, values = before | after, np.zeros((len(paths.inputs) + 1, after.shape[1]))
+        for leaves, conditions in paths.groups:
+            # Only the leaves that some mixture of the two rows reaches have any values.
+            pairs = np.nonzero(either[conditions].all(axis=1))
+            for some in slices(len(pairs[0]), _TABLE_ENTRIES // conditions.shape[1]):
+                leaf, query = (each[some] for each in pairs)
+                met = conditions[leaf].T
+                parts = product_values(1.0 * before[met, query], 1.0 * after[met, query])
+                np.add.at(
+                    values,
+                    (paths.feature[met], query),
+                    parts * parameters[self.parameter[leaves[leaf]]],
+                )
+        return Piece(queries, paths.inputs, values[:-1, None], np.zeros((1, 1)))
 
     def _conditions_met(self, rows: Routed, queries: slice) -> Array:
         meets, reaches = self.paths.follow(rows, queries)

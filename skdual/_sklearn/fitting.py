@@ -73,6 +73,28 @@ def seeded_clone(model: Any, seed: int = 0) -> Any:
     return twin
 
 
+def reseeded(model: Any, first: int) -> Any:
+    """Return a clone with other seeds than the user's, from ``first`` on."""
+    twin = clone(model)
+    parts = {"": twin} | {f"{name}__": part for name, part in twin.get_params().items()}
+    frozen = tuple(prefix for prefix, part in parts.items() if is_frozen(part))
+    names = []
+    for prefix, part in parts.items():
+        if (
+            hasattr(part, "get_params")
+            and not isinstance(part, type)
+            and not prefix.startswith(frozen)
+        ):
+            own = part.get_params(deep=False).keys() & {"random_seed", "random_state", "seed"}
+            # CatBoost lists only the settings that it was given.
+            names += [
+                prefix + name
+                for name in sorted(own) or ["random_seed"] * ("catboost" in libraries(part))
+            ]
+    twin.set_params(**{name: first + k for k, name in enumerate(names)})
+    return twin
+
+
 def fit_clone(
     model: Any,
     X: Rows,
@@ -81,8 +103,9 @@ def fit_clone(
     init_score: Array | None = None,
     *,
     seed: int = 0,
+    are_copies: bool = False,
 ) -> Any:
-    """Return a seeded clone, fitted on copies of the data."""
+    """Return a seeded clone, fitted on copies of the data, unless they are copies already."""
     twin, given = seeded_clone(model, seed), {}
     prefix, final = _final_model(model)
     if sample_weight is not None:
@@ -92,7 +115,7 @@ def fit_clone(
             raise refuse_init_score(final)
         scores = init_score[:, 0] if init_score.shape[1] == 1 else init_score
         given[prefix + _INIT_SCORE[library]] = scores.copy()
-    twin.fit(private_copy(X), private_copy(y), **given)
+    twin.fit(*((X, y) if are_copies else (private_copy(X), private_copy(y))), **given)
     return twin
 
 

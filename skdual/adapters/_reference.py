@@ -127,9 +127,14 @@ class Output:
         reference, n_rows = self.reference, scores.shape[1]
         if self.on_link:
             return np.outer(np.r_[0, self.contrast], np.ones(n_rows))
-        position = 1 if self.classes is None else self.position
-        slopes = reference.link.slopes_of(position, scores, reference.origin(init_score))
+        slopes = self.slopes(scores, reference.origin(init_score))
         return np.vstack([reference.exposure_of(init_score, n_rows), slopes])
+
+    def slopes(self, scores: Array, origin: Array) -> Array:
+        """Return the slopes of the chosen mean in each score, on the line from ``origin``."""
+        return self.reference.link.slopes_of(
+            1 if self.classes is None else self.position, scores, origin
+        )
 
 
 @dataclass(frozen=True)
@@ -211,6 +216,10 @@ class FrozenFit:
             each = output.factors(scores_of(X, own), own)
             return np.vstack([each, (each[1:] * (self.start + reference.beyond(own))).sum(axis=0)])
 
+        def slopes(before: Rows, X: Rows, init_score: Array | None = None) -> list[Any]:
+            own = None if init_score is None else init_score.T[outputs]
+            return [0, *output.slopes(scores_of(X, own), scores_of(before, own)), 0]
+
         def start(X: Rows, init_score: Array | None = None) -> list[Any]:
             level = output.pick(self.start + reference.level)
             return [level if init_score is None else level + output.pick(init_score.T[outputs])]
@@ -223,6 +232,7 @@ class FrozenFit:
             np.r_[0, self.constant],
             np.r_[reference.shares @ output.target, stored],
             np.r_[0, output.contrast, 1] if output.on_link else factors,
+            slopes,
             read=read,
         )
 

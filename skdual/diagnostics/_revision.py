@@ -33,7 +33,8 @@ class ForecastRevision(Diagnostic):
 
     Notes
     -----
-    A training row's contribution is ``(w - previous w) * y``.
+    A training row's contribution is ``(w - previous w) * y``. "entering" is only the weight that
+    the new rows have, and not the effect of re-estimating: for that, see ``explain_revision``.
 
     Examples
     --------

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib.parallel import get_active_backend
 from sklearn.model_selection import check_cv
-from sklearn.utils.parallel import Parallel, delayed
 
 from skdual._containers import Axis, Timeline, label_text, require_same_order
 from skdual._inputs import as_rows, count_rows, read_init_score, read_sample_weight, take_rows
 from skdual._sklearn.fitting import fit_clone, tags_of
 from skdual._typing import Array, Rows
+from skdual.model_selection._tasks import name_failure, run_tasks
 
 Result = TypeVar("Result")
 
@@ -131,15 +131,8 @@ class Backtest:
         self, explain: Callable[..., Result], n_jobs: int | None, verbose: bool
     ) -> list[Result]:
         """Return ``explain(model, split)`` for each fold."""
-        tasks = (delayed(_run_fold)(explain, fold, *self._parts(fold)) for fold in self.folds)
-        streams = get_active_backend()[0].supports_return_generator
-        outcomes = Parallel(n_jobs, return_as="generator_unordered" if streams else "list")(tasks)
-        if verbose:
-            from tqdm.auto import tqdm
-
-            outcomes = tqdm(outcomes, "Folds", len(self.folds), unit="fold")
-        results = dict(outcomes)
-        return [results[fold.number] for fold in self.folds]
+        tasks = (partial(_run_fold, explain, fold, *self._parts(fold)) for fold in self.folds)
+        return run_tasks(tasks, len(self.folds), "fold", n_jobs, verbose)
 
     def _parts(self, fold: Fold) -> tuple[Any, ...]:
         train, test = take_rows(self.X, fold.train), take_rows(self.X, fold.test)
@@ -171,19 +164,16 @@ def _run_fold(
     train_labels: pd.Index,
     test_labels: pd.Index,
     split: Split,
-) -> tuple[int, Any]:
+) -> Any:
     try:
         model = (
             fold.model
             if fold.fitted
             else fit_clone(fold.model, split.X, split.y, split.weights, split.init_score)
         )
-        return fold.number, explain(model, split)
+        return explain(model, split)
     except Exception as error:
         trained, tested = Timeline(train_labels), Timeline(test_labels)
         where = f"Fold {fold.number} (trained on {trained}; tested on {tested})"
-        if len(error.args) == 1 and isinstance(error.args[0], str):
-            error.args = (f"{where} failed: {error.args[0]}",)
-        else:
-            error.add_note(f"{where} failed.")
+        name_failure(error, where)
         raise

@@ -169,6 +169,13 @@ class OnResiduals(Operator):
         return block - self.fitted.rdot(block)
 
     def dot(self, Z: Matrix) -> Array:
+        if Z.ndim == 2 and self.shape[0] < Z.shape[1]:  # the residuals of Z would be dense
+            return np.vstack(
+                [
+                    np.empty((0, Z.shape[1])),
+                    *(self.take(rows).entries() @ Z for rows in self.batches()),
+                ]
+            )
         return self.outer.dot(as_dense(Z) - self.fitted.dot(Z))
 
     def rdot(self, G: Array) -> Array:

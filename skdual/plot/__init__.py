@@ -2,6 +2,7 @@
 
 from skdual.plot._attribution import ImportanceDisplay, RightWrongDisplay, StabilityDisplay
 from skdual.plot._bars import GroupWeightsDisplay, TopObservationsDisplay
+from skdual.plot._changes import LeaveEpisodeOutDisplay, RevisionDisplay
 from skdual.plot._features import JointDisplay, SimilarityDisplay
 from skdual.plot._heatmaps import WeightsHeatmapDisplay
 from skdual.plot._lines import CumulativeContributionsDisplay, DiagnosticsDisplay, WeightsDisplay
@@ -12,6 +13,8 @@ __all__ = [
     "GroupWeightsDisplay",
     "ImportanceDisplay",
     "JointDisplay",
+    "LeaveEpisodeOutDisplay",
+    "RevisionDisplay",
     "RightWrongDisplay",
     "SimilarityDisplay",
     "StabilityDisplay",

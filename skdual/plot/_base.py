@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers import Axis, WeightMatrix, label_text, largest
+from skdual._containers import Axis, WeightMatrix, as_index, label_text, label_writer, largest
 from skdual._containers.selection import Selector
 from skdual._optional import import_extra
 from skdual._typing import Array
@@ -86,14 +86,27 @@ def text(label: Any, length: int = _MAX_LABEL) -> str:
     return short.replace("$", r"\$")
 
 
-def texts(labels: Iterable[Any]) -> list[str]:
-    """Return labels as text, without the "-01" that all dates of a month or year share."""
-    names = [text(label) for label in labels]
-    for suffix in ("-01-01", "-01"):
-        dates = [name for name in names if re.fullmatch(r"\d{4}-\d\d-\d\d", name)]
-        if len(dates) > 2 and all(name.endswith(suffix) for name in dates):
-            return [name.removesuffix(suffix) if name in dates else name for name in names]
-    return names
+def plain_texts(labels: Iterable[Any]) -> list[str]:
+    """Return labels as text, with dates as coarse as they all are, also where they came as text."""
+    own = [
+        pd.Timestamp(label) if isinstance(label, str) and _is_day(label) else label
+        for label in labels
+    ]
+    parts = [part for label in own for part in (label if isinstance(label, tuple) else [label])]
+    dates = [part.tz_localize(None) for part in parts if isinstance(part, pd.Timestamp)]
+    return list(map(label_writer(pd.DatetimeIndex(dates)), own))
+
+
+def _is_day(label: str) -> bool:
+    return (
+        bool(re.fullmatch(r"\d{4}-\d\d-\d\d", label))
+        and pd.to_datetime(label, errors="coerce") is not pd.NaT
+    )
+
+
+def texts(labels: Iterable[Any], length: int = _MAX_LABEL) -> list[str]:
+    """Return those, made safe and short."""
+    return [text(label, length) for label in plain_texts(labels)]
 
 
 def one_forecast(W: WeightMatrix, query: Any) -> WeightMatrix:
@@ -155,9 +168,9 @@ def format_time_axis(ax: Any, labels: pd.Index, undated: str) -> None:
         ax.set_xlabel(undated if labels.name is None else text(labels.name))
 
 
-def label_rows(ax: Any, labels: Iterable[Any]) -> None:
+def label_rows(ax: Any, labels: Iterable[Any], length: int = _MAX_LABEL) -> None:
     """Name the rows of a horizontal chart, from the top down."""
-    names = texts(labels)
+    names = texts(labels, length)
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
@@ -184,3 +197,23 @@ def signed_image(ax: Any, values: Array, limit: float, label: str) -> Any:
     clipped = largest(values) > limit
     ax.figure.colorbar(image, ax=ax, label=label, extend="both" if clipped else "neither")
     return image
+
+
+def one_query(table: pd.DataFrame, query: Any) -> tuple[pd.DataFrame, Any]:
+    """Return one query's rows of a long table, and its label."""
+    firsts = table.drop_duplicates("test_row")
+    queries = table_labels(firsts, "test")
+    position = find_query(Axis(queries), query)
+    return table[table["test_row"] == firsts["test_row"].iloc[position]], queries[position]
+
+
+def table_labels(table: pd.DataFrame, side: str) -> pd.Index:
+    """Return the labels of the "test" or "train" rows that a table names."""
+    labels = table.filter(regex=f"^{side}_(?!(row|y|value)$)")
+    labels = labels.rename(columns=lambda name: name.removeprefix(f"{side}_"))
+    return as_index(labels, len(labels), "table")
+
+
+def decimals_for(limit: float) -> int:
+    """Return one number of decimals for all cells, so that they can be added up by eye."""
+    return int(np.clip(1 - np.floor(np.log10(0.5 * limit or 1)), 0, 12))

@@ -6,15 +6,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers import Axis, as_index, largest
+from skdual._containers import largest
 from skdual._inputs import require_count
 from skdual._tolerances import NOTICEABLE
 from skdual.plot._base import (
     Display,
-    find_query,
+    decimals_for,
     label_rows,
+    one_query,
     require_columns,
     signed_image,
+    table_labels,
     text,
     texts,
 )
@@ -84,7 +86,7 @@ class JointDisplay(Display):
         require_columns(
             table, "explain_joint", "test_row", "feature", "episode_group", "contribution"
         )
-        rows, label = _one_query(table, query)
+        rows, label = one_query(table, query)
         cells = rows.pivot_table("contribution", "feature", "episode_group", sort=False)
         n_features = require_count("max_features", max_features)
         cells = _summed_up(cells, n_features, "(intercept)", "features")
@@ -105,7 +107,7 @@ class JointDisplay(Display):
         ax.set_xticks(range(len(names)), names, **_slant(names, 40))
         ax.axhline(len(values) - 1.5, color="black", linewidth=0.8)
         ax.axvline(len(names) - 1.5, color="black", linewidth=0.8)
-        decimals = _decimals(limit)
+        decimals = decimals_for(limit)
         for (row, column), value in np.ndenumerate(values):
             is_total = row == len(values) - 1 or column == len(names) - 1
             if is_total or round(value, decimals):
@@ -180,7 +182,7 @@ class SimilarityDisplay(Display):
         """
         columns = ("rank", "weight", "train_y", "feature", "value", "train_value", "part")
         require_columns(table, "explain_similarity", "test_row", "train_row", *columns)
-        rows, label = _one_query(table, query)
+        rows, label = one_query(table, query)
         rows = rows[rows["weight"] > 0]
         if rows.empty:
             raise ValueError(f"No training row has a positive weight for {text(label)}.")
@@ -210,7 +212,7 @@ class SimilarityDisplay(Display):
         outcomes, name = similar["train_y"].to_numpy(), table.attrs.get("train_y", "outcome")
         return cls(
             parts.rename({"(intercept)": _UNCONDITIONAL}).set_axis(
-                _labels(similar, "train").tolist(), axis=1
+                table_labels(similar, "train").tolist(), axis=1
             ),
             title=f"Training rows most like {text(label)}{note}",
             values=values.reindex(parts.index).to_numpy(dtype=object),
@@ -242,7 +244,7 @@ class SimilarityDisplay(Display):
             shown[row] = _cells(values)
         if outcomes is not None:
             shown[-1, 1:] = _cells(outcomes)
-        decimals = _decimals(limit or largest(parts))
+        decimals = decimals_for(limit or largest(parts))
         for (row, column), part in np.ndenumerate(parts):
             is_weight, value = row == n_rows - 1, shown[row, column]
             share = "" if np.isnan(part) else f"{part:{'' if is_weight else '+'}z,.{decimals}f}%"
@@ -254,28 +256,13 @@ class SimilarityDisplay(Display):
             ax.text(column, row + gap, share, size=size, weight=weight, **style)
 
 
-def _one_query(table: pd.DataFrame, query: Any) -> tuple[pd.DataFrame, Any]:
-    """Return one query's rows of a long table, and its label."""
-    firsts = table.drop_duplicates("test_row")
-    queries = _labels(firsts, "test")
-    position = find_query(Axis(queries), query)
-    return table[table["test_row"] == firsts["test_row"].iloc[position]], queries[position]
-
-
-def _labels(table: pd.DataFrame, side: str) -> pd.Index:
-    """Return the labels of the "test" or "train" rows that a table names."""
-    labels = table.filter(regex=f"^{side}_(?!(row|y|value)$)")
-    labels = labels.rename(columns=lambda name: name.removeprefix(f"{side}_"))
-    return as_index(labels, len(labels), "table")
-
-
 def _cells(values: Any) -> list[str]:
     """Return one feature's values as text, with the decimals that tell them apart."""
     known = [value for value in values if not pd.isna(value)]
     numbers = np.array([v for v in known if isinstance(v, Real) and np.isfinite(float(v))], float)
     scale = np.ptp(numbers) / 5 or largest(numbers) / 50 if len(numbers) else 1
     decimals = (
-        0 if (numbers == numbers.round()).all() else _decimals(min(scale, largest(numbers)) * 10)
+        0 if (numbers == numbers.round()).all() else decimals_for(min(scale, largest(numbers)) * 10)
     )
 
     def written(value: Any) -> str:
@@ -286,11 +273,6 @@ def _cells(values: Any) -> list[str]:
         return f"{value:z{',' * (largest(numbers) >= 1e4)}.{decimals}f}"
 
     return list(map(written, values))
-
-
-def _decimals(limit: float) -> int:
-    """Return one number of decimals for all cells, so that they can be added up by eye."""
-    return int(np.clip(1 - np.floor(np.log10(0.5 * limit or 1)), 0, 12))
 
 
 def _slant(names: list[str], room: int) -> dict[str, Any]:

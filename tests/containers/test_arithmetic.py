@@ -222,3 +222,12 @@ def other_target():
 def test_refusals(operation, error, message):
     with pytest.raises(error, match=message):
         operation(MATRICES[0])
+
+
+def test_dates_as_keys_are_origins_and_not_the_time():
+    W = MATRICES[0].with_index(test=DATES[80:].to_timestamp().rename("ds"))
+    both = concat({pd.Timestamp("1996-08-31"): W[:3], pd.Timestamp("1996-09-30"): W[1:4]})
+    expected = np.r_[W.prediction[:3].cumsum(), W.prediction[1:4].cumsum()]
+    np.testing.assert_allclose(both.cumsum().prediction, expected)
+    last_levels = pd.Series([10.0, 20.0], both.test_index.unique("key"))
+    np.testing.assert_allclose((both + last_levels).offset, [10] * 3 + [20] * 3)

@@ -193,3 +193,13 @@ def test_other_data_are_refused(name):
             ForecastExplainer(own).fit(wrong)
     with pytest.raises(UnsupportedEstimatorError, match="ForecastExplainer"):
         DualExplainer(own).fit(data, data["y"])
+
+
+def test_a_series_too_young_to_train_on_is_forecast_too():
+    lightgbm = pytest.importorskip("lightgbm")
+    data = long(PANEL.assign(new=PANEL["b"][-2:])).dropna()
+    own = forecaster([tt.LocalStandardScaler()], lightgbm.LGBMRegressor(n_estimators=5, verbose=-1))
+    with quietly():
+        W = assert_explains(ForecastExplainer(own.fit(data)).fit(data), forecasts(own), rtol=1e-6)
+    by_series = W[-1].attribute("unique_id")
+    assert by_series.base_values == pytest.approx(PANEL["b"][-2:].mean())

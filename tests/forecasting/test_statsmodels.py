@@ -111,3 +111,24 @@ def test_forecasts_that_are_not_the_models_are_refused(monkeypatch):
     monkeypatch.setattr(results, "forecast", lambda *args: forecast(*args) * 1.00001, raising=False)
     with pytest.raises(UnsupportedEstimatorError, match="the forecaster gives"):
         explainer.explain(1)
+
+
+@pytest.mark.parametrize(
+    ("index", "following"),
+    [
+        (pd.DatetimeIndex(DATES[:120].to_numpy()), list(DATES[120:122])),
+        (pd.RangeIndex(1880, 2000), [2000, 2001]),
+        (pd.RangeIndex(10, 130), [130, 131]),
+    ],
+)
+def test_forecasts_continue_the_labels(index, following):
+    data = PANEL.set_axis(index)
+    with quietly():
+        for results, output in (
+            (tsa.VAR(data).fit(1), "a"),
+            (tsa.AutoReg(data["a"], 1).fit(), None),
+        ):
+            assert (
+                ForecastExplainer(results, output=output).fit().explain(2).test_index.tolist()
+                == following
+            )

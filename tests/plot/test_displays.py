@@ -12,9 +12,9 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 from support import explain
 
-from skdual import DualExplainer, LinearShapExplainer, WeightMatrix, plot
+from skdual import DualExplainer, LinearShapExplainer, WeightMatrix, explain_revision, plot
 from skdual.attribution import BootstrapImportance, GlobalImportance, RightWrongProfile
-from skdual.model_selection import cross_explain
+from skdual.model_selection import cross_explain, leave_episode_out
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 EARLY = {"$early$ \\frac": np.arange(120) < 30}
@@ -291,3 +291,33 @@ def test_the_similarity_display_names_the_class_and_says_when_nothing_is_similar
     assert near.ax_.get_yticklabels()[-1].get_text() == "outcome is low"
     assert cell_texts(near)[6, 1] == ["yes" if y[near.data.columns[0]] <= 3 else "no"]
     assert ["unlike them all" in each.title for each in (near, far)] == [False, True]
+
+
+def test_removals_are_drawn_with_their_noise(monthly):
+    X, y, X_new = monthly
+    table = leave_episode_out(RandomForestRegressor(3), X, y, X_new, pd.Grouper(freq="YS"))
+    display = plot.LeaveEpisodeOutDisplay.from_table(table, "1980-03", max_groups=4)
+    own = table.query("test_row == 2")
+    own = own.loc[own["change"].abs().nlargest(4).index.sort_values()]
+    np.testing.assert_allclose([bar.get_width() for bar in display.bars_], own["change"])
+    whiskers = display.ax_.collections[0].get_segments()
+    np.testing.assert_allclose([np.ptp(each[:, 0]) for each in whiskers], 4 * own["noise"])
+    assert "largest 4 of 10" in display.title
+    by_row = plot.LeaveEpisodeOutDisplay.from_table(leave_episode_out(Ridge(), X, y, X_new))
+    assert by_row.data.index.isin(X.index).all()
+    assert by_row.ax_.get_legend() is None
+
+
+def test_the_waterfall_runs_from_the_old_forecast_to_the_new(monthly):
+    X, y, X_new = monthly
+    before, after = (DualExplainer(Ridge()).fit(X[:n], y[:n] + n / 100) for n in (100, 120))
+    table = explain_revision(before, after, X_new[:2], X_new[2:4], groups=pd.Grouper(freq="YS"))
+    display = plot.RevisionDisplay.from_table(table, 1, max_sources=2)
+    first, last = display.bars_[0], display.bars_[-1]
+    assert first.get_x() == pytest.approx(before.predict(X_new)[1])
+    assert last.get_x() + last.get_width() == pytest.approx(after.predict(X_new)[3])
+    assert display.data.index[[2, 5]].tolist() == ["news: 2 more", "revised outcomes: 7 more"]
+    assert display.data.index[3].startswith("revised outcomes: 197")
+    assert len(display.data.index[3]) == len("revised outcomes: 1970")
+    same = plot.RevisionDisplay.from_table(explain_revision(before, before, X_new, X_new))
+    assert same.data.empty

@@ -212,6 +212,9 @@ class _MLForecast(Reader):
         ends = self._probed(self.transforms[self.n_leading * transformed :])
         return np.asarray((ends[1] - ends[0]) / FAR)
 
+    def at_zero(self, *, transformed: bool = False) -> Array:
+        return np.asarray(self._probed(self.transforms[self.n_leading * transformed :])[0])
+
     def transformed(self) -> Levels:
         _, y, rows = (
             self._refitted(self.transforms[: self.n_leading], False, False)

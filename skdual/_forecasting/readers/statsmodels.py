@@ -15,7 +15,7 @@ from skdual._forecasting.reader import (
     other_data,
     require_no_output,
 )
-from skdual._inputs import as_matrix, row_labels
+from skdual._inputs import as_matrix
 from skdual._tolerances import SAME_FIT
 from skdual._typing import Array
 from skdual.exceptions import UnsupportedEstimatorError
@@ -43,6 +43,17 @@ def read(results: Any, data: Any, exog: Any, output: Any) -> Reader:
 
 def _are_same(first: Any, second: Any) -> bool:
     return np.array_equal(as_matrix(first).squeeze(), as_matrix(second).squeeze(), equal_nan=True)
+
+
+def _following(times: pd.Index, count: int) -> pd.Index:
+    """Return the next labels. Its own are positions for some indexes, which may be labels too."""
+    if isinstance(times, pd.PeriodIndex):
+        return pd.period_range(times[-1] + 1, periods=count)
+    if isinstance(times, pd.DatetimeIndex) and (freq := times.freq or times.inferred_freq):
+        return pd.date_range(times[-1], periods=count + 1, freq=freq)[1:]
+    if times.dtype.kind in "iu" and len(steps := np.unique(np.diff(times))) == 1:
+        return pd.Index(times[-1] + steps[0] * np.arange(1, count + 1))
+    return pd.Index([f"step {k + 1}" for k in range(count)])
 
 
 class _LeastSquares(Reader):
@@ -74,12 +85,8 @@ class _LeastSquares(Reader):
     def trainings(self) -> Iterator[dict[int, Training]]:
         yield {1: self.training}
 
-    def _described(self, values: Array, X: Array, times: pd.Index | None = None) -> Forecast:
-        from statsmodels.tsa.deterministic import DeterministicProcess
-
-        if times is None:
-            calendar = DeterministicProcess(self.levels.times, constant=True)
-            times = calendar.out_of_sample(len(values)).index
+    def _described(self, values: Array, X: Array) -> Forecast:
+        times = _following(self.levels.times, len(values))
         steps, inputs = range(1, len(values) + 1), pd.DataFrame(X, columns=self.columns)
         return Forecast(
             steps, np.zeros(1, dtype=int), times.rename(self.levels.times.name), values, inputs
@@ -113,7 +120,7 @@ class _Autoregression(_LeastSquares):
         path = np.r_[self.levels.values, values]
         for lag in model.ar_lags or ():
             X[:, self.columns.index(f"{model.endog_names}.L{lag}")] = path[n_known - lag : -lag]
-        return self._described(np.asarray(values), X, row_labels(values))
+        return self._described(np.asarray(values), X)
 
     def _apart(self, exog: Any) -> tuple[Any, Any]:
         """Return an ARDL's future ``exog`` and ``fixed``, which come as columns of one frame."""

@@ -48,10 +48,17 @@ class Head:
     passed: Array | None = None
 
     def linearised(
-        self, X: Rows, outputs: Array, levels: Array, position: int
-    ) -> tuple[Array, Array, float]:
-        """Return a class's slopes in outputs and scores, and its probability at the levels."""
-        chords, ends = np.ones_like(outputs), np.hstack([levels, outputs])
+        self, X: Rows, outputs: Array, levels: Array, position: int, start: Rows = None
+    ) -> tuple[Array, Array, Array]:
+        """Return a class's slopes in outputs and scores, and its probability at the levels.
+
+        ``levels`` is one column, or else the outputs of the rows ``start``.
+        """
+        chords, n_levels, ends = (
+            np.ones_like(outputs),
+            levels.shape[1],
+            np.hstack([levels, outputs]),
+        )
         if self.curves is not None:
             # A run too short to measure is lengthened, on the line through its ends.
             runs = outputs - levels
@@ -60,10 +67,12 @@ class Head:
             ends, far = np.hsplit(
                 np.array([curve(each) for curve, each in points], dtype=float), [ends.shape[1]]
             )
-            chords = (np.where(runs == outputs - levels, ends[:, 1:], far) - ends[:, :1]) / runs
-        origin, scores = np.hsplit(self.mix @ ends + self.intercepts, [1])
+            low, high = np.hsplit(ends, [n_levels])
+            chords = (np.where(runs == outputs - levels, high, far) - low) / runs
+        origin, scores = np.hsplit(self.mix @ ends + self.intercepts, [n_levels])
+        origin = origin if start is None else origin + self.passed_scores(start)
         slopes = self.link.slopes_of(position, scores + self.passed_scores(X), origin)
-        at_levels = self.link.mean(origin)[:, 0]
+        at_levels = self.link.mean(origin)
         base = (at_levels if len(origin) > 1 else np.r_[1 - at_levels, at_levels])[position]
         return (self.mix.T @ slopes) * chords, slopes, base
 
@@ -107,9 +116,15 @@ def route_on_top(
 
     levels = np.median(evaluate(sample)[3], axis=1, keepdims=True)
 
-    def linearised(X: Rows) -> tuple[Array, Array, float]:
-        outputs = np.array([route.predict(private_copy(X)) for route in routes])
-        return head.linearised(X, outputs, levels, position)
+    def outputs(X: Rows) -> Array:
+        return np.array([route.predict(private_copy(X)) for route in routes])
+
+    def linearised(X: Rows) -> tuple[Array, Array, Array]:
+        return head.linearised(X, outputs(X), levels, position)
+
+    def between(start: Rows, X: Rows) -> list[Any]:
+        slopes, by_score, _ = head.linearised(X, outputs(X), outputs(start), position, start)
+        return [0, *slopes, *by_score]
 
     def weights(X: Rows) -> Terms:
         terms, sums, weighed, unmoved = evaluate(X)
@@ -141,7 +156,7 @@ def route_on_top(
         parts += [
             Form.line(each, len(shares)) for each in (() if head.passed is None else head.passed)
         ]
-        return Form.sum(parts, factors=factors).around_mean(shares)
+        return Form.sum(parts, factors=factors, slopes=between).around_mean(shares)
 
     return as_exact_as(routes, Route(name, weights, scale="probability", build_form=form))
 

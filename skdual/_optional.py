@@ -9,7 +9,7 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        package = module.partition(".")[0]
+        package = module.partition(".")[0].replace("vl_convert", "vl-convert-python")
         raise ImportError(
             f'This needs {package}: pip install {package}, or ".[{extra}]" in the skdual checkout.'
         ) from error

@@ -15,6 +15,7 @@ EPISODES = {"early": ("1970", "1972")}
     [
         ("matplotlib.pyplot", "plot", lambda r: plot.WeightsDisplay.from_weights(r.matrix)),
         ("jinja2", "plot", lambda r: r.to_html("unwritten.html")),
+        ("vl_convert", "plot", lambda r: r.to_html("unwritten.html")),
         ("pyarrow", "parquet", lambda r: r.save("unwritten", format="parquet")),
         ("shap", "shap", lambda r: r.matrix.attribute(EPISODES).to_shap()),
         ("arch.bootstrap", "stats", lambda r: attribution.RankingTest().transform(None)),

@@ -6,20 +6,21 @@ import numpy as np
 import pandas as pd
 
 from skdual._config import require_room
-from skdual._containers import WeightMatrix, label_columns, name_index, resolve_groups
+from skdual._containers import Axis, WeightMatrix, label_columns, name_index, resolve_groups
 from skdual._containers.arithmetic import require_alike
 from skdual._containers.columns import unite
 from skdual._errors import NoFeatureSplit
 from skdual._explainers.by_feature import require_sum
 from skdual._explainers.check import CheckedRoute
 from skdual._explainers.dual import DualExplainer, Workings, checked_route_of, workings_of
-from skdual._inputs import as_dense, column_labels, count_rows, spaced_rows, take_rows
+from skdual._inputs import as_dense, column_labels, count_rows, take_rows
+from skdual._sklearn.branches import width
 from skdual._tolerances import SAME_NUMBER
 from skdual._typing import Array, Rows
 from skdual.operators._base import scale_rows
 
 _ALL = "(all)"
-_N_COMPARED_ROWS = 100
+_COMPARED_CELLS = 2**20
 
 
 def explain_revision(
@@ -55,12 +56,14 @@ def explain_revision(
     -------
     DataFrame
         For each query, ``component`` and ``source``, a ``contribution``. They sum to ``revision -
-        error``. The queries are labelled as in ``X_after``.
+        error``. The queries are labelled as in ``X_after``. All is on the explainers' scale, such
+        as logs for a target that the model logs, and ``attrs["scale"]`` names it.
 
     Notes
     -----
     "news" is the old model at the new inputs less at the old ones, by feature: Shapley values
-    against the old row, so an input that did not move gets 0. "revised outcomes" is the new weights
+    against the old row, so an input that did not move gets 0. Behind a step that mixes columns,
+    such as ``Normalizer``, the features are its outputs. "revised outcomes" is the new weights
     times the changes in outcomes that both samples hold, by episode. "re-estimation" is the rest of
     the new model's difference from the old at the new inputs: by episode, the change in the weights
     times the outcomes less their mean, and as "base" the change in leverage and offset.
@@ -90,6 +93,11 @@ def explain_revision(
     old, between = (before.explain(X, init_score) for X in (X_before, X_between))
     new = after.explain(X_after, init_score)
     require_alike([old, new])
+    if None not in (before.output, after.output) and before.output != after.output:
+        raise ValueError(
+            f"The rounds explain different outputs, {before.output!r} and {after.output!r}. Pass "
+            "the same output to both explainers."
+        )
     _require_same_rows(old, new, checked_route_of(before), checked_route_of(after))
     start, end = (workings_of(before, X, init_score) for X in (X_before, X_between))
     tables = {
@@ -109,14 +117,21 @@ def explain_revision(
         | {"error": (revision - values.sum(axis=1))[query]}
     )
     table.attrs["before"] = old.prediction.tolist()  # where a waterfall starts
+    table.attrs["scale"] = new.scale
     return table
 
 
 def _in_old_columns(X: Rows, checked: CheckedRoute) -> Rows:
     """The new round may have columns that the old model never saw."""
     old, new = column_labels(checked.data.X), column_labels(X)
-    if old is None or new is None or new.equals(old) or not old.isin(new).all():
+    if old is None or new is None or new.equals(old):
         return X
+    if len(missing := old.difference(new, sort=False)):
+        raise ValueError(
+            f"X_after lacks {missing[:5].tolist()}, which the old model uses: the news is that "
+            "model at the new inputs. Keep those columns in X_after, and let the new model drop "
+            "them in a ColumnTransformer."
+        )
     return X[old.tolist()]
 
 
@@ -131,19 +146,44 @@ def _require_same_rows(
                 "Each round learned its own transform of y, so their forecasts are in different "
                 "units. Transform y once, beforehand."
             )
-    if old.internals.history.has_labels and new.internals.history.has_labels:
-        return
-    rows = spaced_rows(min(old.shape[1], new.shape[1]), _N_COMPARED_ROWS)
-    cells = [
-        as_dense(take_rows(each.data.X, rows)).reshape(len(rows), -1).astype(str)
-        for each in (first, second)
-    ]
-    n_columns = min(each.shape[1] for each in cells)
-    if np.mean(cells[0][:, :n_columns] == cells[1][:, :n_columns], axis=0).min() < 0.5:
+    samples = old.internals.history, new.internals.history
+    if all(each.has_labels and each.index.is_unique for each in samples):
+        _require_shared_dates(*samples)
+    elif not _line_up(first.data.X, second.data.X):
         raise ValueError(
-            "The training rows have no labels, and the two samples do not start with the same "
-            "rows, as under a rolling window. Fit both explainers on frames indexed by date."
+            "The training rows have no labels of their own, and the two samples do not hold the "
+            "same rows in the same places, as under a rolling window. Fit both explainers on "
+            "frames that are indexed by date, and in a panel by entity too."
         )
+
+
+def _require_shared_dates(old: Axis, new: Axis) -> None:
+    dates = [each.index for each in (old, new) if isinstance(each.index, pd.DatetimeIndex)]
+    if len(dates) < 2 or dates[0].tz != dates[1].tz or old.index.isin(new.index).any():
+        return
+    if max(each.min() for each in dates) < min(each.max() for each in dates):
+        raise ValueError(
+            "The two samples cover the same time and share no date, as when one has the starts of "
+            "quarters and the other their ends. Give both the same dates, as with to_period."
+        )
+
+
+def _line_up(first: Rows, second: Rows) -> bool:
+    """Say whether the longer sample begins with the shorter, but for revised values."""
+    n_rows, n_columns = (min(size(first), size(second)) for size in (count_rows, width))
+    rows = np.arange(n_rows)[-max(_COMPARED_CELLS // n_columns, 2) :]  # a shift lasts to the end
+    old, new = (
+        pd.util.hash_array(
+            as_dense(take_rows(X, rows)).reshape(len(rows), -1)[:, :n_columns].ravel()
+        ).reshape(len(rows), -1)
+        for X in (first, second)
+    )
+    unrevised = np.mean(old == new, axis=0) >= 0.5
+    old, new = (
+        pd.util.hash_pandas_object(pd.DataFrame(each[:, unrevised | ~unrevised.any()]), index=False)
+        for each in (old, new)
+    )
+    return bool(unrevised.mean() >= 0.5 and not new[new != old].isin(old).any())
 
 
 def _news(

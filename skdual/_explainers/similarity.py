@@ -38,7 +38,7 @@ def similarity_table(
         work: Pass | None = start()
     except NoFeatureSplit:
         work = None
-    blocks, values_of = (work.blocks, work.split.values) if work else _cells_alone(train, features)
+    blocks, values_of = (work.blocks, work.split.values) if work else cells_alone(train, features)
     names = name_index([*blocks.names, *[INTERCEPT] * bool(work)])
     n_bytes = 128 * float(n_queries) * n * len(names)
     require_room(
@@ -76,7 +76,8 @@ def _outcome_name(W: WeightMatrix) -> str:
     return "outcome, transformed" if W.scale == "transformed" else "outcome"
 
 
-def _cells_alone(train: Rows, features: Any) -> tuple[Blocks, Callable[[Rows], Array]]:
+def cells_alone(train: Rows, features: Any) -> tuple[Blocks, Callable[[Rows], Array]]:
+    """Return the user's columns, and a function from rows to their values in those."""
     plain = Trace((), train)
 
     def values(X: Rows) -> Array:

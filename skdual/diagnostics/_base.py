@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
@@ -78,6 +79,13 @@ def tabulate(W: WeightMatrix, reducers: Sequence[Reducer]) -> list[pd.DataFrame]
             for reducer in reducers:
                 reducer.update(rows[start : start + step], part)
     return [reducer.table() for reducer in reducers]
+
+
+def measured_outcomes(W: WeightMatrix, center: bool) -> tuple[Array, Array]:
+    """Return a and b such that row j contributes ``W[i, j] * (a[j] - b[i])`` to query i."""
+    if not center:
+        return W.target, np.zeros(len(W))
+    return W.target - W.internals.row_centre, W.internals.centre
 
 
 def require_table_room(W: WeightMatrix, n_rows: float, n_columns: int) -> None:

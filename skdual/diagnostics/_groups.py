@@ -9,7 +9,7 @@ from scipy import sparse
 from skdual._containers import WeightMatrix, labelled_table, resolve_groups
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room
+from skdual.diagnostics._base import Diagnostic, Reducer, measured_outcomes, require_table_room
 from skdual.operators._base import scale_rows
 
 _MIN_RUN_LENGTH = 16  # shorter runs are quicker to sum with a sparse product
@@ -26,11 +26,14 @@ class GroupWeights(Diagnostic):
     groups : dict, Series, index level or pandas.Grouper
         A dict maps each name to labels, an inclusive ``(start, end)`` range, periods or a boolean
         mask. Groups may overlap. Rows in none form "other".
+    center : bool
+        Measure contributions from the mean outcome of the query's training window.
 
     Notes
     -----
     Over the rows of a group, ``weight = sum(w)``, ``abs_weight = sum(abs(w))``,
-    ``contribution = sum(w y)`` and ``abs_contribution = sum(abs(w y))``.
+    ``contribution = sum(w y)`` and ``abs_contribution = sum(abs(w y))``. If centred, y
+    is the outcome less its mean.
 
     Examples
     --------
@@ -42,32 +45,43 @@ class GroupWeights(Diagnostic):
     1         other   -0.25
     """
 
-    def __init__(self, groups: Any) -> None:
+    def __init__(self, groups: Any, center: bool = False) -> None:
         self.groups = groups
+        self.center = center
 
     def reducer(self, W: WeightMatrix) -> Reducer:
-        return _Totals(W, self.groups)
+        return _Totals(W, self.groups, self.center)
 
 
 class _Totals(Reducer):
-    def __init__(self, W: WeightMatrix, groups: Any) -> None:
+    def __init__(self, W: WeightMatrix, groups: Any, center: bool) -> None:
         self.W, self.groups = W, resolve_groups(groups, W.internals.history)
         members = self.groups.members
         require_table_room(W, len(W) * members.shape[1], 4)
         self.signed, self.absolute = np.empty((2, len(W), 2 * members.shape[1]))
-        self.both = sparse.hstack([members, scale_rows(members, W.target)], format="csr")
-        self.both_sizes = abs(self.both)
+        self.outcomes, self.centre = measured_outcomes(W, center)
+        self._last: tuple[float, Matrix, Matrix] = (np.nan, None, None)
         # Episodes are mostly long runs of rows, which sum at the speed of memory.
         changes = np.flatnonzero(np.diff((members[1:] - members[:-1]).indptr))
         self.starts = np.r_[0, changes + 1]
         self.run_members = members[self.starts].T
 
     def update(self, rows: Array, block: Matrix) -> None:
+        centres, codes = np.unique(self.centre[rows], return_inverse=True)
+        for k, centre in enumerate(centres):  # each fold of a backtest has its own
+            some = np.flatnonzero(codes == k)
+            self._add(rows[some], block if len(centres) == 1 else block[some], centre)
+
+    def _add(self, rows: Array, block: Matrix, centre: float) -> None:
         if sparse.issparse(block) or len(self.starts) * _MIN_RUN_LENGTH > block.shape[1]:
-            self.signed[rows] = as_dense(block @ self.both)
-            self.absolute[rows] = as_dense(abs(block.copy()) @ self.both_sizes)
+            if self._last[0] != centre:
+                members = self.groups.members
+                both = sparse.hstack([members, scale_rows(members, self.outcomes - centre)], "csr")
+                self._last = centre, both, abs(both)
+            self.signed[rows] = as_dense(block @ self._last[1])
+            self.absolute[rows] = as_dense(abs(block.copy()) @ self._last[2])
             return
-        contributions = block * self.W.target
+        contributions = block * (self.outcomes - centre if centre else self.outcomes)
         self.signed[rows] = np.hstack([self._by_run(block), self._by_run(contributions)])
         sizes = self._by_run(np.abs(contributions, out=contributions))
         self.absolute[rows] = np.hstack([self._by_run(np.abs(block, out=contributions)), sizes])

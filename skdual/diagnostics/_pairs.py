@@ -10,7 +10,7 @@ from scipy.special import expit
 from skdual._containers import WeightMatrix, label_columns
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room
+from skdual.diagnostics._base import Diagnostic, Reducer, measured_outcomes, require_table_room
 
 
 class _Pairs(Reducer):
@@ -108,9 +108,8 @@ class ObservationContributions(Diagnostic):
 
     def reducer(self, W: WeightMatrix) -> Reducer:
         def build(weights: Array) -> tuple[Array, dict[str, Any]]:
-            centre = W.internals.centre if self.center else np.zeros(len(W))
-            row_centre = W.internals.row_centre * bool(self.center)
-            centred = W.target - row_centre - centre[:, None]
+            outcomes, centre = measured_outcomes(W, self.center)
+            row_centre, centred = W.target - outcomes, outcomes - centre[:, None]
             columns = {
                 "weight": weights,
                 "train_y": np.tile(W.target, (len(W), 1)),
@@ -171,8 +170,8 @@ class CumulativeContributions(Diagnostic):
         return _Pairs(W, 3, build)
 
 
-def path_steps(W: WeightMatrix, weights: Array) -> tuple[Array, Array]:
-    """Return where each query's path starts, and what each training row adds to it."""
-    centre, row_centre = W.internals.centre, W.internals.row_centre
-    start = centre * weights.sum(axis=1) + weights @ row_centre + W.offset
+def path_steps(W: WeightMatrix, weights: Array, rows: Any = slice(None)) -> tuple[Array, Array]:
+    """Return where these queries' paths start, and what each training row adds to them."""
+    centre, row_centre = W.internals.centre[rows], W.internals.row_centre
+    start = centre * weights.sum(axis=1) + weights @ row_centre + W.offset[rows]
     return start, weights * (W.target - row_centre - centre[:, None])

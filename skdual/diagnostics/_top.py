@@ -9,7 +9,13 @@ import pandas as pd
 from skdual._containers import WeightMatrix, label_columns
 from skdual._inputs import require_count
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room, stored_rows
+from skdual.diagnostics._base import (
+    Diagnostic,
+    Reducer,
+    measured_outcomes,
+    require_table_room,
+    stored_rows,
+)
 
 _SORT_KEYS = ("weight", "abs_weight", "contribution", "abs_contribution")
 
@@ -26,6 +32,8 @@ class TopObservations(Diagnostic):
         The number of training rows to list for each query.
     sort_by : {"abs_weight", "weight", "contribution", "abs_contribution"}
         Descending, with ties going to the training row that is earlier in time.
+    center : bool
+        Measure contributions from the mean outcome of the query's training window.
 
     Examples
     --------
@@ -37,21 +45,25 @@ class TopObservations(Diagnostic):
     1          1           1.0
     """
 
-    def __init__(self, n: int = 10, sort_by: str = "abs_weight") -> None:
+    def __init__(self, n: int = 10, sort_by: str = "abs_weight", center: bool = False) -> None:
         self.n = n
         self.sort_by = sort_by
+        self.center = center
 
     def reducer(self, W: WeightMatrix) -> Reducer:
         if self.sort_by not in _SORT_KEYS:
             raise ValueError(f"sort_by must be one of {_SORT_KEYS}; got {self.sort_by!r}.")
-        return Leaders(W, require_count("n", self.n), self.sort_by)
+        return Leaders(W, require_count("n", self.n), self.sort_by, self.center)
 
 
 class Leaders(Reducer):
     """Keeps the leading ``n`` training rows of each query; -1 pads a short window."""
 
-    def __init__(self, W: WeightMatrix, n: int, sort_by: str = "abs_weight") -> None:
+    def __init__(
+        self, W: WeightMatrix, n: int, sort_by: str = "abs_weight", center: bool = False
+    ) -> None:
         self.W, self.n, self.sort_by = W, min(n, W.shape[1]), sort_by
+        self.outcomes, self.centre = measured_outcomes(W, center)
         require_table_room(W, len(W) * self.n, 6)
         self.columns = np.full((len(W), self.n), -1)
         self.weights = np.zeros((len(W), self.n))
@@ -64,12 +76,12 @@ class Leaders(Reducer):
                 weights = weights[columns]
             elif (
                 columns is not None
-                and np.count_nonzero(self._scores(columns, weights) > 0) < self.n
+                and np.count_nonzero(self.scores(row, columns, weights) > 0) < self.n
             ):
                 # Unstored zeros are then in the running, earliest first.
                 zeros = np.setdiff1d(self._window_of(row)[: len(columns) + self.n], columns)
                 columns, weights = np.r_[columns, zeros], np.r_[weights, np.zeros(len(zeros))]
-            scores = self._scores(columns, weights)
+            scores = self.scores(row, columns, weights)
             best = _candidates(scores, self.n)
             places = best if columns is None else columns[best]
             ranked = np.argsort(-scores[best])
@@ -92,9 +104,11 @@ class Leaders(Reducer):
             self._window = (fold, rows[np.argsort(self._time_ranks[rows], kind="stable")])
         return self._window[1]
 
-    def _scores(self, columns: Array | None, weights: Array) -> Array:
+    def scores(self, row: int, columns: Array | None, weights: Array) -> Array:
+        """Return what ranks these training rows for one query."""
         if self.sort_by.endswith("contribution"):
-            weights = weights * (self.W.target if columns is None else self.W.target[columns])
+            outcomes = self.outcomes if columns is None else self.outcomes[columns]
+            weights = weights * (outcomes - self.centre[row])
         return np.abs(weights) if self.sort_by.startswith("abs") else weights
 
     def identify(self) -> dict[str, Any]:
@@ -106,9 +120,10 @@ class Leaders(Reducer):
 
     def table(self) -> pd.DataFrame:
         columns = self.identify()
-        weight, outcome = columns["weight"], self.W.target[columns["train_row"]]
-        columns |= {"abs_weight": np.abs(weight), "train_y": outcome}
-        columns |= {"contribution": weight * outcome, "abs_contribution": np.abs(weight * outcome)}
+        weight, rows = columns["weight"], columns["train_row"]
+        contribution = weight * (self.outcomes[rows] - self.centre[columns["test_row"]])
+        columns |= {"abs_weight": np.abs(weight), "train_y": self.W.target[rows]}
+        columns |= {"contribution": contribution, "abs_contribution": np.abs(contribution)}
         return pd.DataFrame(columns)
 
 

@@ -39,15 +39,20 @@ def downdates(
     changes = np.full((len(groups), count_rows(X_new)), np.nan)
     if (checked := _exact_route(model, data, output)) is None:
         return changes
+    solve = partial(_solved, least_room=_least_room(flatten([model])[-1], len(checked.data.y)))
     root, X = np.sqrt(checked.data.weights), checked.data.X
     residual = root * (checked.route.target - checked.route.predict(private_copy(X)))
     n_columns = width(transform(flatten([model])[:-1], take_rows(X, np.arange(1))))
     if (embed := checked.route.embed) is not None and n_columns < len(root):
-        downdate: _Downdate = partial(_by_embedding, embed(None) * root[:, None], embed(X_new))
+        downdate: _Downdate = partial(
+            _by_embedding, solve, embed(None) * root[:, None], embed(X_new)
+        )
     else:
         inverse_root = np.divide(1, root, out=0 * root, where=root > 0)
         own, new = (checked.explain(Queries(each)).terms.weights.entries() for each in (X, X_new))
-        downdate = partial(_by_entries, own * np.outer(root, inverse_root), new * inverse_root)
+        downdate = partial(
+            _by_entries, solve, own * np.outer(root, inverse_root), new * inverse_root
+        )
     sizes = np.array(list(map(len, groups)))
     for size in np.unique(sizes[sizes > 0]):
         alike = np.flatnonzero(sizes == size)
@@ -75,31 +80,46 @@ def _exact_route(
     return checked if checked.exact else None
 
 
+def _least_room(model: Any, n_rows: int) -> float:
+    """Return the least eigenvalue of ``I - H[g, g]`` at which a refit surely keeps its rank.
+
+    ``LinearRegression`` cuts small singular values, and a drop shrinks none by more than that root.
+    """
+    values = getattr(model, "singular_", None)
+    if values is None or not values.any():
+        return ROOM_TO_DROP
+    values, rounding = values / values[0], np.finfo(values.dtype).eps * max(n_rows, len(values))
+    if (values[model.rank_ :] > rounding).any():  # a real direction was cut, and may come back
+        return np.inf
+    cutoff = max(getattr(model, "tol", 0), rounding)
+    return float(max(ROOM_TO_DROP, (cutoff / values[model.rank_ - 1]) ** 2))
+
+
 def _learns_nothing(step: Any) -> bool:
     if is_sklearn(step, "FunctionTransformer"):
         return step.func is None or isinstance(step.func, np.ufunc)
     return is_frozen(step) or is_sklearn(step, "Normalizer", "PolynomialFeatures")
 
 
-def _by_entries(hat: Array, weights: Array, rows: Array, residual: Array) -> Array:
-    solved = _solved(hat[rows[:, :, None], rows[:, None]], residual)
+def _by_entries(solve: Any, hat: Array, weights: Array, rows: Array, residual: Array) -> Array:
+    solved = solve(hat[rows[:, :, None], rows[:, None]], residual)
     return np.asarray(-np.einsum("qgi,gi->gq", weights[:, rows], solved))
 
 
-def _by_embedding(train: Array, queries: Array, rows: Array, residual: Array) -> Array:
+def _by_embedding(solve: Any, train: Array, queries: Array, rows: Array, residual: Array) -> Array:
     """H is ``train @ train.T``, so a group needs a system only as large as the smaller side."""
     own = train[rows]
     if own.shape[1] <= own.shape[2]:
-        moved = np.einsum("gi,gik->gk", _solved(own @ own.swapaxes(1, 2), residual), own)
+        moved = np.einsum("gi,gik->gk", solve(own @ own.swapaxes(1, 2), residual), own)
     else:
-        moved = _solved(own.swapaxes(1, 2) @ own, np.einsum("gi,gik->gk", residual, own))
+        moved = solve(own.swapaxes(1, 2) @ own, np.einsum("gi,gik->gk", residual, own))
     return np.asarray(-moved @ queries.T)
 
 
-def _solved(hats: Array, values: Array) -> Array:
+def _solved(hats: Array, values: Array, least_room: float) -> Array:
     """Return ``(I - hat)^-1 values`` for each; NaN where a group alone sets some coefficient."""
     levels, vectors = np.linalg.eigh(hats)
-    room = np.where(1 - levels[:, -1:] > ROOM_TO_DROP, 1 - levels, np.nan)
+    room = np.where(1 - levels[:, -1:] > least_room, 1 - levels, np.nan)
     return np.asarray(
         np.einsum("gij,gj->gi", vectors, np.einsum("gij,gi->gj", vectors, values) / room)
     )

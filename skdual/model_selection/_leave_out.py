@@ -17,9 +17,11 @@ from skdual._inputs import (
     read_outcomes,
     read_sample_weight,
     require_count,
+    spaced_rows,
     take_rows,
 )
 from skdual._sklearn.fitting import fit_clone, is_fitted, reseeded, tags_of
+from skdual._sklearn.walk import flatten
 from skdual._tolerances import NOTICEABLE, SAME_NUMBER
 from skdual._typing import Array, Rows
 from skdual.adapters import TrainingData
@@ -31,6 +33,9 @@ from skdual.model_selection._tasks import name_failure, run_tasks
 _MAX_REFITS_BY_ROW = 1000
 #: Each repeat's seeds begin this far after the last one's.
 _SEED_STEP = 1000
+#: The share of a change by which the formula may differ from a refit.
+_AGREEMENT = 1e-3
+_N_MARK_ROWS = 100
 
 
 def leave_episode_out(
@@ -130,20 +135,29 @@ def leave_episode_out(
     if len(getattr(model, "classes_", ())):  # CatBoost's regressors have an empty list
         refit = replace(refit, classes=model.classes_)
     changes = downdates(model, (X, y, weights), refit.output, X_new, dropped)
+    full, what = [refit.predict(model)], "row" if groups is None else "episode"
+    spread = np.std(refit.target) if refit.classes is None else 1
+    if (sizes := np.nan_to_num(np.abs(changes)).max(axis=1, initial=0)).any():
+        # Where the solver loses digits, the formula parts from the refits. The largest shows it.
+        k = sizes.argmax()
+        real = refit(0, dropped[k], f"the {what} {label_text(names[k])}") - full[0]
+        if np.abs(real - changes[k]).max() > _AGREEMENT * (sizes[k] + 0.01 * spread):
+            changes[:] = np.nan
     changes[[not len(rows) for rows in dropped]] = 0
-    left = np.flatnonzero(np.isnan(changes).any(axis=1))
+    left, is_random = np.flatnonzero(np.isnan(changes).any(axis=1)), False
     if groups is None:
         _require_few(len(left))
-    full = [refit.predict(model), *([refit(1, None, "")] if len(left) else [])]
-    is_random = np.ptp(full, axis=0).max() > SAME_NUMBER * np.abs(full).max()
-    if is_fitted(estimator) and not is_random:  # else its own seed may have been any
-        _require_same_model(
-            refit.predict(estimator), full[0], np.std(refit.target) if refit.classes is None else 1
+    if len(left):
+        full.append(refit.predict(other := refit.fit(1, None)))
+        pairs = [full, *zip(refit.marks(model), refit.marks(other), strict=True)]
+        is_random = any(
+            np.ptp(two, axis=0).max() > SAME_NUMBER * np.abs(two).max() for two in pairs
         )
+    if is_fitted(estimator) and not is_random:  # else its own seed may have been any
+        _require_same_model(refit.predict(estimator), full[0], spread)
     n_seeds = n_repeats if is_random else 1
     if groups is None:
         _require_few(len(left) * n_seeds)
-    what = "row" if groups is None else "episode"
     tasks = [partial(refit, seed, None, "") for seed in range(len(full), n_seeds)]
     tasks += [
         partial(refit, seed, dropped[k], f"the {what} {label_text(names[k])}")
@@ -201,6 +215,12 @@ class _Refit:
         model = reseeded(self.estimator, seed) if repeat else self.estimator
         return fit_clone(model, X, y, weights, seed=seed, are_copies=kept is not None)
 
+    def marks(self, model: Any) -> list[Any]:
+        """Return more that a seed may change, since votes on a few queries often tie."""
+        rows = take_rows(self.X, spaced_rows(count_rows(self.X), _N_MARK_ROWS))
+        importances = getattr(flatten([model])[-1], "feature_importances_", [0.0])
+        return [replace(self, X_new=rows).predict(model), importances]
+
     def _against(self, X: Rows, kept: Array | None) -> Rows:
         """A precomputed kernel loses the dropped rows' columns too."""
         tags = None if kept is None else tags_of(self.estimator)
@@ -226,7 +246,8 @@ def _require_few(n_refits: int) -> None:
         raise ValueError(
             f"Dropping each row in turn would take {n_refits:,} refits, over the limit of "
             f"{_MAX_REFITS_BY_ROW:,}. Pass groups, such as pd.Grouper(freq='YS'), or a dict of the "
-            "rows that matter. Only least squares, ridge and kernel ridge need no refits."
+            "rows that matter. Only least squares, ridge and kernel ridge need no refits, and only "
+            "if their columns are of like size."
         )
 
 

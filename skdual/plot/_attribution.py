@@ -57,7 +57,15 @@ class ImportanceDisplay(Display):
     _size = (7.0, 4.6)
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame, *, max_features: int = 15, ax: Any = None) -> Self:
+    def from_table(
+        cls,
+        table: pd.DataFrame,
+        *,
+        max_features: int = 15,
+        title: str | None = None,
+        units: str | None = None,
+        ax: Any = None,
+    ) -> Self:
         """Plot the table of ``BootstrapImportance`` or ``GlobalImportance``.
 
         Parameters
@@ -66,6 +74,10 @@ class ImportanceDisplay(Display):
             The table of ``BootstrapImportance`` or ``GlobalImportance``.
         max_features : int
             The number of features to show, from the largest down.
+        title : str, optional
+            A title in place of the display's own.
+        units : str, optional
+            The target's units, for the axis that is in them.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -79,8 +91,10 @@ class ImportanceDisplay(Display):
         )
         if table["feature"].duplicated().any():
             raise ValueError("The table has several groups. Select one, or use StabilityDisplay.")
-        title = "Importance" + ", with bootstrap intervals" * ("ci_low" in table)
-        return cls(_leading(table, "mean_abs_shap", max_features), title=title).plot(ax)
+        heading = "Importance" + ", with bootstrap intervals" * ("ci_low" in table)
+        return cls(_leading(table, "mean_abs_shap", max_features), title=heading).plot(
+            ax, title=title, units=units
+        )
 
     def _draw(self, ax: Any) -> None:
         data, rows = self.data, np.arange(len(self.data))
@@ -88,7 +102,7 @@ class ImportanceDisplay(Display):
         self.bars_ = ax.barh(rows, data["mean_abs_shap"], color=colour)
         if "ci_low" in data:
             self.intervals_ = ax.hlines(rows, data["ci_low"], data["ci_high"], color="black")
-        ax.set_xlabel(_IMPORTANCE)
+        ax.set_xlabel(self._in_units(_IMPORTANCE))
         ax.locator_params(axis="x", nbins=6)
         label_rows(ax, data.index)
 
@@ -123,7 +137,15 @@ class RightWrongDisplay(Display):
     _size = (7.0, 5.0)
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame, *, max_features: int = 12, ax: Any = None) -> Self:
+    def from_table(
+        cls,
+        table: pd.DataFrame,
+        *,
+        max_features: int = 12,
+        title: str | None = None,
+        units: str | None = None,
+        ax: Any = None,
+    ) -> Self:
         """Plot the table of ``RightWrongProfile``.
 
         Parameters
@@ -132,6 +154,10 @@ class RightWrongDisplay(Display):
             The table of ``RightWrongProfile``.
         max_features : int
             The number of features to show, from the largest down.
+        title : str, optional
+            A title in place of the display's own.
+        units : str, optional
+            The target's units, for the axis that is in them.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -144,7 +170,9 @@ class RightWrongDisplay(Display):
             table, "RightWrongProfile", "feature", "shap_all", "shap_right", "shap_wrong"
         )
         data = _leading(table, "shap_all", max_features)
-        return cls(data, title="Confident calls, right against wrong").plot(ax)
+        return cls(data, title="Confident calls, right against wrong").plot(
+            ax, title=title, units=units
+        )
 
     def _draw(self, ax: Any) -> None:
         self.bars_ = []
@@ -153,7 +181,7 @@ class RightWrongDisplay(Display):
             label = side + " (no such calls)" * bool(values.isna().all())
             rows = np.arange(len(values)) + shift
             self.bars_.append(ax.barh(rows, values, 0.4, color=colour, label=label))
-        ax.set_xlabel(_IMPORTANCE)
+        ax.set_xlabel(self._in_units(_IMPORTANCE))
         ax.locator_params(axis="x", nbins=6)
         label_rows(ax, self.data.index)
         legend_below(ax)
@@ -190,7 +218,14 @@ class StabilityDisplay(Display):
     """
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame, *, max_features: int = 6, ax: Any = None) -> Self:
+    def from_table(
+        cls,
+        table: pd.DataFrame,
+        *,
+        max_features: int = 6,
+        title: str | None = None,
+        ax: Any = None,
+    ) -> Self:
         """Plot the table of ``GlobalImportance(by=...)``.
 
         Parameters
@@ -199,6 +234,8 @@ class StabilityDisplay(Display):
             The table of ``GlobalImportance(by=...)``.
         max_features : int
             The number of features to show, from the largest down.
+        title : str, optional
+            A title in place of the display's own.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -211,7 +248,7 @@ class StabilityDisplay(Display):
         wide = table.pivot_table("mean_abs_shap", "group", "feature", sort=False, observed=True)
         wide = wide.iloc[Timeline(wide.index).order]
         leading = wide.mean().nlargest(require_count("max_features", max_features)).index
-        return cls(wide[leading], title="Importance across folds").plot(ax)
+        return cls(wide[leading], title="Importance across folds").plot(ax, title=title)
 
     def _draw(self, ax: Any) -> None:
         groups = self.data.index

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import cycle
 from numbers import Integral
 from typing import Any, Self
@@ -22,6 +22,7 @@ PALE_BLUE = "#8fbfdc"
 _COLOURS = (BLUE, ORANGE, "#000000", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _DASHES = ("-", "--", "-.", ":")
 _MAX_LABEL = 32
+Models = WeightMatrix | Mapping[str, WeightMatrix]
 
 
 class Display(ABC):
@@ -37,6 +38,8 @@ class Display(ABC):
 
     _size = (8.0, 4.2)
 
+    units: str | None = None
+
     def __init__(self, data: pd.DataFrame, *, title: str = "", **details: Any) -> None:
         if not isinstance(data, pd.DataFrame) or not len(data.columns):
             raise TypeError(
@@ -47,13 +50,17 @@ class Display(ABC):
         self.title = title
         self.details = details
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Any = None, *, title: str | None = None, units: str | None = None) -> Self:
         """Draw on ``ax``, or on a new figure.
 
         Parameters
         ----------
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
+        title : str, optional
+            A title in place of the display's own.
+        units : str, optional
+            The target's units, for an axis that is in them.
 
         Returns
         -------
@@ -64,10 +71,18 @@ class Display(ABC):
             pyplot = import_extra("matplotlib.pyplot", "plot")
             ax = pyplot.subplots(figsize=self._size, layout="constrained")[1]
         self.ax_, self.figure_ = ax, ax.figure
+        self.title = self.title if title is None else text(title, len(title))
+        self.units = units or self.units
         ax.spines[["top", "right"]].set_visible(False)
         ax.set_title(self.title, loc="left")
         self._draw(ax)
         return self
+
+    def _in_units(self, label: str) -> str:
+        """Return an axis label with the user's units, or else any scale but the target's own."""
+        scale = self.details.get("scale", "response")
+        own = None if scale == "response" else f"{scale.replace('_', '-')} scale"
+        return f"{label} ({text(self.units or own)})" if self.units or own else label
 
     @abstractmethod
     def _draw(self, ax: Any) -> None: ...
@@ -139,8 +154,26 @@ def trained_span(W: WeightMatrix, codes: Array) -> slice:
 
 
 def forecast_name(W: WeightMatrix) -> str:
-    """Return the words for W's one forecast."""
-    return f"the {W.internals.noun} for {text(W.test_index[0])}"
+    """Return the words for W's one forecast, with its date as coarse as those of history."""
+    write = label_writer(W.train_index, W.test_index)
+    return f"the {W.internals.noun} for {text(write(W.test_index[0]))}"
+
+
+def models_of(W: Models, name: str) -> Mapping[str, WeightMatrix]:
+    """Return models by name. A single one gets ``name``."""
+    if isinstance(W, Mapping) and not W:
+        raise ValueError("The dict of models is empty.")
+    return W if isinstance(W, Mapping) else {name: require_weights(W)}
+
+
+def same_forecast(models: Mapping[str, WeightMatrix], query: Any) -> dict[str, WeightMatrix]:
+    """Return one forecast of each model, if they can share an axis."""
+    chosen = {name: one_forecast(W, query) for name, W in models.items()}
+    if len(kinds := {(one.scale, one.test_index[0]) for one in chosen.values()}) != 1:
+        raise ValueError(
+            f"One axis needs one scale and one forecast; got {kinds}. Select by label."
+        )
+    return chosen
 
 
 def require_columns(table: Any, source: str, *columns: str) -> None:
@@ -179,7 +212,7 @@ def label_rows(ax: Any, labels: Iterable[Any], length: int = _MAX_LABEL) -> None
 def legend_below(ax: Any, n_columns: int = 4) -> None:
     """Put the legend under the axis labels, where it covers nothing."""
     transforms = import_extra("matplotlib.transforms", "plot")
-    drop = 0.5 if ax.get_xlabel() else 0.3  # inches
+    drop = 0.3 + 0.2 * len(ax.get_xlabel().splitlines())  # inches
     place = ax.transAxes + transforms.ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
     anchor = {"bbox_to_anchor": (0.5, 0), "bbox_transform": place}
     ax.legend(loc="upper center", ncols=n_columns, frameon=False, **anchor)
@@ -199,12 +232,13 @@ def signed_image(ax: Any, values: Array, limit: float, label: str) -> Any:
     return image
 
 
-def one_query(table: pd.DataFrame, query: Any) -> tuple[pd.DataFrame, Any]:
-    """Return one query's rows of a long table, and its label."""
+def one_query(table: pd.DataFrame, query: Any) -> tuple[pd.DataFrame, str]:
+    """Return one query's rows of a long table, and its label as text."""
     firsts = table.drop_duplicates("test_row")
     queries = table_labels(firsts, "test")
     position = find_query(Axis(queries), query)
-    return table[table["test_row"] == firsts["test_row"].iloc[position]], queries[position]
+    rows = table[table["test_row"] == firsts["test_row"].iloc[position]]
+    return rows, label_writer(queries)(queries[position])
 
 
 def table_labels(table: pd.DataFrame, side: str) -> pd.Index:

@@ -50,7 +50,14 @@ class LeaveEpisodeOutDisplay(Display):
 
     @classmethod
     def from_table(
-        cls, table: pd.DataFrame, query: Any = 0, *, max_groups: int = 18, ax: Any = None
+        cls,
+        table: pd.DataFrame,
+        query: Any = 0,
+        *,
+        max_groups: int = 18,
+        title: str | None = None,
+        units: str | None = None,
+        ax: Any = None,
     ) -> Self:
         """Plot the table of ``leave_episode_out``, for the query at a position or label.
 
@@ -64,6 +71,10 @@ class LeaveEpisodeOutDisplay(Display):
             The forecast: an integer is its position, and anything else its label.
         max_groups : int
             Of more episodes or rows than this, the largest changes are shown.
+        title : str, optional
+            A title in place of the display's own.
+        units : str, optional
+            The target's units, for the axis that is in them.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -80,8 +91,10 @@ class LeaveEpisodeOutDisplay(Display):
         kept = np.sort(ranked[: require_count("max_groups", max_groups)])
         data = rows[["change", "noise"]].set_axis(list(names)).iloc[kept]
         shown = "" if len(kept) == len(rows) else f"\nThe largest {len(kept)} of {len(rows)}"
-        title = f"The forecast for {text(label)}, refitted without each {what}{shown}"
-        return cls(data, title=title, prediction=rows["prediction"].iloc[0]).plot(ax)
+        heading = f"The forecast for {text(label)}, refitted without each {what}{shown}"
+        return cls(data, title=heading, prediction=rows["prediction"].iloc[0]).plot(
+            ax, title=title, units=units
+        )
 
     def _draw(self, ax: Any) -> None:
         change, reach, rows = self.data["change"], 2 * self.data["noise"], range(len(self.data))
@@ -94,7 +107,9 @@ class LeaveEpisodeOutDisplay(Display):
         ax.axvline(0, color="0.4", linewidth=0.6)
         start = self.details.get("prediction")
         decimals = decimals_for(largest(change))
-        ax.set_xlabel("change" if start is None else f"change from {start:z,.{decimals}f}")
+        ax.set_xlabel(
+            self._in_units("change" if start is None else f"change from {start:z,.{decimals}f}")
+        )
         ax.locator_params(axis="x", nbins=6)
         label_rows(ax, self.data.index)
         if (reach > 0).any():
@@ -131,7 +146,14 @@ class RevisionDisplay(Display):
 
     @classmethod
     def from_table(
-        cls, table: pd.DataFrame, query: Any = 0, *, max_sources: int = 5, ax: Any = None
+        cls,
+        table: pd.DataFrame,
+        query: Any = 0,
+        *,
+        max_sources: int = 5,
+        title: str | None = None,
+        units: str | None = None,
+        ax: Any = None,
     ) -> Self:
         """Plot the table of ``explain_revision``, for the query at a position or label.
 
@@ -144,6 +166,10 @@ class RevisionDisplay(Display):
         max_sources : int
             The number of sources to name in each component. The others are summed, and those
             that are zero are left out.
+        title : str, optional
+            A title in place of the display's own.
+        units : str, optional
+            The target's units, for the axis that is in them.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -182,7 +208,11 @@ class RevisionDisplay(Display):
         )
         before = table.attrs.get("before")
         start = None if before is None else before[rows["test_row"].iloc[0]]
-        return cls(data, title=f"Why the forecast for {text(label)} changed", start=start).plot(ax)
+        scale, heading = (
+            table.attrs.get("scale", "response"),
+            f"Why the forecast for {text(label)} changed",
+        )
+        return cls(data, title=heading, start=start, scale=scale).plot(ax, title=title, units=units)
 
     def _draw(self, ax: Any) -> None:
         steps, start = self.data["contribution"].to_numpy(), self.details.get("start")
@@ -201,6 +231,7 @@ class RevisionDisplay(Display):
             ax.annotate(f"{level:z,.{decimals}f}", (level, row), weight="bold", **style)
         ends = ("start", "revision") if start is None else ("old forecast", "new forecast")
         label_rows(ax, [ends[0], *self.data.index, ends[1]], 45)
+        ax.set_xlabel(self._in_units("forecast"))
         ax.use_sticky_edges = False
         ax.margins(x=0.12)
         ax.ticklabel_format(axis="x", useOffset=False)

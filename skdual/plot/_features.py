@@ -58,6 +58,8 @@ class JointDisplay(Display):
         *,
         max_features: int = 12,
         max_groups: int = 10,
+        title: str | None = None,
+        units: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot the table of ``explain_joint``, for the query at a position or label.
@@ -75,6 +77,10 @@ class JointDisplay(Display):
             The number of features to show, from the largest down.
         max_groups : int
             The number of episodes to show, from the largest down.
+        title : str, optional
+            A title in place of the display's own.
+        units : str, optional
+            The target's units, for the axis that is in them.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -91,8 +97,8 @@ class JointDisplay(Display):
         n_features = require_count("max_features", max_features)
         cells = _summed_up(cells, n_features, "(intercept)", "features")
         cells = _summed_up(cells.T, require_count("max_groups", max_groups), "base", "episodes").T
-        title = f"Forecast for {text(label)}, by feature and episode"
-        return cls(cells, title=title).plot(ax)
+        heading = f"Forecast for {text(label)}, by feature and episode"
+        return cls(cells, title=heading).plot(ax, title=title, units=units)
 
     def _draw(self, ax: Any) -> None:
         values = self.data.to_numpy()
@@ -100,8 +106,9 @@ class JointDisplay(Display):
         coloured = values.copy()
         coloured[-1] = coloured[:, -1] = 0
         coloured[np.ix_(self.data.index == "(intercept)", self.data.columns == "base")] = 0
-        limit = largest(coloured)
-        self.image_ = signed_image(ax, coloured, limit, "contribution")
+        named = coloured[:, self.data.columns != "other"]  # which would leave them all pale
+        limit = largest(named) or largest(coloured)
+        self.image_ = signed_image(ax, coloured, limit, self._in_units("contribution"))
         label_rows(ax, self.data.index)
         names = texts(self.data.columns)
         ax.set_xticks(range(len(names)), names, **_slant(names, 40))
@@ -154,6 +161,7 @@ class SimilarityDisplay(Display):
         *,
         max_features: int = 8,
         max_rows: int = 6,
+        title: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot the table of ``explain_similarity``, for the query at a position or label.
@@ -172,6 +180,8 @@ class SimilarityDisplay(Display):
             The number of features to show, from the largest parts down. The others are summed.
         max_rows : int
             The number of training rows to show, from the largest weight down.
+        title : str, optional
+            A title in place of the display's own.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -221,7 +231,7 @@ class SimilarityDisplay(Display):
                 np.where(outcomes > 0, "yes", "no") if name.startswith("outcome is") else outcomes,
                 name=name,
             ),
-        ).plot(ax)
+        ).plot(ax, title=title)
 
     def _draw(self, ax: Any) -> None:
         outcomes, (n_rows, n_similar) = self.details.get("outcomes"), self.data.shape

@@ -53,7 +53,14 @@ class WeightsHeatmapDisplay(Display):
     """
 
     @classmethod
-    def from_weights(cls, W: WeightMatrix, *, max_bins: int = 240, ax: Any = None) -> Self:
+    def from_weights(
+        cls,
+        W: WeightMatrix,
+        *,
+        max_bins: int = 240,
+        title: str | None = None,
+        ax: Any = None,
+    ) -> Self:
         """Plot W, with at most ``max_bins`` cells on each side.
 
         A cell sums the weights of consecutive training dates, and averages over
@@ -65,6 +72,8 @@ class WeightsHeatmapDisplay(Display):
             The weights, as from ``DualExplainer.explain``.
         max_bins : int
             The most cells on each side.
+        title : str, optional
+            A title in place of the display's own.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -85,7 +94,7 @@ class WeightsHeatmapDisplay(Display):
             pd.DataFrame(cells, row_labels, column_labels).iloc[:, trained_span(W, columns)],
             title="Weights of each forecast over history",
             label="weight" + f", summed over {size} {unit}" * (size > 1),
-        ).plot(ax)
+        ).plot(ax, title=title)
 
     def _draw(self, ax: Any) -> None:
         values = self.data.to_numpy()

@@ -1,37 +1,39 @@
 """Displays over time."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import cycle, islice, product
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from skdual._containers import WeightMatrix, resolve_groups
+from skdual._containers import WeightMatrix, label_writer, resolve_groups
 from skdual._containers.selection import OutsideError
 from skdual._containers.timeline import gaps
 from skdual._inputs import require_count
-from skdual.diagnostics._base import require_weights
 from skdual.diagnostics._forecast import METRICS, ForecastDiagnostics, read_metrics
 from skdual.diagnostics._history import dated_path, outline
 from skdual.plot._base import (
     BLUE,
     PALE_BLUE,
     Display,
+    Models,
+    decimals_for,
     forecast_name,
     format_time_axis,
     instants,
     legend_below,
     line_styles,
-    one_forecast,
+    models_of,
+    same_forecast,
     text,
     trained_span,
 )
 
 _BINS = 1500  # more points than this cannot be told apart
-_POINTER = {"arrowstyle": "-", "color": "0.55", "linewidth": 0.5, "relpos": (0, 0.5)}
-_PEAK_LABEL = {"va": "center", "fontsize": "small", "arrowprops": _POINTER}
-_HATCHES = ("", "///", "...", "\\\\\\", "xx", "--")
+_MAX_EPISODES = 12
+_BANDS = ("#e4e8ec", "#f3ecdd")
+_BEHIND_TEXT = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
 
 
 def _line(ax: Any, series: pd.Series, *, broken: bool = True, **style: Any) -> Any:
@@ -68,15 +70,19 @@ def _episodes(models: Sequence[WeightMatrix], groups: Any) -> dict[Any, pd.Serie
                 if not isinstance(name, str) or name != "other":
                     inside = timeline.total(columns[:, [k]].toarray()[:, 0]) > 0
                     found.setdefault(name, []).append(pd.Series(inside, instants(timeline.times)))
-                if len(found) > len(_HATCHES):
-                    raise ValueError(f"At most {len(_HATCHES)} episodes can be shaded; got more.")
+                if len(found) > _MAX_EPISODES:
+                    raise ValueError(f"At most {_MAX_EPISODES} episodes can be shaded; got more.")
         if len(outside) == len(models):
             raise outside[0]
     return {name: pd.concat(each).groupby(level=0).any() for name, each in found.items()}
 
 
 def _shade(ax: Any, episodes: dict[Any, pd.Series]) -> None:
-    for (name, dates), hatch in zip(episodes.items(), _HATCHES, strict=False):
+    """Draw each episode as light bands, and write its name in the widest."""
+    drawn, empty = {each.get_gid() for each in ax.collections}, []
+    for (name, dates), colour in zip(episodes.items(), cycle(_BANDS)):
+        if f"episode {name}" in drawn:  # by an earlier call on these axes
+            continue
         x, step = instants(dates.index), -(-len(dates) // _BINS)
         # A date reaches to the next, unless a gap follows it.
         before_gap = np.r_[gaps(dates.index), True]
@@ -91,13 +97,21 @@ def _shade(ax: Any, episodes: dict[Any, pd.Series]) -> None:
             list(zip(left, right - left, strict=True)),
             (0, 1),
             transform=ax.get_xaxis_transform(),
-            facecolor="none" if hatch else "0.88",
-            edgecolor="0.75",
+            facecolor=colour,
+            alpha=0.8,
             linewidth=0,
-            hatch=hatch,
-            label=text(name) + " (no rows)" * (not len(left)),
-            zorder=0.5 if hatch else 0,
+            gid=f"episode {name}",
+            zorder=0,
         )
+        if len(left):
+            place, style = (left[np.argmax(right - left)], 1), {"size": "small", "color": "0.3"}
+            coordinates = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
+            ax.annotate(text(name), place, (2, -3), rotation=90, va="top", **coordinates, **style)
+        else:
+            empty.append(text(name))
+    if empty:
+        place = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+        ax.text(1, 0, f"No rows in {', '.join(empty)}", size="small", color="0.3", **place)
 
 
 class WeightsDisplay(Display):
@@ -127,28 +141,31 @@ class WeightsDisplay(Display):
     @classmethod
     def from_weights(
         cls,
-        W: WeightMatrix,
+        W: Models,
         query: Any = 0,
         *,
         moving_average: int | None = None,
         groups: Any = None,
         n_labels: int = 3,
+        title: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot the weights of one forecast.
 
         Parameters
         ----------
-        W : WeightMatrix
-            The weights, as from ``DualExplainer.explain``.
+        W : WeightMatrix, or a dict of them
+            The weights, or those of several models by name.
         query : int or label
             The forecast: an integer is its position, and anything else its label.
         moving_average : int, optional
             The length of a centred moving average, in dates.
         groups : object, optional
-            Up to six episodes to shade.
+            Up to twelve episodes to shade.
         n_labels : int
             The number of dates to name, by absolute weight.
+        title : str, optional
+            A title in place of the display's own.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -157,52 +174,68 @@ class WeightsDisplay(Display):
         Display
             The display, already drawn.
         """
-        one, timeline = one_forecast(W, query), W.internals.history.timeline
-        weights = pd.Series(timeline.total(one.to_numpy()[0]), timeline.times)
-        trained = timeline.total(one.internals.in_window(one.fold[0])) > 0
-        data = weights.where(trained).to_frame("weight")
+        models = models_of(W, "weight")
+        chosen, lines = same_forecast(models, query), {}
+        for name, one in chosen.items():
+            timeline = models[name].internals.history.timeline
+            weights = pd.Series(timeline.total(one.to_numpy()[0]), timeline.times)
+            lines[name] = weights.where(timeline.total(one.internals.in_window(one.fold[0])) > 0)
+        data, smoothed = _on_one_axis(lines), ""
         if moving_average is not None:
             window = require_count("moving_average", moving_average)
-            runs = data["weight"].groupby(np.r_[0, np.cumsum(gaps(data.index))])
-            data[f"moving average of {window}"] = runs.rolling(window, center=True).mean().array
+            runs = data.groupby(np.r_[0, np.cumsum(gaps(data.index))])
+            means = runs.rolling(window, center=True).mean().set_axis(data.index)
+            if len(models) == 1:
+                data[f"moving average of {window}"] = means.iloc[:, 0].array
+            else:
+                data, smoothed = means, f", moving average of {window}"
         return cls(
             data,
-            title=f"Weights of {forecast_name(one)}",
-            episodes=_episodes([W], groups),
+            title=f"Weights of {forecast_name(one)}{smoothed}",
+            episodes=_episodes(list(models.values()), groups),
             n_labels=require_count("n_labels", n_labels, 0),
-        ).plot(ax)
+            several=len(models) > 1,
+        ).plot(ax, title=title)
 
     def _draw(self, ax: Any) -> None:
-        weights, smoothed = self.data.iloc[:, 0], self.data.shape[1] > 1
-        colour = PALE_BLUE if smoothed else BLUE
-        self.line_ = _line(ax, weights, color=colour, linewidth=0.8, label="weight")
-        for name in self.data.columns[1:]:
-            _line(ax, self.data[name], color="#003a5c", linewidth=1.8, label=name)
+        styles: list[dict[str, Any]] = [{"color": BLUE, "linewidth": 0.8}]
+        if self.details.get("several"):
+            styles = [each | {"linewidth": 1} for each in islice(line_styles(), self.data.shape[1])]
+        elif self.data.shape[1] > 1:
+            smooth = [{"color": "#003a5c", "linewidth": 1.8}] * (self.data.shape[1] - 1)
+            styles = [{"color": PALE_BLUE, "linewidth": 0.8}, *smooth]
+        self.line_, *others = (
+            _line(ax, values, label=text(name), **style)
+            for (name, values), style in zip(self.data.items(), styles, strict=True)
+        )
         ax.axhline(0, color="0.4", linewidth=0.6)
-        _shade(ax, self.details.get("episodes", {}))
         ax.set_ylabel("weight")
-        ax.margins(x=0.01)
+        ax.margins(x=0.01, y=0.08)
         format_time_axis(ax, self.data.index, "training row")
-        self._name_peaks(ax, weights)
-        if smoothed or self.details.get("episodes"):
+        self._name_peaks(ax, self.data if self.details.get("several") else self.data.iloc[:, :1])
+        _shade(ax, self.details.get("episodes", {}))
+        if others:
             legend_below(ax)
 
-    def _name_peaks(self, ax: Any, weights: pd.Series) -> None:
-        """Name the top dates in a column beside the plot, where labels cannot collide."""
-        sizes = pd.Series(weights.abs().to_numpy())
+    def _name_peaks(self, ax: Any, lines: pd.DataFrame) -> None:
+        """Name each top date beside its peak, on the nearest side that is free."""
+        values = lines.fillna(0).to_numpy()
+        y = values[np.arange(len(values)), np.abs(values).argmax(axis=1)]
+        sizes = pd.Series(np.abs(y))
         peaks = sizes[sizes > 0].nlargest(self.details.get("n_labels", 3)).index.to_numpy()
-        if not len(peaks):
-            return
-        low, high = ax.get_ylim()
-        peaks = peaks[np.argsort(weights.to_numpy()[peaks])]
-        x, y = instants(weights.index)[peaks], weights.to_numpy()[peaks]
-        spacing = min(0.07, 1 / len(peaks)) * np.arange(len(peaks))
-        heights = np.maximum.accumulate((y - low) / (high - low) - spacing)
-        heights = np.minimum(heights, 0.98 - spacing[-1]) + spacing
-        ax.plot(x, y, "o", color="black", markersize=3.5)
-        for peak, point, height in zip(peaks, zip(x, y, strict=True), heights, strict=True):
-            label, beside = text(weights.index[peak]), (1.02, height)
-            ax.annotate(label, point, beside, textcoords="axes fraction", **_PEAK_LABEL)
+        x, write, boxes = instants(lines.index), label_writer(lines.index), list[Any]()
+        ax.plot(x[peaks], y[peaks], "o", color="black", markersize=3.5)
+        ax.autoscale_view()
+        style = {"textcoords": "offset points", "va": "center", "size": "small"}
+        for peak in peaks:
+            label = ax.annotate(text(write(lines.index[peak])), (x[peak], y[peak]), (0, 0), **style)
+            label.set_bbox(_BEHIND_TEXT)
+            for drop, side in product(range(0, -12 * len(peaks), -12), (1, -1)):
+                label.set(position=(5 * side, drop), ha="left" if side > 0 else "right")
+                box = label.get_window_extent().padded(1)
+                if ax.bbox.x0 <= box.x0 and box.x1 <= ax.bbox.x1 and not box.count_overlaps(boxes):
+                    break
+            boxes.append(box)
 
 
 def _on_one_axis(paths: dict[str, pd.Series]) -> pd.DataFrame:
@@ -241,11 +274,13 @@ class CumulativeContributionsDisplay(Display):
     @classmethod
     def from_weights(
         cls,
-        W: WeightMatrix | Mapping[str, WeightMatrix],
+        W: Models,
         query: Any = 0,
         *,
         groups: Any = None,
         name: str | None = None,
+        title: str | None = None,
+        units: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot the path of one forecast.
@@ -257,9 +292,13 @@ class CumulativeContributionsDisplay(Display):
         query : int or label
             The forecast: an integer is its position, and anything else its label.
         groups : object, optional
-            Up to six episodes to shade.
+            Up to twelve episodes to shade.
         name : str, optional
             The name of a single model in the legend; by default its route.
+        title : str, optional
+            A title in place of the display's own.
+        units : str, optional
+            The target's units, for the axis that is in them.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -268,13 +307,8 @@ class CumulativeContributionsDisplay(Display):
         Display
             The display, already drawn.
         """
-        models = W if isinstance(W, Mapping) else {name or require_weights(W).route: W}
-        chosen = {label: one_forecast(each, query) for label, each in models.items()}
-        kinds = {(one.scale, one.test_index[0]) for one in chosen.values()}
-        if len(kinds) != 1:
-            raise ValueError(
-                f"One axis needs one scale and one forecast; got {kinds}. Select by label."
-            )
+        models = models_of(W, name or getattr(W, "route", ""))
+        chosen = same_forecast(models, query)
         paths = {}
         for label, one in chosen.items():
             timeline = models[label].internals.history.timeline
@@ -287,7 +321,7 @@ class CumulativeContributionsDisplay(Display):
             episodes=_episodes(list(models.values()), groups),
             scale=first.scale,
             predictions={label: one.prediction[0] for label, one in chosen.items()},
-        ).plot(ax)
+        ).plot(ax, title=title, units=units)
 
     def _draw(self, ax: Any) -> None:
         # Models drawn by earlier calls keep their styles to themselves.
@@ -295,14 +329,13 @@ class CumulativeContributionsDisplay(Display):
         self.lines_ = []
         for (name, path), style in zip(self.data.items(), styles, strict=False):
             prediction = self.details.get("predictions", self.data.ffill().iloc[-1])[name]
-            label = f"{text(name)}: {prediction:.3g}"
+            decimals = decimals_for(np.ptp(path.dropna().to_numpy()) / 5)
+            label = f"{text(name)}: {prediction:z,.{decimals}f}"
             line = _line(ax, path, broken=False, linewidth=1.5, label=label, gid="path", **style)
             ax.plot(line.get_xdata()[-1:], [prediction], "o", color=style["color"], clip_on=False)
             self.lines_.append(line)
         _shade(ax, self.details.get("episodes", {}))
-        scale = self.details.get("scale", "response")
-        units = "" if scale == "response" else f" ({scale.replace('_', '-')})"
-        ax.set_ylabel(f"cumulative contribution{units}")
+        ax.set_ylabel(self._in_units("average, plus the pulls so far"))
         ax.margins(x=0.01)
         format_time_axis(ax, self.data.index, "training row")
         legend_below(ax)
@@ -334,22 +367,25 @@ class DiagnosticsDisplay(Display):
     @classmethod
     def from_weights(
         cls,
-        W: WeightMatrix,
+        W: Models,
         metrics: str | Sequence[str] = ("concentration", "short_position_abs", "turnover"),
         *,
         top_q: float = 0.05,
+        title: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot columns of ``ForecastDiagnostics``.
 
         Parameters
         ----------
-        W : WeightMatrix
-            The weights, as from ``DualExplainer.explain``.
+        W : WeightMatrix, or a dict of them
+            The weights, or those of several models by name.
         metrics : str or sequence of str
             They share one axis, which is logarithmic if their sizes are far apart.
         top_q : float
             The share of training rows whose absolute weights make up ``concentration``.
+        title : str, optional
+            A title in place of the display's own.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -361,16 +397,29 @@ class DiagnosticsDisplay(Display):
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         if not names or not set(names) <= set(METRICS):
             raise ValueError(f"metrics must be among {METRICS}; got {names}.")
-        table = read_metrics(ForecastDiagnostics(top_q), W, names)
-        timeline = W.internals.queries.timeline
-        data = table.groupby(timeline.complete().codes).mean().set_axis(timeline.times)
-        averaged = ", mean by date" * (len(data) < len(W))
-        return cls(data, title=f"Forecast diagnostics{averaged}").plot(ax)
+        lines, averaged = dict[str, pd.Series](), ""
+        for model, own in models_of(W, "").items():
+            table = read_metrics(ForecastDiagnostics(top_q), own, names)
+            timeline = own.internals.queries.timeline
+            means = table.groupby(timeline.complete().codes).mean().set_axis(timeline.times)
+            prefix = f"{model}: " * isinstance(W, Mapping)
+            lines |= {prefix + name: values for name, values in means.items()}
+            averaged = ", mean by date" if len(means) < len(own) else averaged
+        return cls(_on_one_axis(lines), title=f"Forecast diagnostics{averaged}").plot(
+            ax, title=title
+        )
 
     def _draw(self, ax: Any) -> None:
         marker = "o" if len(self.data) <= 40 else ""
         self.lines_ = [
-            _line(ax, values, marker=marker, markersize=3, label=name.replace("_", " "), **style)
+            _line(
+                ax,
+                values,
+                marker=marker,
+                markersize=3,
+                label=text(name.replace("_", " "), 48),
+                **style,
+            )
             for (name, values), style in zip(self.data.items(), line_styles(), strict=False)
         ]
         sizes = self.data.max()

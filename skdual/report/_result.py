@@ -12,6 +12,7 @@ from skdual._containers import WeightMatrix, largest, resolve_groups
 from skdual._containers.dates import TimeError
 from skdual._containers.record import Summarised, facts_of
 from skdual._explainers.dual import DualExplainer
+from skdual._inputs import as_rows, private_copy
 from skdual._sklearn.walk import unwrap
 from skdual._typing import Rows
 from skdual.diagnostics import (
@@ -22,8 +23,13 @@ from skdual.diagnostics import (
     TopObservations,
 )
 from skdual.diagnostics._base import Diagnostic, Reducer, require_weights, tabulate
-from skdual.report._page import SUMMARIES, write_page
+from skdual.report._model import Model
+from skdual.report._page import write_page
 from skdual.report._storage import save_tables
+from skdual.report._summary import summarise
+
+#: The tables that are small whatever the number of training rows.
+_SUMMARIES = ("forecast_diagnostics", "top_observations", "group_observation_weights")
 
 
 def dual_interpretation(
@@ -70,7 +76,7 @@ def dual_interpretation(
     groups : dict, Series, index level or pandas.Grouper, optional
         The episodes of ``group_weights``.
     center : bool
-        Measure contributions from the mean outcome.
+        Measure the contributions of every table from the mean outcome.
     include_base : bool
         Add a row for the part of each forecast that no training row explains.
     **explainer_params
@@ -110,6 +116,9 @@ def dual_interpretation(
     steps, final = unwrap(explainer.estimator_)
     name = " > ".join(type(step).__name__ for step in (*steps, final))
     result.metadata = {"model": name} | result.metadata
+    queries = None if X_test is None else private_copy(as_rows(X_test))
+    target = y_train.name if isinstance(y_train, pd.Series) else None
+    result._model = Model(explainer, queries, private_copy(init_score_test), target)  # noqa: SLF001
     return result
 
 
@@ -133,6 +142,9 @@ class DualInterpretationResult(Summarised):
     0       1.0           -0.25
     1       1.0            0.00
     """
+
+    #: What the report needs to speak of features.
+    _model: Model | None = None
 
     def __init__(
         self, matrix: WeightMatrix, transformers: dict[str, Diagnostic], metadata: dict[str, Any]
@@ -169,7 +181,7 @@ class DualInterpretationResult(Summarised):
         groups : dict, Series, index level or pandas.Grouper, optional
             The episodes of ``group_weights``.
         center : bool
-            Measure contributions from the mean outcome.
+            Measure the contributions of every table from the mean outcome.
         include_base : bool
             Add a row for the part of each forecast that no training row explains.
 
@@ -186,11 +198,11 @@ class DualInterpretationResult(Summarised):
             "observation_weights": ObservationWeights(),
             "observation_contributions": ObservationContributions(center, include_base),
             "forecast_diagnostics": ForecastDiagnostics(min(top_q, 1)),
-            "top_observations": TopObservations(top_n, top_sort_by),
+            "top_observations": TopObservations(top_n, top_sort_by, center),
         }
         if groups is not None:
             episodes = resolve_groups(groups, W.internals.history)
-            transformers["group_observation_weights"] = GroupWeights(episodes)
+            transformers["group_observation_weights"] = GroupWeights(episodes, center)
         label = W.internals.positive_class
         metadata = {
             "route": W.route,
@@ -236,7 +248,7 @@ class DualInterpretationResult(Summarised):
 
     def _table(self, name: str) -> pd.DataFrame:
         if name not in self._tables:  # the pass is the cost, so the small tables come along
-            self._compute(required=[name], optional=SUMMARIES, excuse=(SizeLimitError, TimeError))
+            self._compute(required=[name], optional=_SUMMARIES, excuse=(SizeLimitError, TimeError))
         return self._tables[name]
 
     def _compute(
@@ -300,12 +312,20 @@ class DualInterpretationResult(Summarised):
         save_tables(Path(directory), self._named("dual"), format, facts | {"omitted": omitted})
 
     def to_html(
-        self, path: str | PathLike[str], *, title: str = "What these forecasts rest on"
+        self,
+        path: str | PathLike[str],
+        *,
+        title: str = "What these forecasts rest on",
+        target: str | None = None,
+        units: str | None = None,
+        actual: Any = None,
+        train_features: bool = True,
     ) -> None:
         """Write a report: one page that needs no network.
 
-        It holds up to 60 forecasts, evenly spaced; select others with
-        ``DualInterpretationResult.from_weights(W.loc[...])``.
+        **The page holds training data:** the labels and outcomes of each forecast's leading rows,
+        and by default some of their features' values. Of more than 1,000 forecasts it holds the
+        latest, or the first if they have no dates.
 
         Parameters
         ----------
@@ -313,8 +333,32 @@ class DualInterpretationResult(Summarised):
             The file.
         title : str
             The heading of the page.
+        target : str, optional
+            What is forecast; by default the name of ``y_train``.
+        units : str, optional
+            What follows a forecast in a sentence, such as "% a year" or "dollars".
+        actual : array-like, optional
+            What happened, for each forecast. NaN where that is not known yet.
+        train_features : bool
+            Show the values that make each similar row similar. With False, the page holds no
+            feature's value.
         """
-        write_page(Path(path), title, self.matrix, self._transformers, self.metadata)
+        episodes = self._transformers.get("group_observation_weights")
+        summary = summarise(
+            self.matrix,
+            getattr(episodes, "groups", None),
+            self._model,
+            self.metadata,
+            target=target,
+            units=units,
+            actual=actual,
+            train_features=train_features,
+        )
+        write_page(Path(path), title, summary, self.metadata)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The model may not pickle, and the weights and tables do without it.
+        return vars(self) | {"_model": None}
 
     def _facts(self) -> dict[str, str]:
         tables = ["weights", "contributions", "diagnostics", "top_observations", "group_weights"]

@@ -23,6 +23,7 @@ from skdual import (
 from skdual import attribution as at
 from skdual import diagnostics as d
 from skdual.model_selection import PanelTimeSeriesSplit, cross_explain, make_dual_scorer
+from skdual.report._summary import summarise
 
 
 def text(format):
@@ -224,18 +225,23 @@ def test_statistics_and_splits_depend_on_neither_spelling_nor_order(case, seed):
     )
 
 
-def test_the_report_goes_in_time_order(tmp_path):
-    pytest.importorskip("jinja2")
-    pages = []
+def test_the_report_goes_in_time_order():
+    shown = []
     for seed in (None, 1):
-        W, episodes, *_ = labelled("B", text("%m/%d/%Y"), 2, seed)
-        DualInterpretationResult.from_weights(W, groups=episodes).to_html(tmp_path / "page.html")
-        pages.append((tmp_path / "page.html").read_text(encoding="utf-8"))
-    labels, turnover = "<h2>([^:<]*):", r"Turnover</th><td>([^<]*)"
-    assert re.findall(labels, pages[0])[:3] == ["12/06/2007, a", "12/06/2007, b", "12/07/2007, a"]
-    assert re.findall(turnover, pages[0]).count("n/a") == 2
-    for pattern in (labels, turnover, r"<tr><td>([^<]*)"):
-        assert re.findall(pattern, pages[0]) == re.findall(pattern, pages[1])
+        W, *_ = labelled("B", text("%m/%d/%Y"), 2, seed)
+        summary = summarise(W, None, None, DualInterpretationResult.from_weights(W).metadata)
+        shown.append(
+            [
+                (each["label"], each["previous"], [summary["rows"][k] for k, *_ in each["similar"]])
+                for each in summary["forecasts"]
+            ]
+        )
+    assert [each[:2] for each in shown[0][:3]] == [
+        ("12/06/2007, a", -1),
+        ("12/06/2007, b", -1),
+        ("12/07/2007, a", 0),
+    ]
+    assert shown[0] == shown[1]
 
 
 def n_rows(index, selection):

@@ -190,3 +190,31 @@ def test_refusals():
     )
     with pytest.raises(ValueError, match="rolling window"):
         explain_revision(first, rolled, X_new, X_new)
+
+
+def revise(X_old, y_old, X_new, y_new, outputs=(None, None)):
+    before, after = (
+        DualExplainer(lm.LinearRegression(), output=output).fit(X, y)
+        for X, y, output in zip((X_old, X_new), (y_old, y_new), outputs, strict=True)
+    )
+    return explain_revision(before, after, X_old[-1:], X_new[-1:])
+
+
+def test_rows_that_cannot_be_matched_are_refused():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 3)), rng.normal(size=60)
+    with pytest.raises(ValueError, match="same places"):
+        revise(X[:50], y[:50], np.delete(X, 40, axis=0), np.delete(y, 40))
+    rebased = revise(X[:50], y[:50], X * [1.01, 1, 1], y)
+    assert not rebased.query("component == 'revised outcomes'")["contribution"].any()
+    panel = pd.DataFrame(X, pd.period_range("2000", periods=20, freq="Y").repeat(3), list("abc"))
+    order = np.arange(60).reshape(20, 3)[:, ::-1].ravel()
+    with pytest.raises(ValueError, match="by entity too"):
+        revise(panel, y, panel.iloc[order], y[order])
+    starts, ends = (panel.set_axis(pd.date_range("2000", periods=60, freq=f)) for f in ("QS", "QE"))
+    with pytest.raises(ValueError, match="share no date"):
+        revise(starts, y, ends, y)
+    with pytest.raises(ValueError, match="different outputs"):
+        revise(X, np.c_[y, 2 * y], X, np.c_[y, 2 * y], (0, 1))
+    with pytest.raises(ValueError, match=r"X_after lacks \['c'\]"):
+        revise(starts, y, starts[["a", "b"]], y)

@@ -87,9 +87,9 @@ def test_regressors(model, seed, n_features, weighted, by_row):
 
 
 @pytest.mark.parametrize("model", BY_FORMULA, ids=str)
-def test_the_formula_needs_one_fit(model, n_fits):
+def test_the_formula_needs_one_fit_and_one_check(model, n_fits):
     leave_episode_out(model, *regression()[:3], GROUPS)
-    assert len(n_fits) == 1
+    assert len(n_fits) == 2
 
 
 def test_an_episode_that_alone_sets_a_coefficient_is_refitted(n_fits):
@@ -97,7 +97,7 @@ def test_an_episode_that_alone_sets_a_coefficient_is_refitted(n_fits):
     X[:, 0] *= np.arange(80) < 12
     table = leave_episode_out(lm.LinearRegression(), X, y, X_new, GROUPS)
     assert_matches_refits(table, GROUPS.values(), lm.LinearRegression(), X, y, None, X_new)
-    assert len(n_fits) == 3
+    assert len(n_fits) == 4  # two seeds, the formula's check, and that episode
 
 
 @pytest.mark.parametrize("model", [lm.LogisticRegression(), GaussianNB(), svm.SVC()], ids=str)
@@ -223,3 +223,26 @@ def test_refusals(n_fits):
         leave_episode_out(lm.Ridge(), X, y, X_new, {"all": (0, 1000)})
     with pytest.raises(TypeError, match="get_params"):
         leave_episode_out(object(), X, y, X_new)
+
+
+@pytest.mark.parametrize("top", [1e4, 1e6, 4e6, 5e6, 1e9])
+@pytest.mark.parametrize("squares", [False, True])
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+def test_columns_in_levels_give_the_refits_change(top, squares):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(60, 3)), np.linspace(top / 4, top, 60)]
+    y, groups = X[:, :3] @ [1, 2, -1] + rng.normal(size=60), np.arange(60) // 20
+    model = make_pipeline(PolynomialFeatures(2), lm.Ridge()) if squares else lm.LinearRegression()
+    table = leave_episode_out(model, X, y, X[-1:], groups)
+    refits = [clone(model).fit(X[groups != k], y[groups != k]).predict(X[-1:])[0] for k in range(3)]
+    np.testing.assert_allclose(table["prediction_without"], refits, atol=5e-3)
+
+
+@pytest.mark.parametrize("forest", [ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier])
+def test_a_tie_between_two_seeds_does_not_hide_the_noise(forest):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    y, model, groups = X[:, 0] + 0.5 * X[:, 1] > 1, forest(5, random_state=0), {"g": range(24)}
+    together = leave_episode_out(model, X, y, X[:8] + 0.2, groups)
+    alone = pd.concat(leave_episode_out(model, X, y, [row + 0.2], groups) for row in X[:8])
+    assert together["noise"].any()
+    np.testing.assert_allclose(alone[["change", "noise"]], together[["change", "noise"]])

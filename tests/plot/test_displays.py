@@ -214,7 +214,8 @@ def test_bars_show_signed_values_beside_their_names():
     colours = [bar.get_facecolor() for bar in top.bars_]
     assert colours[0] == colours[1] != colours[2]
     largest = plot.TopObservationsDisplay.from_weights(SMALL, n=2, sort_by="abs_contribution")
-    assert bars(largest) == [("b", -2), ("c", 1.5)]
+    assert bars(largest) == [("a", -1.5), ("c", -1.5)]  # pulls from the mean of 4
+    assert largest.ax_.get_xlabel().endswith("average 4.00 - bars 3.00 - rest 1.00 = 0.00")
     groups = plot.GroupWeightsDisplay.from_weights(SMALL, {"second": ["b"]})
     assert bars(groups) == [("second", -0.25), ("other", 1.25)]
     assert groups.ax_.lines[-1].get_xdata().tolist() == [0.25, 0.75]  # the shares of the rows
@@ -225,10 +226,10 @@ def test_lines_are_named_for_what_they_show(W):
     shown = {line.get_label(): line.get_ydata().tolist() for line in lines}
     assert shown == {"short position": [-0.25, 0], "leverage": [1, 1]}
     path = plot.CumulativeContributionsDisplay.from_weights(SMALL, 1, name="mean").lines_[0]
-    assert path.get_label() == "mean: 4"
+    assert path.get_label() == "mean: 4.00"
     peak = plot.WeightsDisplay.from_weights(W, n_labels=1).ax_.texts[0]
     row = np.abs(W.to_numpy()[0]).argmax()
-    assert peak.get_text() == f"{W.train_index[row]:%Y-%m-%d}"
+    assert peak.get_text() == f"{W.train_index[row]:%Y-%m}"
     assert peak.xy[1] == pytest.approx(W.to_numpy()[0, row])
 
 
@@ -321,3 +322,38 @@ def test_the_waterfall_runs_from_the_old_forecast_to_the_new(monthly):
     assert len(display.data.index[3]) == len("revised outcomes: 1970")
     same = plot.RevisionDisplay.from_table(explain_revision(before, before, X_new, X_new))
     assert same.data.empty
+
+
+@pytest.mark.parametrize(
+    "display", [d for d in FROM_WEIGHTS if d is not plot.WeightsHeatmapDisplay]
+)
+def test_a_dict_of_models_shows_what_each_shows_alone(monthly, display):
+    models = {"ridge": explain(Ridge(), *monthly), "lasso": explain(Lasso(0.1), *monthly)}
+    options = {"groups": EARLY} if display is plot.GroupWeightsDisplay else {}
+    both = display.from_weights(models, title="$1 or $2", **options)
+    assert both.ax_.get_title("left") == r"\$1 or \$2"
+    for name, W in models.items():
+        alone = display.from_weights(W, **options).data.iloc[:, 0]
+        own = both.data.filter(like=name).iloc[:, 0]
+        np.testing.assert_allclose(own.loc[alone.index], alone)
+
+
+def test_peaks_are_named_beside_themselves_and_episodes_on_their_bands(W):
+    ax = plot.WeightsDisplay.from_weights(W, n_labels=5, groups={"Oil": ("1973", "1975")}).ax_
+    ax.figure.canvas.draw()
+    *peaks, episode = ax.texts
+    boxes = [each.get_window_extent() for each in peaks]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert all(np.hypot(*each.xyann) < 40 for each in peaks)
+    assert (episode.get_text(), episode.xy[0]) == ("Oil", np.datetime64("1973-01-01"))
+    assert ax.get_title("left").endswith("for 1980-01")
+
+
+def test_other_rows_do_not_dwarf_the_named_episodes(W):
+    shown = plot.GroupWeightsDisplay.from_weights(W, {"Oil": ("1973-10", "1974-03")})
+    assert shown.ax_.get_xlim()[1] < 0.5 * shown.data["weight"]["other"]
+    assert f"weight {shown.data['weight']['other']:.3g}" in shown.ax_.texts[0].get_text()
+    assert (
+        "(dollars)"
+        in plot.CumulativeContributionsDisplay.from_weights(W, units="dollars").ax_.get_ylabel()
+    )

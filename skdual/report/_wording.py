@@ -1,0 +1,146 @@
+"""How the report writes numbers, labels, forecasts and warnings."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from skdual._containers import WeightMatrix, label_text
+from skdual._typing import Array
+
+_MAX_LABEL, _MAX_NAMES = 80, 5
+_SCALES = {
+    "log_odds": "log-odds",
+    "log": "logs",
+    "link": "the model's link scale",
+    "margin": "the model's decision score",
+    "transformed": "the model's transformed scale",
+}
+
+
+def short(label: Any) -> str:
+    """Return a label as text that fits a cell."""
+    text = label_text(label)
+    return text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def distinct_texts(texts: Iterable[str]) -> list[str]:
+    """Number the texts that repeat, so that each can be an address."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for text in texts:
+        while seen[text]:
+            seen[text] += 1
+            text = f"{text} ({seen[text]})"
+        seen[text] += 1
+        numbered.append(text)
+    return numbered
+
+
+def decimals_of(values: Array, digits: int = 3) -> int:
+    """Return the decimals that tell these values apart: some digits of their range."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return 0
+    size = np.abs(values).max()
+    spread = np.ptp(values) if np.ptp(values) > 1e-9 * size else size
+    return int(np.clip(digits - 1 - np.floor(np.log10(spread or 1)), 0, 15))
+
+
+def number(value: float, decimals: int) -> str:
+    """Write a number with thousands separators."""
+    return f"{value:z,.{decimals}f}" if np.isfinite(value) else "n/a"
+
+
+def cell(value: Any) -> str:
+    """Write a feature's value."""
+    if pd.isna(value):
+        return "missing"
+    if not isinstance(value, float | np.floating):
+        return short(value)
+    return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e15 else f"{value:z.4g}"
+
+
+@dataclass(frozen=True)
+class Headlines:
+    """The forecasts as their reader thinks of them, whatever the scale of the weights."""
+
+    values: Array
+    #: The scale that ``values`` are still on, for want of a way back; else None.
+    scale: str | None
+    is_probability: bool
+    decimals: int
+
+    @classmethod
+    def of(cls, W: WeightMatrix, own: Array | None, average: Array) -> "Headlines":
+        """Undo the link. ``own`` holds the predictions of a model with a transformed target."""
+        values, scale = W.prediction, None
+        if W.internals.has_probability:
+            values = expit(values)
+        elif own is not None or W.scale == "log":
+            values = np.exp(values) if own is None else own
+        else:
+            scale = _SCALES.get(W.scale)
+        is_probability = W.internals.has_probability or W.scale == "probability"
+        beside = average if values is W.prediction else values
+        return cls(values, scale, is_probability, decimals_of(np.r_[values, beside]))
+
+    def text(self, value: float) -> str:
+        """Write a forecast, or an outcome in the same units."""
+        if not (self.is_probability and np.isfinite(value)):
+            return number(value, self.decimals)
+        edge = min(abs(value), abs(1 - value))  # neither 0.0% nor 100.0% for what is not
+        return number(100 * value, int(np.clip(-np.log10(edge or 1), 1, 6))) + "%"
+
+
+def sentence(W: WeightMatrix, headlines: Headlines, row: int, words: dict[str, Any]) -> str:
+    """State one forecast. ``words`` has its ``label``, ``noun``, ``target`` and ``units``."""
+    value, label = headlines.text(headlines.values[row]), W.internals.positive_class
+    target = words["target"]
+    if headlines.is_probability:
+        event = (
+            ""
+            if label is None
+            else f" that {target or 'the outcome'} is \u201c{short(label)}\u201d"
+        )
+        return f"For {words['label']}, the probability{event} is {value}."
+    subject = f"{words['noun']}{f' of {target}' if target else ''}"
+    if label is not None:
+        subject = f"score for \u201c{short(label)}\u201d"
+    units = f"in {headlines.scale}" if headlines.scale else words["units"]
+    gap = "" if not units or units.startswith("%") else " "
+    return f"For {words['label']}, the {subject} is {value}{gap}{units or ''}."
+
+
+def scale_note(W: WeightMatrix) -> str | None:
+    """Say what the breakdowns are measured in, unless it is the target's units."""
+    if W.scale == "probability":
+        return "The breakdowns are in percentage points."
+    return f"The breakdowns are in {_SCALES[W.scale]}." if W.scale in _SCALES else None
+
+
+def warnings_of(outside: list[Any], short_position: float, usual: float, overlap: float) -> Any:
+    """Return the name and the text of each warning that one forecast earns."""
+    found = []
+    if outside:
+        names = ", ".join(map(short, outside[:_MAX_NAMES]))
+        more = f" and {len(outside) - _MAX_NAMES:,} more" * (len(outside) > _MAX_NAMES)
+        text = f"No training row has a value as high, or as low, for {names}{more}."
+        found.append(["Outside the training range", text])
+    if short_position > usual + 0.005:
+        text = (
+            f"The negative weights sum to {-short_position:.0%}. For 99 in 100 training rows "
+            f"they stay within {-usual:z.0%}."
+        )
+        found.append(["Unusual extrapolation", text])
+    if overlap < 0.5:
+        text = (
+            f"Two halves of the ensemble agree on only {overlap:.0%} of the top rows. Rely on "
+            "groups of rows, or fit more members."
+        )
+        found.append(["Depends on the seed", text])
+    return found

@@ -3,7 +3,8 @@
 Usage: python docs/render.py [PAGE.md ...]
 
 A block of Python that prints is followed by a ``text`` block, which is rewritten. Figures that a
-page both saves and shows go to ``docs/figures``. Every page continues from getting-started.md.
+page both saves and shows go to ``docs/figures``, and a report NAME.html is shown as NAME.png.
+Every page continues from getting-started.md.
 """
 
 import contextlib
@@ -34,12 +35,25 @@ def run(text, names):
     return BLOCK.sub(with_output, text)
 
 
+def photograph(report, name):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": 940, "height": 2350})
+        tab.goto(report.resolve().as_uri())
+        tab.wait_for_selector("body[data-ready]")
+        tab.screenshot(path=name)
+
+
 def render(page):
     names = {"__name__": "page"}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         run((DOCS / "getting-started.md").read_text("utf-8"), names)
         text = run(page.read_text("utf-8"), names)
         for name in re.findall(r"\(figures/(.*?\.png)\)", text):
+            if (report := Path(name).with_suffix(".html")).exists():
+                photograph(report, name)
             if Path(name).exists():
                 shutil.copy(name, DOCS / "figures")
     page.write_text(text, "utf-8")

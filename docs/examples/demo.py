@@ -55,7 +55,13 @@ def main(report=None):
         )
         print(weights.rename_axis(index=None, columns=None).to_string(float_format="{:.0%}".format))
     if report:
-        result.to_html(report, title="US GDP growth in 2008-09")
+        result.to_html(
+            report,
+            title="US GDP growth in 2008-09",
+            target="GDP growth",
+            units="% a year",
+            actual=y,
+        )
         print(f"\nThe forest's report is in {report}")
 
 

@@ -37,7 +37,7 @@ def per_query(W: "WeightMatrix", values: Any, role: str) -> Array:
 
 def _with(W: "WeightMatrix", prediction: Array, error: Array, **internals: Any) -> "WeightMatrix":
     """Any arithmetic leaves log-odds that are no longer those of the model's probability."""
-    own = replace(W.internals, has_probability=False, **internals)
+    own = replace(W.internals, has_probability=False, is_derived=True, **internals)
     return replace(W, prediction=prediction, error=error, internals=own)
 
 
@@ -84,6 +84,7 @@ def added(first: "WeightMatrix", second: "WeightMatrix") -> "WeightMatrix":
         windows=[_either([windows[0][a], windows[1][b]], len(columns.target)) for a, b in both],
         has_probability=False,
         is_sum=True,
+        is_derived=True,
     )
 
 
@@ -175,6 +176,7 @@ def _assembled(
 ) -> "WeightMatrix":
     first, target = parts[0], columns.target
     routes = (name for part in parts for name in part.route.split("+"))
+    internals.setdefault("is_derived", any(part.internals.is_derived for part in parts))
     own = replace(
         first.internals,
         history=columns.history,

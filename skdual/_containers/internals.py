@@ -30,6 +30,7 @@ class Internals(Record):
     positive_class : the class explained; None in regression
     has_probability : whether the logistic function turns the prediction into a probability
     is_sum : whether the channels are matrices that the user added
+    is_derived : whether arithmetic made it, so that it may be no model's own prediction
     noun : what a query is called
     n_jobs, verbose : how to make passes over the entries
     """
@@ -44,6 +45,7 @@ class Internals(Record):
     positive_class: Any = None
     has_probability: bool = False
     is_sum: bool = False
+    is_derived: bool = False
     noun: str = "forecast"
     n_jobs: int | None = None
     verbose: bool = False

@@ -159,7 +159,8 @@ class ForecastExplainer(BaseEstimator):
         prediction = W.prediction if units.is_transformed else forecast.values
         error = prediction - W @ W.target - W.offset
         scale = "transformed" if units.is_transformed else W.scale
-        return replace(W, prediction=prediction, error=error, scale=scale)
+        own = replace(W.internals, is_derived=False)  # it is the framework's own forecast
+        return replace(W, prediction=prediction, error=error, scale=scale, internals=own)
 
     def inputs(self, steps: int, exog: Any = None) -> dict[int, Any]:
         """Return the rows that each step's model gets, for the methods of ``explainers_``.

@@ -224,6 +224,7 @@ class StabilityDisplay(Display):
         *,
         max_features: int = 6,
         title: str | None = None,
+        units: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot the table of ``GlobalImportance(by=...)``.
@@ -236,6 +237,8 @@ class StabilityDisplay(Display):
             The number of features to show, from the largest down.
         title : str, optional
             A title in place of the display's own.
+        units : str, optional
+            The target's units, for the axis that is in them.
         ax : matplotlib Axes, optional
             Where to draw; by default on a new figure.
 
@@ -248,7 +251,9 @@ class StabilityDisplay(Display):
         wide = table.pivot_table("mean_abs_shap", "group", "feature", sort=False, observed=True)
         wide = wide.iloc[Timeline(wide.index).order]
         leading = wide.mean().nlargest(require_count("max_features", max_features)).index
-        return cls(wide[leading], title="Importance across folds").plot(ax, title=title)
+        return cls(wide[leading], title="Importance across folds").plot(
+            ax, title=title, units=units
+        )
 
     def _draw(self, ax: Any) -> None:
         groups = self.data.index
@@ -262,5 +267,5 @@ class StabilityDisplay(Display):
         names = texts(groups)
         step = -(-len(names) * (max(map(len, names)) + 3) // 70)
         ax.set_xticks(range(0, len(names), step), names[::step])
-        ax.set(ylabel=_IMPORTANCE, ylim=(0, None))
+        ax.set(ylabel=self._in_units(_IMPORTANCE), ylim=(0, None))
         legend_below(ax, 3)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers import WeightMatrix, largest
+from skdual._containers import WeightMatrix, label_writer, largest
 from skdual._containers.columns import unite
 from skdual._inputs import require_count
 from skdual._tolerances import SAME_NUMBER
@@ -41,16 +41,16 @@ class _Bars(Display):
             look = {"color": style["color"], "label": text(name)}
             look = look if n_models > 1 else {"color": np.where(values < 0, ORANGE, BLUE)}
             self.bars_ = ax.barh(rows - 0.4 + (k + 0.5) * height, values, height, **look)
+        ax.axvline(0, color="0.4", linewidth=0.6)
         for name in self.data.columns[n_models:]:
             style = {"color": "white", "markeredgecolor": "black", "markersize": 5}
-            ax.plot(self.data[name], rows, "D", label=name, **style)
-        ax.axvline(0, color="0.4", linewidth=0.6)
+            ax.plot(self.data[name].to_numpy(), rows, "D", label=name, **style)
         value = str(self.details.get("value", self.data.columns[0]))
         label = value.replace("abs_", "absolute ").replace("contribution", "pull from the average")
         label = self._in_units(label) if "pull" in label else label
         ax.set_xlabel("\n".join([label, *self.details.get("sums", [])]))
         ax.locator_params(axis="x", nbins=6)
-        label_rows(ax, self.data.index)
+        label_rows(ax, self.details.get("labels", self.data.index))
         self._cut_other(ax, n_models)
         if self.data.shape[1] > 1:
             legend_below(ax)
@@ -167,7 +167,8 @@ class TopObservationsDisplay(_Bars):
         rows = pd.unique(np.concatenate(leaders))
         data = pd.DataFrame(entries[rows], history.index[rows], list(chosen))
         heading = f"Top analogies of {forecast_name(one)}"
-        return cls(data, title=heading, **_details(chosen, data, value)).plot(
+        labels = list(map(label_writer(history.index, one.test_index), data.index))
+        return cls(data, title=heading, labels=labels, **_details(chosen, data, value)).plot(
             ax, title=title, units=units
         )
 

@@ -21,7 +21,7 @@ BLUE, ORANGE = "#0072b2", "#e69f00"
 PALE_BLUE = "#8fbfdc"
 _COLOURS = (BLUE, ORANGE, "#000000", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _DASHES = ("-", "--", "-.", ":")
-_MAX_LABEL = 32
+_MAX_LABEL, _FEW_DATES = 32, 48
 Models = WeightMatrix | Mapping[str, WeightMatrix]
 
 
@@ -191,7 +191,11 @@ def instants(labels: pd.Index) -> Array:
 
 def format_time_axis(ax: Any, labels: pd.Index, undated: str) -> None:
     """Give the horizontal axis ticks that do not collide."""
-    if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex):
+    is_dated = isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)
+    if is_dated and 0 < len(labels) <= _FEW_DATES:  # ticks between them would be too fine
+        step = -(-len(labels) // 5)
+        ax.set_xticks(instants(labels)[::step], texts(labels)[::step])
+    elif is_dated:
         dates = import_extra("matplotlib.dates", "plot")
         locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers import Timeline, WeightMatrix, largest
+from skdual._containers import Timeline, WeightMatrix, label_writer, largest
 from skdual._inputs import require_count
 from skdual._typing import Array
 from skdual.diagnostics._base import require_weights
@@ -13,6 +13,7 @@ from skdual.operators._base import indicator
 from skdual.plot._base import (
     Display,
     signed_image,
+    text,
     texts,
     trained_span,
 )
@@ -24,9 +25,9 @@ def _bins(timeline: Timeline, limit: int) -> tuple[Array, pd.Index, int]:
     return timeline.complete().codes // size, timeline.times[::size], size
 
 
-def _some_ticks(axis: Any, labels: pd.Index, count: int) -> None:
+def _some_ticks(axis: Any, labels: list[str], count: int) -> None:
     places = np.arange(0, len(labels), -(-len(labels) // count))
-    axis.set_ticks(places, np.take(texts(labels), places))
+    axis.set_ticks(places, np.take(labels, places))
 
 
 class WeightsHeatmapDisplay(Display):
@@ -90,8 +91,11 @@ class WeightsHeatmapDisplay(Display):
         means = indicator(rows, len(row_labels), 1 / np.bincount(rows)[rows]).T
         cells = means @ (W @ indicator(columns, len(column_labels)))
         unit = "dates" if history.timed else "rows"
+        data = pd.DataFrame(cells, row_labels, column_labels).iloc[:, trained_span(W, columns)]
+        write = label_writer(history.times, forecasts.times)  # the bins' own dates are coarser
         return cls(
-            pd.DataFrame(cells, row_labels, column_labels).iloc[:, trained_span(W, columns)],
+            data,
+            labels=[[text(write(label)) for label in each] for each in data.axes],
             title="Weights of each forecast over history",
             label="weight" + f", summed over {size} {unit}" * (size > 1),
         ).plot(ax, title=title)
@@ -100,6 +104,7 @@ class WeightsHeatmapDisplay(Display):
         values = self.data.to_numpy()
         limit = float(np.quantile(np.abs(values), 0.995)) or largest(values)
         self.image_ = signed_image(ax, values, limit, self.details.get("label", "weight"))
-        _some_ticks(ax.xaxis, self.data.columns, 5)
-        _some_ticks(ax.yaxis, self.data.index, 8)
+        labels = self.details.get("labels") or [texts(each) for each in self.data.axes]
+        _some_ticks(ax.xaxis, labels[1], 5)
+        _some_ticks(ax.yaxis, labels[0], 8)
         ax.set(xlabel="history", ylabel="forecast")

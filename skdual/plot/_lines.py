@@ -51,7 +51,7 @@ def _line(ax: Any, series: pd.Series, *, broken: bool = True, **style: Any) -> A
 
 
 def _episodes(models: Sequence[WeightMatrix], groups: Any) -> dict[Any, pd.Series]:
-    """Return, for each episode, which of the models' dates hold any of its rows."""
+    """Return, for each episode, the dates on which any of these forecasts learned from its rows."""
     if groups is None:
         return {}
     is_dict = isinstance(groups, Mapping)
@@ -66,9 +66,10 @@ def _episodes(models: Sequence[WeightMatrix], groups: Any) -> dict[Any, pd.Serie
                 outside.append(error)
                 continue
             timeline, columns = W.internals.history.timeline, resolved.members.tocsc()
+            trained = W.internals.in_window(W.fold[0])
             for k, name in enumerate(resolved.names):
                 if not isinstance(name, str) or name != "other":
-                    inside = timeline.total(columns[:, [k]].toarray()[:, 0]) > 0
+                    inside = timeline.total(columns[:, [k]].toarray()[:, 0] * trained) > 0
                     found.setdefault(name, []).append(pd.Series(inside, instants(timeline.times)))
                 if len(found) > _MAX_EPISODES:
                     raise ValueError(f"At most {_MAX_EPISODES} episodes can be shaded; got more.")
@@ -110,8 +111,8 @@ def _shade(ax: Any, episodes: dict[Any, pd.Series]) -> None:
         else:
             empty.append(text(name))
     if empty:
-        place = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
-        ax.text(1, 0, f"No rows in {', '.join(empty)}", size="small", color="0.3", **place)
+        corner = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+        ax.text(1, 0, f"No rows in {', '.join(empty)}", size="small", color="0.3", **corner)
 
 
 class WeightsDisplay(Display):
@@ -192,7 +193,7 @@ class WeightsDisplay(Display):
         return cls(
             data,
             title=f"Weights of {forecast_name(one)}{smoothed}",
-            episodes=_episodes(list(models.values()), groups),
+            episodes=_episodes(list(chosen.values()), groups),
             n_labels=require_count("n_labels", n_labels, 0),
             several=len(models) > 1,
         ).plot(ax, title=title)
@@ -230,8 +231,11 @@ class WeightsDisplay(Display):
         for peak in peaks:
             label = ax.annotate(text(write(lines.index[peak])), (x[peak], y[peak]), (0, 0), **style)
             label.set_bbox(_BEHIND_TEXT)
-            for drop, side in product(range(0, -12 * len(peaks), -12), (1, -1)):
-                label.set(position=(5 * side, drop), ha="left" if side > 0 else "right")
+            for shift, side in product(range(0, 12 * len(peaks), 12), (1, -1)):
+                label.set(
+                    position=(5 * side, -np.sign(y[peak]) * shift),
+                    ha="left" if side > 0 else "right",
+                )
                 box = label.get_window_extent().padded(1)
                 if ax.bbox.x0 <= box.x0 and box.x1 <= ax.bbox.x1 and not box.count_overlaps(boxes):
                     break
@@ -318,7 +322,7 @@ class CumulativeContributionsDisplay(Display):
         return cls(
             _on_one_axis(paths),
             title=f"How history builds {forecast_name(first)}",
-            episodes=_episodes(list(models.values()), groups),
+            episodes=_episodes(list(chosen.values()), groups),
             scale=first.scale,
             predictions={label: one.prediction[0] for label, one in chosen.items()},
         ).plot(ax, title=title, units=units)
@@ -335,7 +339,7 @@ class CumulativeContributionsDisplay(Display):
             ax.plot(line.get_xdata()[-1:], [prediction], "o", color=style["color"], clip_on=False)
             self.lines_.append(line)
         _shade(ax, self.details.get("episodes", {}))
-        ax.set_ylabel(self._in_units("average, plus the pulls so far"))
+        ax.set_ylabel(self._in_units("level, as the pulls add up"))
         ax.margins(x=0.01)
         format_time_axis(ax, self.data.index, "training row")
         legend_below(ax)

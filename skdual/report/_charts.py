@@ -24,6 +24,9 @@ def charts_of(summary: dict[str, Any]) -> dict[str, Spec]:
     if summary["history_axis"]:
         charts["path"] = _path(summary["history_axis"])
     frame = {"width": "container", "height": 260, "config": _CONFIG}
+    ticks = {str(x): text for x, text in zip(*summary["query_times"], strict=True)}
+    for name in charts.keys() - {"path"}:
+        charts[name]["params"] = [{"name": "ticks", "value": ticks}]
     return {name: frame | chart for name, chart in charts.items()}
 
 
@@ -34,6 +37,15 @@ def _across(kind: str | None) -> Spec:
     axis |= {"format": "d", "tickMinStep": 1, "labels": kind == "numbers", "ticks": False}
     scale = {"zero": False, "nice": False}
     return {"field": "x", "type": "quantitative", "scale": scale, "axis": axis}
+
+
+def _across_forecasts(summary: dict[str, Any]) -> Spec:
+    """With few dates, the ticks are those dates, written as elsewhere on the page."""
+    x = _across(summary["query_axis"])
+    if summary["query_times"] and summary["query_axis"] == "dates":
+        x["axis"] |= {"values": summary["query_times"][0], "labelSeparation": 14}
+        x["axis"]["labelExpr"] = "ticks[toString(toNumber(datum.value))]"
+    return x
 
 
 def _up(field: str = "y") -> Spec:
@@ -79,7 +91,7 @@ def _overview(summary: dict[str, Any]) -> Spec:
         "datasets": {"points": points},
         "data": {"name": "points"},
         "encoding": {
-            "x": _across(kind),
+            "x": _across_forecasts(summary),
             "y": _up(),
             "color": _colour("series", [_BLUE, "#999999"]),
         },
@@ -113,7 +125,7 @@ def _episodes(summary: dict[str, Any]) -> Spec:
         ],
         "mark": {"type": "line", "strokeWidth": 1.5, "point": len(wide) <= 40},
         "encoding": {
-            "x": _across(summary["query_axis"]),
+            "x": _across_forecasts(summary),
             "y": _up() | {"scale": {"zero": True}},
             "color": _colour("episode", colours),
             "tooltip": [{"field": "episode"}, {"field": "y", "title": "pull"}],

@@ -35,6 +35,17 @@ class Model:
         """The training data."""
         return checked_route_of(self.explainer).data
 
+    @property
+    def has_columns(self) -> bool:
+        """Whether the rows are a table or texts, and not images, lists of tokens or the like."""
+        X = self.data.X
+        if not isinstance(X, list) or isinstance(X[0], str):
+            return len(getattr(X, "shape", ())) <= 2
+        return (
+            all(isinstance(row, dict) for row in X)
+            or len({np.shape(row) for row in X}) == np.ndim(X[0]) == 1
+        )
+
     def take(self, rows: Array) -> "Model":
         """Keep the queries at these positions."""
         queries = workings_of(self.explainer, self.X, self.init_score).queries.take(rows)

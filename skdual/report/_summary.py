@@ -19,7 +19,7 @@ from skdual.report._pulls import few_episodes, pulls_of, seed_overlap
 from skdual.report._time import Clock
 from skdual.report._wording import Headlines, short
 
-MAX_FORECASTS, _MAX_ROWS = 1000, 10
+MAX_FORECASTS, _MAX_ROWS, _FEW_DATES = 1000, 10, 48
 _DIAGNOSTICS = ["concentration", "effective_n", "short_position", "leverage", "turnover"]
 
 
@@ -87,14 +87,26 @@ class _Summary:
         self.pulls = pulls = pulls_of(unordered, self.groups, self.clock.codes, options)
         self.overlap = seed_overlap(unordered, options["top_n"])
 
-        # Only on the outcomes' own scale is their mean a level that a forecast starts from.
-        self.has_average = W.scale in ("response", "probability", "transformed")
-        self.average = inner.centre if self.has_average else pulls.start
-        if self.has_average and (inner.by_entity or inner.is_sum):
-            self.average = pulls.start - W.offset
-        self.factor = 100 if W.scale == "probability" else 1
-        levels = np.r_[W.prediction, self.average, (pulls.start[:, None] + pulls.paths).ravel()]
-        self.decimals = wording.decimals_of(self.factor * levels, digits=4)
+        # A forecast starts from the mean outcome only on its scale, and if the weights sum to 1.
+        leverage = pulls.diagnostics["leverage"].to_numpy()[np.isfinite(W.prediction)]
+        is_average = bool(np.all(np.abs(leverage - 1) < (1e-3 if inner.is_derived else 0.5)))
+        self.noun = (
+            inner.noun if self.query_clock.kind else inner.noun.replace("forecast", "prediction")
+        )
+        if inner.is_derived and not is_average and inner.noun == "forecast":
+            self.noun = "combined value"
+            self.notes.append("Each value is a sum, a difference or a multiple of forecasts.")
+        self.has_average = is_average and W.scale in ("response", "probability", "transformed")
+        self.average = pulls.start - W.offset if inner.by_entity else inner.centre
+        self.average = self.average if self.has_average else pulls.start
+        self.factor = (
+            100 if W.scale == "probability" and self.noun in ("forecast", "prediction") else 1
+        )
+        reach = np.abs(pulls.paths + (pulls.start - self.average)[:, None]).max(axis=1)
+        reach = reach[reach > SAME_NUMBER * 1e-3 * np.abs(self.average)]
+        self.decimals = wording.decimals_for(
+            self.factor * (np.median(reach) if len(reach) else largest(self.average))
+        )
         self.forecasts: list[dict[str, Any]] = [{} for _ in range(len(W))]
         self.own: Array | None = None
         self.outcomes: Array | None = None
@@ -121,11 +133,14 @@ class _Summary:
         except ReconstructionError as error:  # the weights still stand
             self.notes.append(f"The features are left out. {error}")
             return
-        self.outside = model.outside_range()
         if self.W.scale == "transformed":
             self.own, self.outcomes = model.own_predictions(), model.data.outcomes
         elif self.W.internals.positive_class is not None:
             self.outcomes = model.data.y if model.data.y.ndim == 1 else None
+        if not model.has_columns:
+            self.notes.append("The features are left out, since the rows are not a table.")
+            return
+        self.outside = model.outside_range()
         if train_features:
             self._attempt("What makes rows alike", self._add_alike, model)
         self._attempt("The table of features", self._add_features, model)
@@ -147,6 +162,8 @@ class _Summary:
             self.notes.append("The table of features is left out, since the episodes overlap.")
             return
         names, cells = model.by_feature(self.groups)
+        idle = {name for k, name in enumerate(names) if not cells[:, k].any()}
+        self.outside = [[name for name in own if name not in idle] for own in self.outside]
         for forecast, own, before in zip(self.forecasts, cells, self.previous, strict=True):
             kept, rows = leading_features(own)
             forecast["features"] = [self.feature(names[k]) for k in kept]
@@ -198,6 +215,7 @@ class _Summary:
             values = pd.to_numeric(pd.Series(actual)).to_numpy(float, na_value=np.nan)
             texts = list(map(headlines.text, values))
         else:
+            self._require_classes(actual[known], label)
             values = np.array(
                 [100.0 * (ok and v == label) for ok, v in zip(known, actual, strict=True)]
             )
@@ -207,14 +225,23 @@ class _Summary:
             pair if ok else (None, None) for ok, *pair in zip(known, texts, heights, strict=True)
         ]
 
+    def _require_classes(self, actual: Array, label: Any) -> None:
+        """Refuse outcomes in another coding, which would all show as "did not happen"."""
+        classes = [label] if self.outcomes is None else pd.unique(self.outcomes).tolist()
+        is_alike = all(isinstance(each, str) == isinstance(label, str) for each in actual)
+        is_unknown = self.outcomes is not None and len(actual) and set(actual).isdisjoint(classes)
+        if is_unknown or not is_alike:
+            raise ValueError(
+                f"actual holds {actual[0]!r}, and the model has classes such as {classes[:3]}. "
+                "Pass the outcomes as the labels that it was trained on."
+            )
+
     def finish(self, target: str | None, units: str | None, actual: Array | None) -> dict[str, Any]:
         """Return the whole summary."""
-        W, pulls, clock = self.W, self.pulls, self.clock
-        headlines = Headlines.of(W, self.own, self.average)
+        W, pulls, clock, times = self.W, self.pulls, self.clock, self.query_clock
+        headlines = Headlines.of(W, self.noun, self.own, self.average)
         write = label_writer(W.train_index, W.test_index)
         labels = wording.distinct_texts(short(write(label)) for label in _named(W.test_index))
-        noun = W.internals.noun
-        noun = "prediction" if noun == "forecast" and not self.query_clock.kind else noun
         rows, actuals = self._add_rows(write), self._actuals(actual, headlines)
         diagnostics = pulls.diagnostics[_DIAGNOSTICS].copy()
         diagnostics.loc[self.previous < 0, "turnover"] = np.nan
@@ -242,7 +269,7 @@ class _Summary:
         starts, stops = (clock.texts(each) for each in pulls.windows.T)
         for k, forecast in enumerate(self.forecasts):
             forecast |= {name: values[k] for name, values in columns.items()}
-            words = {"label": labels[k], "noun": noun, "target": target, "units": units}
+            words = {"label": labels[k], "noun": self.noun, "target": target, "units": units}
             forecast["sentence"] = wording.sentence(W, headlines, k, words)
             forecast["warnings"] = wording.warnings_of(
                 self.outside[k], -diagnostics["short_position"].iloc[k], self.usual, self.overlap[k]
@@ -255,13 +282,13 @@ class _Summary:
         if self.groups.has_rest:
             names[-1] = "All other rows"
         return {
-            "noun": noun,
+            "noun": self.noun,
             "target": target,
             "units": "%" if headlines.is_probability else headlines.scale or units,
             "class": None
             if W.internals.positive_class is None
             else short(W.internals.positive_class),
-            "scale_note": wording.scale_note(W),
+            "scale_note": wording.scale_note(W, headlines),
             "in_other_units": headlines.values is not W.prediction,
             "has_average": self.has_average,
             "decimals": self.decimals,
@@ -270,6 +297,8 @@ class _Summary:
             "query_axis": self.query_clock.kind,
             "is_panel": len(self.query_clock.x) < len(W) and self.query_clock.kind is not None,
             "times": [clock.x[pulls.ends].tolist(), clock.texts(pulls.ends)],
+            "query_times": [times.x.tolist(), times.texts(slice(None))]
+            * (len(times.x) <= _FEW_DATES),
             "every_time": len(pulls.ends) == len(clock.x),
             "episodes": wording.distinct_texts(names) if self.has_episodes else [],
             "overlap": bool(self.groups.members.sum(axis=1).max() > 1),

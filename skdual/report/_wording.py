@@ -16,6 +16,7 @@ _MAX_LABEL, _MAX_NAMES = 80, 5
 _SCALES = {
     "log_odds": "log-odds",
     "log": "logs",
+    "probability": "units of probability",
     "link": "the model's link scale",
     "margin": "the model's decision score",
     "transformed": "the model's transformed scale",
@@ -41,14 +42,19 @@ def distinct_texts(texts: Iterable[str]) -> list[str]:
     return numbered
 
 
-def decimals_of(values: Array, digits: int = 3) -> int:
-    """Return the decimals that tell these values apart: some digits of their range."""
+def decimals_of(values: Array) -> int:
+    """Return the decimals that tell these values apart, whatever an outlier among them does."""
     values = values[np.isfinite(values)]
     if not len(values):
         return 0
-    size = np.abs(values).max()
-    spread = np.ptp(values) if np.ptp(values) > 1e-9 * size else size
-    return int(np.clip(digits - 1 - np.floor(np.log10(spread or 1)), 0, 15))
+    typical = 20 * np.median(np.abs(values - np.median(values))) or np.inf
+    spread, size = min(np.ptp(values), typical), np.abs(values).max()
+    return decimals_for(spread if spread > 1e-12 * size else size)
+
+
+def decimals_for(size: float) -> int:
+    """Return the decimals that give a number of this size three digits."""
+    return int(np.clip(2 - np.floor(np.log10(size or 1)), 0, 20))
 
 
 def number(value: float, decimals: int) -> str:
@@ -58,7 +64,7 @@ def number(value: float, decimals: int) -> str:
 
 def cell(value: Any) -> str:
     """Write a feature's value."""
-    if pd.isna(value):
+    if pd.api.types.is_scalar(value) and pd.isna(value):
         return "missing"
     if not isinstance(value, float | np.floating):
         return short(value)
@@ -76,16 +82,17 @@ class Headlines:
     decimals: int
 
     @classmethod
-    def of(cls, W: WeightMatrix, own: Array | None, average: Array) -> "Headlines":
+    def of(cls, W: WeightMatrix, noun: str, own: Array | None, average: Array) -> "Headlines":
         """Undo the link. ``own`` holds the predictions of a model with a transformed target."""
-        values, scale = W.prediction, None
-        if W.internals.has_probability:
+        values, scale, inner = W.prediction, None, W.internals
+        is_prediction = noun in ("forecast", "prediction")
+        is_probability = inner.has_probability or (W.scale == "probability" and is_prediction)
+        if inner.has_probability:
             values = expit(values)
-        elif own is not None or W.scale == "log":
+        elif own is not None or (W.scale == "log" and is_prediction and not inner.is_derived):
             values = np.exp(values) if own is None else own
         else:
-            scale = _SCALES.get(W.scale)
-        is_probability = W.internals.has_probability or W.scale == "probability"
+            scale = None if is_probability else _SCALES.get(W.scale)
         beside = average if values is W.prediction else values
         return cls(values, scale, is_probability, decimals_of(np.r_[values, beside]))
 
@@ -101,6 +108,8 @@ def sentence(W: WeightMatrix, headlines: Headlines, row: int, words: dict[str, A
     """State one forecast. ``words`` has its ``label``, ``noun``, ``target`` and ``units``."""
     value, label = headlines.text(headlines.values[row]), W.internals.positive_class
     target = words["target"]
+    if np.isnan(headlines.values[row]):
+        return f"For {words['label']}, there is no {words['noun']}: no training row has any weight."
     if headlines.is_probability:
         event = (
             ""
@@ -110,15 +119,16 @@ def sentence(W: WeightMatrix, headlines: Headlines, row: int, words: dict[str, A
         return f"For {words['label']}, the probability{event} is {value}."
     subject = f"{words['noun']}{f' of {target}' if target else ''}"
     if label is not None:
-        subject = f"score for \u201c{short(label)}\u201d"
+        kind = "score" if words["noun"] in ("forecast", "prediction") else words["noun"]
+        subject = f"{kind} for \u201c{short(label)}\u201d"
     units = f"in {headlines.scale}" if headlines.scale else words["units"]
     gap = "" if not units or units.startswith("%") else " "
     return f"For {words['label']}, the {subject} is {value}{gap}{units or ''}."
 
 
-def scale_note(W: WeightMatrix) -> str | None:
+def scale_note(W: WeightMatrix, headlines: Headlines) -> str | None:
     """Say what the breakdowns are measured in, unless it is the target's units."""
-    if W.scale == "probability":
+    if W.scale == "probability" and headlines.is_probability:
         return "The breakdowns are in percentage points."
     return f"The breakdowns are in {_SCALES[W.scale]}." if W.scale in _SCALES else None
 

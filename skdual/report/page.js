@@ -61,6 +61,7 @@ function showHeading(f) {
   byId("context").textContent = [
     f.actual[0] !== null && `The actual outcome was ${f.actual[0]}.`,
     `The model learned from ${format(f.n_rows, 0)} rows${window}.`,
+    s.query_axis && s.query_axis !== "order" && s.query_axis === s.history_axis && f.window[3] >= f.x && "Some of those rows are from this date or later.",
     s.scale_note,
     s.in_other_units && `There, ${f.text} is ${amount(f.total)}.`,
   ].filter(Boolean).join(" ");
@@ -113,7 +114,7 @@ function showFeatures(f) {
 
 function showChanges(f) {
   const before = s.forecasts[f.previous];
-  if (!before) return fill("changes", [], []);
+  if (!before || before.total === null) return fill("changes", [], []);
   const row = (name, of, write = pull) => [name, write(of(before)), write(of(f)), pull(of(f) - of(before))];
   const news = f.news?.map(([k, change]) => `${s.features[k]} (${pull(change)})`).join(", ");
   byId("news").textContent = `It went from ${before.text} to ${f.text}.` + (news ? ` The features that moved it most: ${news}.` : "");
@@ -166,9 +167,11 @@ function showPath(f) {
   views.path.resize().run();
 }
 
+const opening = s.forecasts[s.query_axis ? "findLast" : "find"]((f) => f.total !== null) ?? s.forecasts[0];
+
 function chosen() {
   const label = new URLSearchParams(`label=${location.hash.slice(1).replaceAll("+", "%2B")}`).get("label");
-  return s.forecasts.find((f) => f.label === label) ?? s.forecasts.at(s.query_axis ? -1 : 0);
+  return s.forecasts.find((f) => f.label === label) ?? opening;
 }
 
 function list() {
@@ -182,6 +185,7 @@ function list() {
 
 function show() {
   list();
+  byId("explanation").hidden = chosen().total === null;
   for (const part of [showHeading, showRows, showEpisodes, showFeatures, showChanges, showDiagnostics, showPath]) part(chosen());
 }
 

@@ -160,7 +160,7 @@ def test_an_episode_need_only_be_in_one_of_the_samples(W, without_1974, monthly)
     np.testing.assert_array_equal(*spans)
     assert np.ptp(spans[0]) == 365
     with pytest.raises(TypeError, match="Expected a WeightMatrix; got dict"):
-        plot.WeightsDisplay.from_weights(models, "1980-01")
+        plot.WeightsHeatmapDisplay.from_weights(models)
 
 
 def test_the_joint_display_adds_up(monthly):

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.neighbors import KNeighborsRegressor
 from support import regression
 
-from skdual import DualInterpretationResult, dual_interpretation
+from skdual import DualExplainer, DualInterpretationResult, dual_interpretation
 from skdual.diagnostics import CumulativeContributions
 from skdual.model_selection import cross_explain
 
@@ -107,6 +108,7 @@ def test_tables_and_chart_show_the_same_pulls(visit, monthly):
     line = tab.get_attribute("#path-chart .mark-line path", "d")[1:].split("L")
     heights = [float(point.split(",")[1]) for point in line]
     assert np.corrcoef(heights[1:], levels)[0, 1] < -0.9999
+    assert tab.locator("#overview-chart .role-axis-label text").first.text_content() == "1980-01"
     assert "Oil" in tab.text_content("#path-chart")
     tab.hover("#path-chart")
     date = tab.inner_text("#vg-tooltip-element td.value")
@@ -226,3 +228,14 @@ def test_it_fits_a_phone_and_a_sheet(visit, monthly):
     assert not tab.locator("#picker").is_visible()
     breaks = "all => all.map(heading => getComputedStyle(heading).breakAfter)"
     assert set(tab.eval_on_selector_all("h2, h3", breaks)) == {"avoid"}
+
+
+def test_a_row_without_a_prediction_gets_no_breakdown(visit):
+    X, y, *_ = regression()
+    with pytest.warns(UserWarning, match="never out of bag"):
+        W = DualExplainer(RandomForestRegressor(3, random_state=0)).fit(X, y).explain_oob()
+    tab = visit(DualInterpretationResult.from_weights(W))
+    assert tab.locator("#breakdown").is_visible()
+    tab.select_option("#forecast", f"row {np.isnan(W.prediction).argmax()}")
+    assert "there is no prediction" in tab.inner_text("#sentence")
+    assert not tab.locator("#breakdown").is_visible()

@@ -161,3 +161,55 @@ def test_later_changes_to_the_model_or_the_queries_do_not_reach_the_page(summary
         assert shown["forecasts"][0]["total"] == before["forecasts"][0]["total"]
         assert shown["notes"]
         assert not shown["features"]
+
+
+def test_coefficients_and_differences_are_not_stated_as_forecasts(summary):
+    def first(W):
+        return summary(DualInterpretationResult.from_weights(W))["forecasts"][0]
+
+    X, y, X_new, _ = regression()
+    counts = DualExplainer(PoissonRegressor()).fit(X, np.abs(y))
+    intercept = first(counts.explain_coefficients())
+    assert intercept["value"] == pytest.approx(counts.estimator_.intercept_, abs=1e-3)
+    assert "the coefficient is" in intercept["sentence"]
+    loose, tight = (
+        DualExplainer(LogisticRegression(C=C)).fit(X, y > np.median(y)).explain(X_new)
+        for C in (1, 0.01)
+    )
+    assert "the probability" in first((loose + tight) / 2)["sentence"]
+    for W in (loose - tight, loose.cumsum()[3:]):
+        assert "combined value" in first(W)["sentence"]
+        assert first(W)["total"] == pytest.approx(W.prediction[0], abs=1e-3)
+        assert first(W)["own"] == 0
+
+
+def test_actual_outcomes_in_another_coding_are_refused(summary):
+    X, y, X_new, _ = classification()
+    with pytest.raises(ValueError, match="labels that it was trained on"):
+        summary(dual_interpretation(LogisticRegression(), X, y, X_new), actual=[1] * len(X_new))
+
+
+def test_a_dropped_column_earns_no_warning_and_an_outlier_costs_no_digits(summary):
+    X, y, *_ = regression()
+    X = pd.DataFrame({"a": np.r_[X[:-1, 0], 1e7], "id": np.arange(len(y))})
+    model = make_pipeline(make_column_transformer(("passthrough", ["a"])), Ridge())
+    result = dual_interpretation(model, X[:75], y[:75], X[75:])
+    *usual, outlier = summary(result)["forecasts"]
+    assert not any("id" in text.split()[-1] for each in usual for _, text in each["warnings"])
+    assert outlier["warnings"][0][1].endswith("for a.")
+    assert float(usual[0]["text"]) == pytest.approx(result.matrix.prediction[0], abs=0.051)
+
+
+@pytest.mark.parametrize("kind", ["images", "tokens", "embeddings"])
+def test_rows_that_are_not_a_table_still_get_a_page(summary, kind):
+    X, y, *_ = regression()
+    rows, read = {
+        "images": (X[:, :4].reshape(-1, 2, 2), lambda Z: Z.reshape(len(Z), -1)),
+        "tokens": ([["a"] * (k % 5 + 1) for k in range(len(y))], lambda Z: [[len(z)] for z in Z]),
+        "embeddings": (pd.DataFrame({"e": list(X)}), lambda Z: np.stack(Z["e"].to_list())),
+    }[kind]
+    result = dual_interpretation(
+        make_pipeline(FunctionTransformer(read), Ridge()), rows, y, rows[:3]
+    )
+    totals = [each["total"] for each in summary(result)["forecasts"]]
+    np.testing.assert_allclose(totals, result.matrix.prediction, atol=1e-3)

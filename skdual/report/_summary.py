@@ -15,6 +15,7 @@ from skdual._typing import Array
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 from skdual.report import _wording as wording
 from skdual.report._model import Model, leading_features
+from skdual.report._outcomes import actual_outcomes, outcome_texts
 from skdual.report._pulls import few_episodes, pulls_of, seed_overlap
 from skdual.report._time import Clock
 from skdual.report._wording import Headlines, short
@@ -192,49 +193,12 @@ class _Summary:
                 table["test_row"], table["train_row"], *numbers, strict=True
             ):
                 self.forecasts[query][name].append([row, *own, self.alike.get((query, row), [])])
-        if (label := W.internals.positive_class) is None:
-            values = W.target if self.outcomes is None else self.outcomes
-            decimals = wording.decimals_of(values[rows]) * bool(np.any(values % 1))
-            outcomes = [wording.number(value, decimals) for value in values[rows]]
-        elif self.outcomes is None:
-            outcomes = ["not " * bool(value <= 0) + short(label) for value in W.target[rows]]
-        else:
-            outcomes = list(map(short, self.outcomes[rows]))
+        outcomes = outcome_texts(W, self.outcomes, rows)
         labels = [short(write(label)) for label in _named(W.train_index[rows])]
         x = self.clock.x[self.clock.codes[rows]].tolist()
         return dict(
             zip(rows.tolist(), map(list, zip(labels, outcomes, x, strict=True)), strict=True)
         )
-
-    def _actuals(self, actual: Array | None, headlines: Headlines) -> list[Any]:
-        """Return each actual outcome's text, and its height on the chart if it has one."""
-        if actual is None:
-            return [(None, None)] * len(self.W)
-        known, label = pd.notna(actual), self.W.internals.positive_class
-        if label is None:
-            values = pd.to_numeric(pd.Series(actual)).to_numpy(float, na_value=np.nan)
-            texts = list(map(headlines.text, values))
-        else:
-            self._require_classes(actual[known], label)
-            values = np.array(
-                [100.0 * (ok and v == label) for ok, v in zip(known, actual, strict=True)]
-            )
-            texts = list(map(short, actual))
-        heights = _plain(values + (np.nan if headlines.scale else 0), headlines.decimals + 2)
-        return [
-            pair if ok else (None, None) for ok, *pair in zip(known, texts, heights, strict=True)
-        ]
-
-    def _require_classes(self, actual: Array, label: Any) -> None:
-        """Refuse outcomes in another coding, which would all show as "did not happen"."""
-        classes = [label] if self.outcomes is None else pd.unique(self.outcomes).tolist()
-        is_alike = all(isinstance(each, str) == isinstance(label, str) for each in actual)
-        is_unknown = self.outcomes is not None and len(actual) and set(actual).isdisjoint(classes)
-        if is_unknown or not is_alike:
-            raise ValueError(
-                f"actual holds {actual[0]!r}, and the model has classes such as {classes[:3]}. "
-                "Pass the outcomes as the labels that it was trained on."
-            )
 
     def finish(self, target: str | None, units: str | None, actual: Array | None) -> dict[str, Any]:
         """Return the whole summary."""
@@ -242,7 +206,7 @@ class _Summary:
         headlines = Headlines.of(W, self.noun, self.own, self.average)
         write = label_writer(W.train_index, W.test_index)
         labels = wording.distinct_texts(short(write(label)) for label in _named(W.test_index))
-        rows, actuals = self._add_rows(write), self._actuals(actual, headlines)
+        rows, actuals = self._add_rows(write), actual_outcomes(W, self.outcomes, actual, headlines)
         diagnostics = pulls.diagnostics[_DIAGNOSTICS].copy()
         diagnostics.loc[self.previous < 0, "turnover"] = np.nan
         own = pulls.start - self.average

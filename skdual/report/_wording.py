@@ -93,7 +93,7 @@ class Headlines:
             values = np.exp(values) if own is None else own
         else:
             scale = None if is_probability else _SCALES.get(W.scale)
-        beside = average if values is W.prediction else values
+        beside = average[:1] if values is W.prediction else values[:0]
         return cls(values, scale, is_probability, decimals_of(np.r_[values, beside]))
 
     def text(self, value: float) -> str:

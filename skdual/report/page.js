@@ -14,6 +14,7 @@ const format = (value, digits, options) =>
     : value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative", ...options });
 const amount = (value) => format(value, s.decimals);
 const pull = (value) => format(value, s.decimals, { signDisplay: "exceptZero" });
+const shows = (value) => /[1-9]/.test(pull(value));
 const percent = (value) => format(value, value && Math.abs(value) < 0.001 ? 3 : 1, { style: "percent" });
 
 function element(tag, ...children) {
@@ -38,17 +39,17 @@ function fill(id, head, rows) {
 // The row, if any, that makes the last column add up as it is printed.
 function rounding(rows) {
   const printed = rows.map((row) => +row.at(-1).replaceAll(",", ""));
-  const gap = pull(printed.pop() - sum(printed));
-  return /[1-9]/.test(gap) ? [["Rounding", ...rows[0].slice(2).fill(""), gap]] : [];
+  const gap = printed.pop() - sum(printed);
+  return shows(gap) ? [["Rounding", ...rows[0].slice(2).fill(""), pull(gap)]] : [];
 }
 
 // The rows that lead from the average, through some pulls, to the forecast.
 function bridge(f, pulls, gap = []) {
   return [
     [START, ...gap, amount(f.average)],
-    f.own && [OWN, ...gap, pull(f.own)],
+    shows(f.own) && [OWN, ...gap, pull(f.own)],
     ...pulls,
-    f.error && ["Not explained", ...gap, pull(f.error)],
+    shows(f.error) && ["Not explained", ...gap, pull(f.error)],
     [Noun, ...gap, amount(f.total)],
   ];
 }
@@ -96,7 +97,7 @@ function showEpisodes(f) {
 
 function showFeatures(f) {
   if (!f.cells) return fill("features", [], []);
-  const hasOwn = s.episodes.length && f.cells.some((cells) => /[1-9]/.test(pull(cells.at(-1))));
+  const hasOwn = s.episodes.length && f.cells.some((cells) => shows(cells.at(-1)));
   const columns = hasOwn ? [...s.episodes, "No episode"] : s.episodes;
   const gap = columns.map(() => "");
   const rows = f.cells.map((cells, k) => [
@@ -107,7 +108,7 @@ function showFeatures(f) {
   fill("features", ["Feature", ...columns, "Total"], [
     ["The model's baseline", ...gap, amount(f.total - f.error - sum(f.cells.flat()))],
     ...rows,
-    f.error && ["Not explained", ...gap, pull(f.error)],
+    shows(f.error) && ["Not explained", ...gap, pull(f.error)],
     [Noun, ...gap, amount(f.total)],
   ]);
 }
@@ -120,11 +121,11 @@ function showChanges(f) {
   byId("news").textContent = `It went from ${before.text} to ${f.text}.` + (news ? ` The features that moved it most: ${news}.` : "");
   fill("changes", ["", before.label, f.label, "Change"], [
     row(START, (each) => each.average, amount),
-    (f.own || before.own) && row(OWN, (each) => each.own),
+    [f.own, before.own].some(shows) && row(OWN, (each) => each.own),
     ...s.episodes.map((name, k) => (f.shares[k] || before.shares[k]) && row(name, (each) => each.pulls[k])),
     !s.episodes.length && row("All rows", pulled),
     s.overlap && row("Less what overlapping episodes share", countedTwice),
-    (f.error || before.error) && row("Not explained", (each) => each.error),
+    [f.error, before.error].some(shows) && row("Not explained", (each) => each.error),
     row(Noun, (each) => each.total, amount),
   ]);
 }

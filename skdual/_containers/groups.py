@@ -28,10 +28,15 @@ class Groups:
     #: Whether the last is "other", which holds the rows that the user put in none.
     has_rest: bool = False
 
+    @property
+    def overlap(self) -> bool:
+        """Whether any row is in several groups."""
+        return bool((np.diff(self.members.indptr) > 1).any())
+
     def require_disjoint(self) -> "Groups":
         """Refuse groups that share rows, where the parts must sum to a whole."""
-        shared = np.flatnonzero(np.diff(self.members.indptr) > 1)
-        if len(shared):
+        if self.overlap:
+            shared = np.flatnonzero(np.diff(self.members.indptr) > 1)
             names = self.names[self.members[shared[:1]].indices].tolist()
             raise ValueError(
                 f"The groups {names} overlap, so their contributions would be counted "

@@ -57,6 +57,12 @@ def label_text(label: Any) -> str:
     return str(label)
 
 
+def short_label(label: Any, length: int) -> str:
+    """Return a label as text of at most this length."""
+    text = label_text(label)
+    return text if len(text) <= length else text[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
 def label_writer(*indexes: pd.Index) -> Callable[[Any], str]:
     """Return a function from a label to its text, with dates as coarse as those of the indexes."""
     levels = [level for index in indexes for level in getattr(index, "levels", [index])]

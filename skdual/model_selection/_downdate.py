@@ -39,10 +39,11 @@ def downdates(
     changes = np.full((len(groups), count_rows(X_new)), np.nan)
     if (checked := _exact_route(model, data, output)) is None:
         return changes
-    solve = partial(_solved, least_room=_least_room(flatten([model])[-1], len(checked.data.y)))
+    *steps, final = flatten([model])
+    solve = partial(_solved, least_room=_least_room(final, len(checked.data.y)))
     root, X = np.sqrt(checked.data.weights), checked.data.X
     residual = root * (checked.route.target - checked.route.predict(private_copy(X)))
-    n_columns = width(transform(flatten([model])[:-1], take_rows(X, np.arange(1))))
+    n_columns = width(transform(steps, take_rows(X, np.arange(1))))
     if (embed := checked.route.embed) is not None and n_columns < len(root):
         downdate: _Downdate = partial(
             _by_embedding, solve, embed(None) * root[:, None], embed(X_new)

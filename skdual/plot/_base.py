@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdual._containers import Axis, WeightMatrix, as_index, label_text, label_writer, largest
+from skdual._containers import Axis, WeightMatrix, as_index, label_writer, largest
+from skdual._containers.labels import short_label
 from skdual._containers.selection import Selector
 from skdual._optional import import_extra
 from skdual._typing import Array
@@ -96,9 +97,7 @@ def line_styles() -> Iterator[dict[str, Any]]:
 
 def text(label: Any, length: int = _MAX_LABEL) -> str:
     """Return a label that is short, and that matplotlib will not read as mathematics."""
-    full = label_text(label)
-    short = full if len(full) <= length else full[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    return short.replace("$", r"\$")
+    return short_label(label, length).replace("$", r"\$")
 
 
 def plain_texts(labels: Iterable[Any]) -> list[str]:

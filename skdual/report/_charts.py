@@ -48,8 +48,8 @@ def _across_forecasts(summary: dict[str, Any]) -> Spec:
     return x
 
 
-def _up(field: str = "y") -> Spec:
-    return {"field": field, "type": "quantitative", "scale": {"zero": False}}
+def _up(*, from_zero: bool = False) -> Spec:
+    return {"field": "y", "type": "quantitative", "scale": {"zero": from_zero}}
 
 
 def _colour(field: str, colours: list[str]) -> Spec:
@@ -126,7 +126,7 @@ def _episodes(summary: dict[str, Any]) -> Spec:
         "mark": {"type": "line", "strokeWidth": 1.5, "point": len(wide) <= 40},
         "encoding": {
             "x": _across_forecasts(summary),
-            "y": _up() | {"scale": {"zero": True}},
+            "y": _up(from_zero=True),
             "color": _colour("episode", colours),
             "tooltip": [{"field": "episode"}, {"field": "y", "title": "pull"}],
         },

@@ -13,10 +13,10 @@ from skdual._inputs import as_dense
 from skdual._tolerances import SAME_NUMBER
 from skdual._typing import Array, Matrix
 from skdual.diagnostics import AnalogyStability, ForecastDiagnostics, GroupWeights
-from skdual.diagnostics._base import Reducer, tabulate
+from skdual.diagnostics._base import Reducer, measured_outcomes, tabulate
 from skdual.diagnostics._pairs import path_steps
 from skdual.diagnostics._top import Leaders
-from skdual.operators._base import indicator
+from skdual.operators._base import indicator, scale_rows
 
 #: The points of all paths together, and the most of any one.
 _ALL_POINTS, _PATH_POINTS = 360_000, 1500
@@ -58,8 +58,9 @@ def pulls_of(W: WeightMatrix, groups: Groups, codes: Array, options: dict[str, A
         ]
         for table, side, levels in zip(tables, sides, paths.levels, strict=True)
     )
-    spans = {fold: codes[W.internals.in_window(fold)] for fold in np.unique(W.fold)}
-    windows = np.array([(spans[fold].min(), spans[fold].max()) for fold in W.fold])
+    folds, places = np.unique(W.fold, return_inverse=True)
+    trained = (codes[W.internals.in_window(fold)] for fold in folds)
+    windows = np.array([(own.min(), own.max()) for own in trained])[places]
     columns = {
         name: episodes[name].to_numpy().reshape(len(W), -1)
         for name in ("weight", "n_episodes", "contribution")
@@ -74,9 +75,9 @@ def few_episodes(W: WeightMatrix, groups: Groups) -> Groups:
     n_named = len(groups.names) - groups.has_rest
     if n_named <= _MAX_EPISODES:
         return groups
-    outcomes, centre = W.target - W.internals.row_centre, W.internals.centre[:, None]
+    outcomes, centre = measured_outcomes(W, center=True)
     members = groups.members[:, :n_named]
-    pulls = as_dense(W @ (sparse.diags_array(outcomes) @ members)) - centre * as_dense(W @ members)
+    pulls = as_dense(W @ scale_rows(members, outcomes)) - centre[:, None] * as_dense(W @ members)
     kept = np.sort(np.argsort(-np.abs(pulls).max(axis=0), kind="stable")[:_MAX_EPISODES])
     rest = (members[:, kept].sum(axis=1) == 0) * 1.0
     names = pd.Index([*groups.names[kept], "other"], dtype=object, tupleize_cols=False)

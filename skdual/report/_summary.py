@@ -10,6 +10,7 @@ import pandas as pd
 from skdual._config import SizeLimitError
 from skdual._containers import WeightMatrix, label_writer, largest
 from skdual._containers.groups import Groups
+from skdual._containers.labels import distinct_names
 from skdual._tolerances import SAME_NUMBER
 from skdual._typing import Array
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
@@ -159,7 +160,7 @@ class _Summary:
             self.alike.setdefault((query, row), []).append(described)
 
     def _add_features(self, model: Model) -> None:
-        if self.groups.members.sum(axis=1).max() > 1:
+        if self.groups.overlap:
             self.notes.append("The table of features is left out, since the episodes overlap.")
             return
         names, cells = model.by_feature(self.groups)
@@ -205,7 +206,7 @@ class _Summary:
         W, pulls, clock, times = self.W, self.pulls, self.clock, self.query_clock
         headlines = Headlines.of(W, self.noun, self.own, self.average)
         write = label_writer(W.train_index, W.test_index)
-        labels = wording.distinct_texts(short(write(label)) for label in _named(W.test_index))
+        labels = distinct_names(short(write(label)) for label in _named(W.test_index))
         rows, actuals = self._add_rows(write), actual_outcomes(W, self.outcomes, actual, headlines)
         diagnostics = pulls.diagnostics[_DIAGNOSTICS].copy()
         diagnostics.loc[self.previous < 0, "turnover"] = np.nan
@@ -264,8 +265,8 @@ class _Summary:
             "query_times": [times.x.tolist(), times.texts(slice(None))]
             * (len(times.x) <= _FEW_DATES),
             "every_time": len(pulls.ends) == len(clock.x),
-            "episodes": wording.distinct_texts(names) if self.has_episodes else [],
-            "overlap": bool(self.groups.members.sum(axis=1).max() > 1),
+            "episodes": distinct_names(names) if self.has_episodes else [],
+            "overlap": self.groups.overlap,
             "bands": clock.bands(self.groups) if clock.kind else [],
             "shaded": self.shaded,
             "features": list(self.features),

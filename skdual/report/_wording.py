@@ -1,7 +1,5 @@
 """How the report writes numbers, labels, forecasts and warnings."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from skdual._containers import WeightMatrix, label_text
+from skdual._containers import WeightMatrix
+from skdual._containers.labels import short_label
 from skdual._typing import Array
 
 _MAX_LABEL, _MAX_NAMES = 80, 5
@@ -25,21 +24,7 @@ _SCALES = {
 
 def short(label: Any) -> str:
     """Return a label as text that fits a cell."""
-    text = label_text(label)
-    return text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
-
-
-def distinct_texts(texts: Iterable[str]) -> list[str]:
-    """Number the texts that repeat, so that each can be an address."""
-    seen: Counter[str] = Counter()
-    numbered = []
-    for text in texts:
-        while seen[text]:
-            seen[text] += 1
-            text = f"{text} ({seen[text]})"
-        seen[text] += 1
-        numbered.append(text)
-    return numbered
+    return short_label(label, _MAX_LABEL)
 
 
 def decimals_of(values: Array) -> int:

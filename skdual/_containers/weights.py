@@ -138,7 +138,10 @@ class WeightMatrix(Record, Summarised):
                 target_to_centre=outcomes,
             ),
         )
-        return W if offset is None else shifted(W, per_query(W, offset, "offset"))
+        if offset is None:
+            return W
+        W = shifted(W, per_query(W, offset, "offset"))
+        return replace(W, internals=replace(W.internals, is_derived=False))  # a model's own offset
 
     @property
     def test_index(self) -> pd.Index:

@@ -213,3 +213,9 @@ def test_rows_that_are_not_a_table_still_get_a_page(summary, kind):
     )
     totals = [each["total"] for each in summary(result)["forecasts"]]
     np.testing.assert_allclose(totals, result.matrix.prediction, atol=1e-3)
+
+
+def test_outside_weights_with_an_offset_are_still_a_prediction(summary):
+    W = WeightMatrix.from_array([[0.5, 0.25]], [2, 4], offset=1)
+    shown = summary(DualInterpretationResult.from_weights(W))
+    assert "the prediction is 3" in shown["forecasts"][0]["sentence"]

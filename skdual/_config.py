@@ -61,13 +61,6 @@ def require_room(n_bytes: float, what: str, alternative: str) -> None:
         )
 
 
-def require_kernel_room(n_queries: int, n_rows: int) -> None:
-    """Refuse the kernel rows of too many queries. They are factors, so 1 GiB always passes."""
-    if 8 * n_queries * n_rows > 2**30:
-        what = f"The kernel between {n_queries:,} queries and {n_rows:,} training rows"
-        require_room(8 * n_queries * n_rows, what, "Explain fewer rows at a time")
-
-
 def _readable(n_bytes: float) -> str:
     power = min(max(int(n_bytes).bit_length() - 1, 0) // 10, 4)
     return f"{n_bytes / 1024**power:.1f} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

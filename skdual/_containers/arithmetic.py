@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from skdual._containers.axis import Axis, Origin
-from skdual._containers.columns import Columns, line_up
+from skdual._containers.columns import line_up, on_same_columns
 from skdual._containers.labels import distinct_names
 from skdual._inputs import as_matrix, read_only
 from skdual._typing import Array
@@ -59,9 +59,8 @@ def added(first: "WeightMatrix", second: "WeightMatrix") -> "WeightMatrix":
     """Return the sum. A query's window is the union of its two."""
     require_alike([first, second])
     rows = line_up(first.internals.queries, second.internals.queries)
-    parts = [first, second if rows is None else second[rows]]
-    columns = Columns.united(parts)
-    terms, windows = zip(*map(columns.widened, range(2), parts), strict=True)
+    parts = on_same_columns([first, second if rows is None else second[rows]])
+    terms, windows = [part.internals.terms for part in parts], list(map(_listed_windows, parts))
     pairs, fold = np.unique(first.fold * len(windows[1]) + parts[1].fold, return_inverse=True)
     both = zip(*np.divmod(pairs, len(windows[1])), strict=True)
     # A long sum stays flat, and each model in it remains a channel.
@@ -75,13 +74,12 @@ def added(first: "WeightMatrix", second: "WeightMatrix") -> "WeightMatrix":
     names, summands = zip(*named, strict=True)
     return _assembled(
         parts,
-        columns,
         first.prediction + parts[1].prediction,
         first.error + parts[1].error,
         terms=Terms.sum(dict(zip(distinct_names(names), summands, strict=True))),
         queries=max((part.internals.queries for part in parts), key=lambda axis: axis.has_labels),
         fold=fold,
-        windows=[_either([windows[0][a], windows[1][b]], len(columns.target)) for a, b in both],
+        windows=[_either([windows[0][a], windows[1][b]], parts[0].shape[1]) for a, b in both],
         has_probability=False,
         is_sum=True,
         is_derived=True,
@@ -137,16 +135,15 @@ def mixed(W: "WeightMatrix", mix: Entries | RunningSums, queries: Axis) -> "Weig
     return _with(W, prediction, error, terms=terms, queries=queries, fold=fold, windows=windows)
 
 
-def stacked(parts: Sequence["WeightMatrix"], columns: Columns, queries: Axis) -> "WeightMatrix":
-    """Return the queries of several matrices, one after another, over these columns."""
-    terms, windows = zip(*map(columns.widened, range(len(parts)), parts), strict=True)
+def stacked(parts: Sequence["WeightMatrix"], queries: Axis) -> "WeightMatrix":
+    """Return the queries of several matrices over the same columns, one after another."""
+    windows = list(map(_listed_windows, parts))
     firsts = np.cumsum([0, *map(len, windows)])
     return _assembled(
         parts,
-        columns,
         np.concatenate([part.prediction for part in parts]),
         np.concatenate([part.error for part in parts]),
-        terms=Terms.stack(terms),
+        terms=Terms.stack([part.internals.terms for part in parts]),
         queries=queries,
         fold=np.concatenate(
             [part.fold + first for part, first in zip(parts, firsts, strict=False)]
@@ -168,33 +165,28 @@ def require_alike(parts: Sequence["WeightMatrix"]) -> None:
 
 def _assembled(
     parts: Sequence["WeightMatrix"],
-    columns: Columns,
     prediction: Array,
     error: Array,
     windows: list[Array],
     **internals: Any,
 ) -> "WeightMatrix":
-    first, target = parts[0], columns.target
+    first = parts[0]
     routes = (name for part in parts for name in part.route.split("+"))
     internals.setdefault("is_derived", any(part.internals.is_derived for part in parts))
     own = replace(
         first.internals,
-        history=columns.history,
-        target_to_centre=None if first.internals.target_to_centre is None else target,
         by_entity=any(part.internals.by_entity for part in parts),
-        windows=_windows(windows, len(target)),
+        windows=_windows(windows, first.shape[1]),
         **internals,
     )
     route, exact = "+".join(dict.fromkeys(routes)), all(part.exact for part in parts)
     return replace(
-        first,
-        prediction=prediction,
-        error=error,
-        target=target,
-        route=route,
-        exact=exact,
-        internals=own,
+        first, prediction=prediction, error=error, route=route, exact=exact, internals=own
     )
+
+
+def _listed_windows(W: "WeightMatrix") -> tuple[Array, ...]:
+    return W.internals.windows or (np.arange(W.shape[1]),)
 
 
 def _either(windows: Sequence[Array], n_rows: int) -> Array:

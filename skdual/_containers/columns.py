@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,64 +13,66 @@ from skdual._containers.labels import label_text
 from skdual._inputs import read_only
 from skdual._tolerances import SAME_OUTCOME
 from skdual._typing import Array
-from skdual.operators import Terms
 
 if TYPE_CHECKING:
     from skdual._containers.weights import WeightMatrix
 
 
 class OtherOutcomeError(ValueError):
-    """Two matrices give one training row different outcomes. ``number`` is the later one's."""
+    """Two matrices give one training row different outcomes, by up to ``gap``."""
 
-    number: int
     gap: float
 
 
-@dataclass(frozen=True)
 class Columns:
-    """All the rows and their outcomes, and where each matrix's own columns are among them."""
+    """All the rows, to which matrices are widened one by one. These share its ``target``."""
 
-    history: Axis
-    target: Array
-    places: Sequence[Array]
+    def __init__(self, history: Axis, target: Array | None = None) -> None:
+        self.history = history
+        self.target = np.zeros(len(history.index)) if target is None else target
+        #: The rows whose outcomes were gathered from a model that was trained on them.
+        self.seen = np.zeros(len(history.index), dtype=bool)
 
-    @classmethod
-    def united(cls, parts: Sequence["WeightMatrix"]) -> "Columns":
-        """Return the union of the matrices' columns, by their labels."""
-        return cls.at(parts, *unite([part.internals.history for part in parts]))
+    def gather(self, part: "WeightMatrix", places: Array) -> "WeightMatrix":
+        """Take in a matrix's outcomes, which must agree with those so far, and widen it."""
+        target, seen = self.target, self.seen
+        # Outside its windows a backtest may hold a zero for an unknown outcome.
+        known = part.internals.in_any_window
+        gaps = np.abs(target[places] - part.target) * (seen[places] & known)
+        if gaps.max() > SAME_OUTCOME * np.abs(part.target).max():
+            worst = gaps.argmax()
+            error = OtherOutcomeError(
+                f"The training row {label_text(self.history.index[places[worst]])} has the outcome "
+                f"{target[places[worst]]:.10g} in one matrix and {part.target[worst]:.10g} in "
+                "another. Weights on different targets, such as a level and its change or two "
+                "vintages, cannot be combined. If it is the labels that differ, such as the "
+                "date of the inputs and that of the outcome, set them with "
+                "W.with_index(train=...)."
+            )
+            error.gap = gaps.max()
+            raise error
+        fresh = ~seen[places] & (known | (part.target != 0))
+        target[places[fresh]], seen[places[known]] = part.target[fresh], True
+        return self.widen(part, places)
 
-    @classmethod
-    def at(
-        cls, parts: Sequence["WeightMatrix"], history: Axis, places: Sequence[Array]
-    ) -> "Columns":
-        """Gather the outcomes, which must agree on every row that two matrices weigh."""
-        target, seen = np.zeros(len(history.index)), np.zeros(len(history.index), dtype=bool)
-        for number, (part, own) in enumerate(zip(parts, places, strict=True)):
-            # Outside its windows a backtest may hold a zero for an unknown outcome.
-            known = part.internals.in_any_window
-            gaps = np.abs(target[own] - part.target) * (seen[own] & known)
-            if gaps.max() > SAME_OUTCOME * np.abs(part.target).max():
-                worst = gaps.argmax()
-                error = OtherOutcomeError(
-                    f"The training row {label_text(history.index[own[worst]])} has the outcome "
-                    f"{target[own[worst]]:.10g} in one matrix and {part.target[worst]:.10g} in "
-                    "another. Weights on different targets, such as a level and its change or two "
-                    "vintages, cannot be combined. If it is the labels that differ, such as the "
-                    "date of the inputs and that of the outcome, set them with "
-                    "W.with_index(train=...)."
-                )
-                error.number, error.gap = number, gaps.max()
-                raise error
-            fresh = ~seen[own] & (known | (part.target != 0))
-            target[own[fresh]], seen[own[known]] = part.target[fresh], True
-        return cls(history, target, places)
+    def widen(self, part: "WeightMatrix", places: Array) -> "WeightMatrix":
+        """Return a matrix over all the columns, among which its own are at ``places``."""
+        own, target = part.internals, self.target.view()  # a matrix locks the array it is given
+        terms, windows = own.terms, own.windows
+        if not np.array_equal(places, np.arange(len(target))):
+            terms = terms.placed(read_only(places), len(target))
+            windows = tuple(read_only(places[rows]) for rows in windows) if windows else (places,)
+        centred = None if own.target_to_centre is None else target
+        internals = replace(
+            own, terms=terms, windows=windows, history=self.history, target_to_centre=centred
+        )
+        return replace(part, target=target, internals=internals)
 
-    def widened(self, number: int, part: "WeightMatrix") -> tuple[Terms, list[Array]]:
-        """Return a matrix's terms and the windows of its folds, over all the columns."""
-        terms, windows, own = part.internals.terms, part.internals.windows, self.places[number]
-        if not np.array_equal(own, np.arange(len(self.target))):
-            terms = terms.placed(own, len(self.target))
-        return terms, [read_only(own[rows]) for rows in windows or [slice(None)]]
+
+def on_same_columns(parts: Sequence["WeightMatrix"]) -> list["WeightMatrix"]:
+    """Return the matrices over the union of their columns, matched by label."""
+    history, places = unite([part.internals.history for part in parts])
+    return list(map(Columns(history).gather, parts, places))
 
 
 def unite(axes: Sequence[Axis]) -> tuple[Axis, list[Array]]:

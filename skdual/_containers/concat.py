@@ -8,7 +8,7 @@ import pandas as pd
 
 from skdual._containers.arithmetic import require_alike, stacked
 from skdual._containers.axis import Axis, Origin, label_kinds
-from skdual._containers.columns import Columns
+from skdual._containers.columns import on_same_columns
 from skdual._containers.time_levels import KEY
 from skdual._containers.weights import WeightMatrix
 
@@ -65,4 +65,4 @@ def concat(matrices: Iterable[WeightMatrix] | Mapping[Any, WeightMatrix]) -> Wei
         queries = Axis(axes[0].index.append([axis.index for axis in axes[1:]]))
     else:
         queries = Axis(pd.RangeIndex(size), Origin(size, labelled=False))
-    return stacked(parts, Columns.united(parts), queries)
+    return stacked(on_same_columns(parts), queries)

@@ -210,7 +210,7 @@ class WeightMatrix(Record, Summarised):
             Positions among the training rows.
         """
         fold, windows = self.fold[i], self.internals.windows
-        return np.arange(self.shape[1]) if windows is None else windows[fold].copy()
+        return np.arange(self.shape[1]) if windows is None else windows[fold].astype(int)
 
     def with_index(self, test: Any = None, train: Any = None) -> "WeightMatrix":
         """Return the same weights with these labels for the queries or training rows.

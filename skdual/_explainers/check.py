@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,13 +22,12 @@ from skdual._tolerances import (
 )
 from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData
-from skdual.adapters._route import Inexact
+from skdual.adapters._route import N_PROBE_ROWS, Inexact
 from skdual.exceptions import ApproximationWarning, ReconstructionError, UnsupportedEstimatorError
 from skdual.operators import Terms
 
 #: Adapters compare what the model stores about every row, so a sample is enough here.
 _N_CHECKED = 512
-_N_PROBE_ROWS = 8
 _PREDICTION_EPS = PREDICTION_ROUNDINGS * FLOAT64_SUM_EPS
 _MIN_ROWS_FOR_THREADS = 2000
 CHANGED = "The model has changed since this explainer was fitted. Call fit again."
@@ -77,11 +76,15 @@ class CheckedRoute:
     """A route that has reproduced its model on the training rows."""
 
     def __init__(self, route: Route, data: TrainingData) -> None:
-        self.route, self.data = route, data
+        self.route, self.data = replace(route, sample=None), data  # which may hold a design
         self._level = _PREDICTION_EPS * np.abs(route.target).max()
         n_rows = len(data.y)
         rows = spaced_rows(n_rows, _N_CHECKED)
-        measured = self.measure(self.training_rows(None if len(rows) == n_rows else rows))
+        if route.sample is None:
+            measured = self.measure(self.training_rows(rows))
+        else:
+            rows, terms, prediction = route.sample(rows)
+            measured = self._compare(terms, prediction)
         known = np.isfinite(measured.prediction)
         self.spread = float(measured.prediction[known].std()) if known.any() else 0.0
         # Rounding is judged against y too. A constant y has no spread to lose.
@@ -94,7 +97,7 @@ class CheckedRoute:
         self.gap = float(np.sqrt(np.mean(measured.error[known] ** 2))) if known.any() else 0.0
         self._judge(measured, data)
         # An error cannot tell a changed model from a fault of the route, so some rows are kept.
-        kept = np.arange(0, len(rows), -(-len(rows) // _N_PROBE_ROWS))
+        kept = np.arange(0, len(rows), -(-len(rows) // N_PROBE_ROWS))
         self._probe_rows = probe = self.training_rows(rows[kept])
         self._probe_predictions = measured.prediction[kept] if self.exact else self._predict(probe)
         self._slack = measured.tolerance[kept] if self.exact else self._level

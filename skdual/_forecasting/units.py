@@ -87,8 +87,8 @@ class Units:
 
         The prediction is the models' own, carried through these units.
         """
-        columns = Columns(self.history, self.target, [self.places[step] for step in parts])
-        W = stacked(list(parts.values()), columns, queries)
+        widen = Columns(self.history, self.target).widen
+        W = stacked([widen(part, self.places[step]) for step, part in parts.items()], queries)
         series = np.tile(forecast.series, len(forecast.steps))
         prediction = W.prediction * self.slopes[series] + self.shifts[series]
         terms = self._unscaled(W.internals.terms, series)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -10,14 +11,23 @@ import numpy as np
 import pandas as pd
 
 from skdual._errors import RANKING, ContractError, InputError, ReplayError, refuse_init_score
-from skdual._inputs import column_labels, read_only, require_same_columns
-from skdual._sklearn.classes import look_up, qualified_name
+from skdual._inputs import (
+    column_labels,
+    count_rows,
+    read_only,
+    require_same_columns,
+    slices,
+    take_rows,
+)
+from skdual._sklearn.classes import is_sklearn, look_up, qualified_name
+from skdual._sklearn.stock import is_row_wise, within
 from skdual._sklearn.walk import is_search
 from skdual._typing import Array, Rows
 from skdual.adapters._data import TrainingData, class_score
 from skdual.adapters._route import Route
 from skdual.adapters._versions import require_recent
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
+from skdual.operators._kernel import KERNEL_ENTRIES
 
 Adapter = TypeVar("Adapter", bound=Callable[[Any, TrainingData], Route])
 
@@ -26,6 +36,7 @@ SCALES = ("response", "probability", "log_odds", "margin", "log", "link", "trans
 #: Scales of a decision function, whose target is +1 and -1 unless the route has its own.
 _SCORES = ("log_odds", "margin")
 _METHODS = {"probability": "predict_proba"} | dict.fromkeys(_SCORES, "decision_function")
+_MIN_BATCH = 256  # of queries, so that the cost of a call does not count
 
 # Adapter modules load when a class from their package first arrives.
 _MODULES = {
@@ -256,7 +267,10 @@ def build_route(model: Any, data: TrainingData) -> Route:
     if own_fit and not route.exact and entry.route != "wrapper":
         raise unproven
     verified = entry.is_ours and route.verified is not False
-    return _resolve(replace(route, verified=verified), model, data)
+    # An inner model's sample says nothing of what a wrapper that passes it on predicts.
+    is_own = entry.is_ours and (route.predict is None or route.predict is not route.built_predict)
+    sample = route.sample if is_own else None
+    return _resolve(replace(route, verified=verified, sample=sample), model, data)
 
 
 def _require_model_columns(model: Any, X: Rows) -> None:
@@ -314,6 +328,18 @@ class ModelOutput:
     classes: Any
 
     def __call__(self, X: Rows) -> Array:
+        rows, step = np.arange(count_rows(X)), max(KERNEL_ENTRIES // len(self.data.y), _MIN_BATCH)
+        if len(rows) <= step or not self._makes_kernel_by_row:
+            return self._ask(X)
+        return np.concatenate([self._ask(take_rows(X, rows[s])) for s in slices(len(rows), step)])
+
+    @cached_property
+    def _makes_kernel_by_row(self) -> bool:
+        """Whether one call would hold the whole kernel, and several give the same answer."""
+        kinds = ("KernelRidge", "GaussianProcessRegressor")
+        return any(is_sklearn(p, *kinds) for p in within(self.model)) and is_row_wise(self.model)
+
+    def _ask(self, X: Rows) -> Array:
         values = getattr(self.model, _METHODS.get(self.scale, "predict"))(X)
         if self.classes is None:
             column = self.data.pick_column(values)

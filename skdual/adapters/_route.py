@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,17 @@ from skdual._typing import Array, Rows
 from skdual.adapters._data import TrainingData
 from skdual.exceptions import ApproximationWarning
 from skdual.operators import Entries, Terms
+
+#: The training rows whose predictions are kept, to tell later whether the model has changed.
+N_PROBE_ROWS = 8
+
+
+class Sample(NamedTuple):
+    """Positions of training rows, with their terms and the model's own predictions."""
+
+    rows: Array
+    terms: Terms
+    prediction: Array
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,8 @@ class Route:
     classes: Any = None
     #: Returns the training rows' out-of-bag terms, and the members' own predictions.
     out_of_bag: Callable[[], tuple[Terms, Array]] | None = None
+    #: Returns these training rows, or some of them, with less work than ``predict`` would do.
+    sample: Callable[[Array], Sample] | None = None
     #: Returns the predictions as features times parameters, from which they are split by feature.
     build_form: Callable[[], Form] | None = None
     #: Returns a linear model's attention embedding of some rows; None for the training rows.
@@ -117,7 +130,7 @@ class Route:
         Route
             A route that is checked against the wrapper, and not against the model inside.
         """
-        of_inner_model = ("offset", "predict", "out_of_bag", "build_form", "embed")
+        of_inner_model = ("offset", "predict", "out_of_bag", "sample", "build_form", "embed")
         cleared: dict[str, Any] = dict.fromkeys(of_inner_model)
         return replace(self, weights=weights, **cleared | fields)
 

@@ -11,10 +11,12 @@ from scipy import sparse
 from skdual._config import require_room
 from skdual._containers import WeightMatrix
 from skdual._containers.weights import STREAMING
+from skdual._inputs import slices
 from skdual._transformer import TableTransformer
 from skdual._typing import Array, Matrix
 
 _CACHED_ENTRIES = 2**16
+_PADDED_ENTRIES = 2**21
 
 
 class Reducer(ABC):
@@ -72,13 +74,20 @@ def tabulate(W: WeightMatrix, reducers: Sequence[Reducer]) -> list[pd.DataFrame]
     """Return the reducers' tables, producing each block of weights once."""
     order = next((each.order for each in reducers if each.order is not None), None)
     for rows, block in W.internals.blocks(order):
-        # Reducers read a dense block several times, so hand it over in cache-sized parts.
-        step = len(rows) if sparse.issparse(block) else max(_CACHED_ENTRIES // W.shape[1], 1)
-        for start in range(0, len(rows), step):
-            part = block if step >= len(rows) else block[start : start + step]
+        for some, part in in_parts(rows, block):
             for reducer in reducers:
-                reducer.update(rows[start : start + step], part)
+                reducer.update(some, part)
     return [reducer.table() for reducer in reducers]
+
+
+def in_parts(rows: Array, block: Matrix) -> Iterator[tuple[Array, Matrix]]:
+    """Split a block for reducers, which read it several times and pad its sparse rows."""
+    if sparse.issparse(block):
+        step = _PADDED_ENTRIES // np.diff(block.indptr).max(initial=1)
+    else:
+        step = _CACHED_ENTRIES // block.shape[1]
+    for some in slices(len(rows), step):
+        yield rows[some], block if step >= len(rows) else block[some]
 
 
 def measured_outcomes(W: WeightMatrix, center: bool) -> tuple[Array, Array]:
@@ -94,10 +103,19 @@ def require_table_room(W: WeightMatrix, n_rows: float, n_columns: int) -> None:
     require_room(8 * n_rows * n_columns, f"A table of {int(n_rows):,} rows", STREAMING)
 
 
-def stored_rows(block: Matrix) -> Iterator[tuple[Array | None, Array]]:
-    """Yield each row's stored columns (None for all) and values."""
-    if not sparse.issparse(block):
-        yield from ((None, row) for row in block)
+def by_value(keys: Array) -> Iterator[tuple[Any, Array | slice]]:
+    """Yield each distinct key, such as a fold, and where it is."""
+    if len(keys) and (keys == keys[0]).all():
+        yield keys[0], slice(None)
         return
-    for start, stop in zip(block.indptr[:-1], block.indptr[1:], strict=True):
-        yield block.indices[start:stop], block.data[start:stop]
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    yield from zip(distinct, np.split(order, starts[1:]), strict=False)
+
+
+def padded(values: Array, counts: Array, fill: float) -> Array:
+    """Return rows of these lengths, given end to end, as one array."""
+    is_held = np.arange(counts.max(initial=0)) < counts[:, None]
+    rows = np.full(is_held.shape, fill, dtype=values.dtype)
+    rows[is_held] = values
+    return rows

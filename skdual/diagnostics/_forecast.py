@@ -10,7 +10,7 @@ from scipy import sparse
 
 from skdual._containers import WeightMatrix, labelled_table
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, require_weights, stored_rows
+from skdual.diagnostics._base import Diagnostic, Reducer, by_value, padded, require_weights
 
 METRICS = (
     "concentration",
@@ -90,20 +90,22 @@ class _Portfolio(Reducer):
         self.previous: Matrix = None
 
     def update(self, rows: Array, block: Matrix) -> None:
-        is_sparse = sparse.issparse(block)
         if self.previous is not None:
             self.turnover[rows[0]] = abs(block[:1] - self.previous).sum()
         if len(rows) > 1:
             self.turnover[rows[1:]] = _magnitude(block[1:] - block[:-1]).sum(axis=1)
         self.previous = block[-1:]
-        sizes = _magnitude(block.copy()) if is_sparse else np.abs(block)
+        if sparse.issparse(block):
+            sizes = padded(np.abs(block.data), np.diff(block.indptr), 0.0)
+        else:
+            sizes = np.abs(block)
         self.net[rows], self.gross[rows] = block.sum(axis=1), sizes.sum(axis=1)
-        for row, (_, values) in zip(rows, stored_rows(sizes), strict=True):
-            self.squares[row] = np.einsum("i,i", values, values)
-            rest = len(values) - self.top_k[row]
-            if rest > 0:
-                values.partition(rest)
-            self.top[row] = values[max(rest, 0) :].sum()
+        self.squares[rows] = np.einsum("ij,ij->i", sizes, sizes)
+        for count, some in by_value(self.top_k[rows]):
+            values, rest = sizes[some], max(sizes.shape[1] - count, 0)
+            if rest:
+                values.partition(rest, axis=1)
+            self.top[rows[some]] = values[:, rest:].sum(axis=1)
 
     def table(self) -> pd.DataFrame:
         W = self.W

@@ -9,7 +9,13 @@ from scipy import sparse
 from skdual._containers import WeightMatrix, labelled_table, resolve_groups
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, measured_outcomes, require_table_room
+from skdual.diagnostics._base import (
+    Diagnostic,
+    Reducer,
+    by_value,
+    measured_outcomes,
+    require_table_room,
+)
 from skdual.operators._base import scale_rows
 
 _MIN_RUN_LENGTH = 16  # shorter runs are quicker to sum with a sparse product
@@ -67,10 +73,8 @@ class _Totals(Reducer):
         self.run_members = members[self.starts].T
 
     def update(self, rows: Array, block: Matrix) -> None:
-        centres, codes = np.unique(self.centre[rows], return_inverse=True)
-        for k, centre in enumerate(centres):  # each fold of a backtest has its own
-            some = np.flatnonzero(codes == k)
-            self._add(rows[some], block if len(centres) == 1 else block[some], centre)
+        for centre, some in by_value(self.centre[rows]):  # each fold of a backtest has its own
+            self._add(rows[some], block[some], centre)
 
     def _add(self, rows: Array, block: Matrix, centre: float) -> None:
         if sparse.issparse(block) or len(self.starts) * _MIN_RUN_LENGTH > block.shape[1]:

@@ -40,10 +40,12 @@ class _ColumnMeans(Reducer):
         if sparse.issparse(block):
             self.net += np.bincount(block.indices, block.data, len(self.net))
             self.gross += np.bincount(block.indices, np.abs(block.data), len(self.net))
-            return
-        for row in block:
-            self.net += row
-            self.gross += np.abs(row)
+        elif len(block) == 1:  # a long row is not worth a copy
+            self.net += block[0]
+            self.gross += np.abs(block[0])
+        else:
+            self.net += block.sum(axis=0)
+            self.gross += np.abs(block).sum(axis=0)
 
     def table(self) -> pd.DataFrame:
         W, share = self.W, self.gross / (self.gross.sum() or np.nan)

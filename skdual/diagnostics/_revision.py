@@ -9,7 +9,7 @@ from scipy import sparse
 from skdual._containers import WeightMatrix, label_columns, name_index, resolve_groups
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
-from skdual.diagnostics._base import Diagnostic, Reducer, require_table_room
+from skdual.diagnostics._base import Diagnostic, Reducer, by_value, require_table_room
 
 _COMPONENTS = pd.Index(["shift", "entering", "leaving", "offset"])
 
@@ -67,7 +67,8 @@ class _Changes(Reducer):
         self.units = np.arange(W.shape[1]) if self.groups is None else self.groups.members.indices
         require_table_room(W, self.follows.sum() * (self.units.max() + 2.0), 4)
         self.previous = np.empty(0)
-        self.parts: dict[int, tuple[Array, Array]] = {}
+        #: Some queries, the keys of their cells, and the change in each.
+        self.parts: list[tuple[Array, Array, Array]] = []
         self._layout: tuple[tuple[int, int], Array, Matrix] | None = None
 
     def _cells(self, folds: tuple[int, int]) -> tuple[Array, Matrix]:
@@ -82,29 +83,37 @@ class _Changes(Reducer):
         return self._layout[1:]
 
     def update(self, rows: Array, block: Matrix) -> None:
-        W = self.W
-        for place, row in enumerate(rows):
-            weights = as_dense(block[place : place + 1])[0]
-            if self.follows[row]:
-                before = self.before[row]
-                keys, sums = self._cells((W.fold[before], W.fold[row]))
-                changes = np.r_[sums @ (weights - self.previous), W.offset[row] - W.offset[before]]
-                self.parts[row] = (np.r_[keys, -1], changes)  # -1 is unit -1, component 3
-            self.previous = weights
+        first = as_dense(block[:1])
+        if self.follows[rows[0]]:
+            self._add(rows[:1], first - self.previous)
+        if len(later := np.flatnonzero(self.follows[rows[1:]])):
+            changes = block[1:] - block[:-1]
+            self._add(rows[1:][later], changes if len(later) == len(rows) - 1 else changes[later])
+        self.previous = as_dense(block[-1:])
+
+    def _add(self, rows: Array, changes: Matrix) -> None:
+        fold, n_folds = self.W.fold, len(self.W.internals.windows or [None])
+        for pair, some in by_value(fold[self.before[rows]] * n_folds + fold[rows]):
+            keys, sums = self._cells(divmod(pair, n_folds))
+            self.parts.append((rows[some], keys, as_dense(sums @ changes[some].T).T))
 
     def table(self) -> pd.DataFrame:
-        W, queries = self.W, sorted(self.parts)
-        keys, changes = (
-            np.concatenate([np.empty(0, dtype=int), *(self.parts[row][k] for row in queries)])
-            for k in (0, 1)
-        )
-        query = np.repeat(queries, [len(self.parts[row][0]) for row in queries]).astype(int)
+        W, counts = self.W, np.zeros(len(self.W), dtype=int)
+        for rows, own_keys, _ in self.parts:
+            counts[rows] = len(own_keys) + 1
+        ends = np.cumsum(counts)
+        keys, changes = np.full(counts.sum(), -1), np.empty(counts.sum())  # unit -1, component 3
+        for rows, own_keys, own_changes in self.parts:
+            places = ends[rows, None] + np.arange(-len(own_keys) - 1, -1)
+            keys[places], changes[places] = own_keys, own_changes
+        changes[ends[self.follows] - 1] = (W.offset - W.offset[self.before])[self.follows]
+        query, units = np.repeat(np.arange(len(W)), counts), keys >> 2
         columns = label_columns("test", W.test_index, query)
         if self.groups is None:
-            columns |= label_columns("train", W.train_index, keys // 4)
+            columns |= label_columns("train", W.train_index, units)
         else:
-            columns["episode_group"] = name_index([*self.groups.names, "base"]).take(keys // 4)
-        columns |= {"component": _COMPONENTS.take(keys % 4), "contribution": changes.astype(float)}
+            columns["episode_group"] = name_index([*self.groups.names, "base"]).take(units)
+        columns |= {"component": _COMPONENTS.take(keys & 3), "contribution": changes}
         columns["revision"] = (W.prediction - W.prediction[self.before])[query]
         columns["error"] = (W.error - W.error[self.before])[query]
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, copy=False)

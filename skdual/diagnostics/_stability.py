@@ -6,7 +6,7 @@ import pandas as pd
 from skdual._containers import WeightMatrix
 from skdual._inputs import as_dense, require_count
 from skdual._transformer import TableTransformer
-from skdual.diagnostics._base import require_weights, tabulate
+from skdual.diagnostics._base import in_parts, require_weights, tabulate
 from skdual.diagnostics._top import Leaders
 
 
@@ -73,9 +73,11 @@ class AnalogyStability(TableTransformer):
                     # A member's terms already carry its 1 / count.
                     deviations[rows] += (count * as_dense(block[top]) - whole.weights[rows]) ** 2
                     total = block if total is None else total + block
-                leaders.update(rows, total)
+                for some, part in in_parts(rows, total):
+                    leaders.update(some, part)
         first, second = (np.where(half.weights != 0, half.columns, -1) for half in halves)
-        shared = [len(np.intersect1d(a[a >= 0], b)) for a, b in zip(first, second, strict=True)]
+        both = np.sort(np.hstack([first, second]), axis=1)
+        shared = ((np.diff(both, axis=1) == 0) & (both[:, 1:] >= 0)).sum(axis=1)
         sizes = np.maximum((first >= 0).sum(axis=1), (second >= 0).sum(axis=1))
         columns = whole.identify()
         columns["standard_error"] = np.sqrt(deviations / (count * (count - 1)))[whole.columns >= 0]

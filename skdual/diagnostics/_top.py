@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from skdual._containers import WeightMatrix, label_columns
 from skdual._inputs import require_count
@@ -12,12 +13,14 @@ from skdual._typing import Array, Matrix
 from skdual.diagnostics._base import (
     Diagnostic,
     Reducer,
+    by_value,
     measured_outcomes,
+    padded,
     require_table_room,
-    stored_rows,
 )
 
 _SORT_KEYS = ("weight", "abs_weight", "contribution", "abs_contribution")
+_SORTED_WHOLE = 8  # rows of up to this many times n are sorted without a first cut
 
 
 class TopObservations(Diagnostic):
@@ -67,48 +70,69 @@ class Leaders(Reducer):
         require_table_room(W, len(W) * self.n, 6)
         self.columns = np.full((len(W), self.n), -1)
         self.weights = np.zeros((len(W), self.n))
-        self._window: tuple[int, Array] = (-1, np.empty(0))
 
     def update(self, rows: Array, block: Matrix) -> None:
-        for row, (columns, weights) in zip(rows, stored_rows(block), strict=True):
-            if columns is None and self.W.internals.windows is not None:
-                columns = self._window_of(row)
-                weights = weights[columns]
-            elif (
-                columns is not None
-                and np.count_nonzero(self.scores(row, columns, weights) > 0) < self.n
-            ):
-                # Unstored zeros are then in the running, earliest first.
-                zeros = np.setdiff1d(self._window_of(row)[: len(columns) + self.n], columns)
-                columns, weights = np.r_[columns, zeros], np.r_[weights, np.zeros(len(zeros))]
-            scores = self.scores(row, columns, weights)
-            best = _candidates(scores, self.n)
-            places = best if columns is None else columns[best]
-            ranked = np.argsort(-scores[best])
-            if not np.diff(scores[best[ranked]]).all():
-                ranked = np.lexsort((self._time_ranks[places], -scores[best]))
-            ranked = ranked[: self.n]
-            self.columns[row, : len(ranked)] = places[ranked]
-            self.weights[row, : len(ranked)] = weights[best[ranked]]
+        own = self.W.internals
+        for fold, some in by_value(own.fold[rows]):
+            if sparse.issparse(block):
+                self._rank(rows[some], *self._stored(rows[some], block[some], fold))
+            elif own.windows is None:
+                self._rank(rows[some], None, block[some])
+            else:
+                window = np.flatnonzero(own.in_window(fold))
+                weights = block[some].take(window, axis=1)
+                self._rank(rows[some], np.broadcast_to(window, weights.shape), weights)
+
+    def _stored(self, rows: Array, block: Matrix, fold: int) -> tuple[Array, Array]:
+        """Return the columns and weights of sparse rows, with any zeros that are in the running."""
+        counts = np.diff(block.indptr)
+        columns, weights = padded(block.indices, counts, -1), padded(block.data, counts, 0.0)
+        if (self.scores(rows, columns, weights) > 0).sum(axis=1).min() >= self.n:
+            return columns, weights
+        in_time = self._time_order
+        early = in_time[self.W.internals.in_window(fold)[in_time]][: columns.shape[1] + self.n]
+        columns[np.isin(columns, early)] = -1
+        columns = np.hstack([columns, np.tile(early, (len(rows), 1))])
+        return columns, np.hstack([weights, block[:, early].toarray()])
+
+    def _rank(self, rows: Array, columns: Array | None, weights: Array) -> None:
+        """Keep the leaders. ``columns`` is None for all, and -1 where a place is empty."""
+        scores = self.scores(rows, columns, weights)
+        if columns is not None:
+            scores = np.where(columns < 0, -np.inf, scores)
+        each = np.arange(len(rows))[:, None]
+        places = _candidates(scores, self.n)
+        losses = -scores if places is None else np.where(places < 0, np.inf, -scores[each, places])
+        # One more than is kept shows a tie for the last place.
+        order = np.argsort(losses, axis=1)[:, : self.n + 1]
+        ranked = losses[each, order]
+        tied = np.flatnonzero(((ranked[:, 1:] == ranked[:, :-1]) & (ranked[:, 1:] < np.inf)).any(1))
+        if len(tied):
+            held = np.tile(np.arange(losses.shape[1]), (len(tied), 1))
+            held = held if places is None else places[tied]
+            times = self._time_ranks[held if columns is None else columns[tied[:, None], held]]
+            order[tied] = np.lexsort((times, losses[tied]), axis=1)[:, : self.n + 1]
+        order, is_held = order[:, : self.n], ranked[:, : self.n] < np.inf
+        best = order if places is None else places[each, order]
+        kept = rows, slice(best.shape[1])
+        self.columns[kept] = np.where(is_held, best if columns is None else columns[each, best], -1)
+        self.weights[kept] = np.where(is_held, weights[each, best], 0)
+
+    @cached_property
+    def _time_order(self) -> Array:
+        """What breaks ties. Any choice is right, so unreadable dates need not stop the table."""
+        timeline = self.W.internals.history.timeline
+        return timeline.order if timeline.has_order else np.arange(self.W.shape[1])
 
     @cached_property
     def _time_ranks(self) -> Array:
-        """What breaks ties. Any choice is right, so unreadable dates need not stop the table."""
-        timeline = self.W.internals.history.timeline
-        return timeline.ranks if timeline.has_order else np.arange(self.W.shape[1])
+        return np.argsort(self._time_order, kind="stable")
 
-    def _window_of(self, row: int) -> Array:
-        fold = self.W.fold[row]
-        if self._window[0] != fold:
-            rows = np.flatnonzero(self.W.internals.in_window(fold))
-            self._window = (fold, rows[np.argsort(self._time_ranks[rows], kind="stable")])
-        return self._window[1]
-
-    def scores(self, row: int, columns: Array | None, weights: Array) -> Array:
-        """Return what ranks these training rows for one query."""
+    def scores(self, rows: Array, columns: Array | None, weights: Array) -> Array:
+        """Return what ranks these training rows for these queries."""
         if self.sort_by.endswith("contribution"):
             outcomes = self.outcomes if columns is None else self.outcomes[columns]
-            weights = weights * (outcomes - self.centre[row])
+            weights = weights * (outcomes - self.centre[rows, None])
         return np.abs(weights) if self.sort_by.startswith("abs") else weights
 
     def identify(self) -> dict[str, Any]:
@@ -124,14 +148,16 @@ class Leaders(Reducer):
         contribution = weight * (self.outcomes[rows] - self.centre[columns["test_row"]])
         columns |= {"abs_weight": np.abs(weight), "train_y": self.W.target[rows]}
         columns |= {"contribution": contribution, "abs_contribution": np.abs(contribution)}
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, copy=False)
 
 
-def _candidates(scores: Array, n: int) -> Array:
-    """Return positions that include the n largest scores and all that tie with them."""
-    if len(scores) <= n:
-        return np.arange(len(scores))
+def _candidates(scores: Array, n: int) -> Array | None:
+    """Return each row's places that include its n largest scores and their ties; None for all."""
+    width = scores.shape[1]
+    if width <= _SORTED_WHOLE * n:
+        return None
     # The n-th largest of a sample is a floor, and spares partitioning the whole row.
-    sample = scores[:: max(int(np.sqrt(len(scores) / n) / 4), 1)]
-    above = np.flatnonzero(scores >= np.partition(sample, -n)[-n])
-    return np.asarray(above[scores[above] >= np.partition(scores[above], -n)[-n]])
+    sample = scores[:, :: max(int(np.sqrt(width / n) / 4), 1)]
+    floor = np.maximum(np.partition(sample, -n, axis=1)[:, -n], np.finfo(float).min)
+    rows, places = np.divmod(np.flatnonzero(scores >= floor[:, None]), width)
+    return padded(places, np.bincount(rows, minlength=len(scores)), -1)

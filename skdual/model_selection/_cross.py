@@ -22,6 +22,7 @@ from skdual._typing import Array, Rows
 from skdual.adapters._held import held_by
 from skdual.model_selection._finished import require_training_rows
 from skdual.model_selection._folds import Backtest, Split
+from skdual.operators._compact import compacted
 
 
 def cross_explain(
@@ -86,22 +87,27 @@ def cross_explain(
     if not isinstance(estimator, Mapping | list | tuple):
         require_supported(estimator)
     backtest = Backtest(estimator, X, y, cv, groups, sample_weight, init_score)
-    trained = np.concatenate([fold.train for fold in backtest.folds])
-    unseen = np.setdiff1d(np.arange(len(backtest.index)), trained)
-    outcomes = np.asarray(y)[unseen]
-    results = backtest.run(partial(_explain, explainer_params, outcomes), n_jobs, verbose)
-    parts = [W for W, *_ in results]
-    _require_alike([(part.scale, part.internals.positive_class) for part in parts])
-    windows = [fold.train[kept] for fold, (*_, kept) in zip(backtest.folds, results, strict=True)]
-    try:
-        columns = Columns.at(parts, backtest.rows, windows)
-    except OtherOutcomeError as error:
-        raise ValueError(
-            f"Fold {error.number} has another target than earlier folds, by up to {error.gap:.3g}, "
-            "as when a transform of y is learned in each. Transform y once, beforehand."
-        ) from None
-    columns.target[unseen] = results[-1][1]
-    W = stacked(parts, columns, backtest.queries)
+    unseen = np.ones(len(backtest.index), dtype=bool)
+    for fold in backtest.folds:
+        unseen[fold.train] = False
+    explain = partial(_explain, explainer_params, np.asarray(y)[unseen])
+    columns = Columns(backtest.rows)
+    parts: list[WeightMatrix] = []
+    # Each fold's outcomes and labels are let go before the next one comes.
+    for fold, result in zip(backtest.folds, backtest.run(explain, n_jobs, verbose), strict=True):
+        W, columns.target[unseen], kept = result
+        _require_alike(
+            fold.number, *((p.scale, p.internals.positive_class) for p in [*parts[:1], W])
+        )
+        try:
+            parts.append(columns.gather(W, fold.train if kept is None else fold.train[kept]))
+        except OtherOutcomeError as error:
+            raise ValueError(
+                f"Fold {fold.number} has another target than earlier folds, by up to "
+                f"{error.gap:.3g}, as when a transform of y is learned in each. Transform y once, "
+                "beforehand."
+            ) from None
+    W = stacked(parts, backtest.queries)
     return replace(W, internals=replace(W.internals, n_jobs=n_jobs, verbose=verbose))
 
 
@@ -168,8 +174,9 @@ def cross_attribute(
     used_up = max(fold.test.max() for fold in backtest.folds) + 1 == len(backtest.index)
     confirmed = backtest.in_time_order and used_up
     check = partial(require_training_rows, confirmed=confirmed) if backtest.finished else None
-    parts = backtest.run(partial(_attribute, explainer_params, check), n_jobs, verbose)
-    _require_alike([(part.scale, part.positive_class) for part in parts])
+    parts = list(backtest.run(partial(_attribute, explainer_params, check), n_jobs, verbose))
+    for number, part in enumerate(parts):
+        _require_alike(number, *((p.scale, p.positive_class) for p in (parts[0], part)))
     names = list(dict.fromkeys(name for part in parts for name in part.feature_names))
 
     def joined(field: str, absent: float) -> Array:
@@ -194,14 +201,14 @@ def cross_attribute(
 
 def _explain(
     params: dict[str, Any], unseen: Array, model: Any, split: Split
-) -> tuple[WeightMatrix, Array, Array | slice]:
+) -> tuple[WeightMatrix, Array, Array | None]:
     """Return a fold's weights, the target of the outcomes that no fold has, and its rows in use."""
     explainer = DualExplainer(model, **params).fit(
         split.X, split.y, split.weights, split.init_score
     )
     W = explainer.explain(split.queries, split.query_init_score)
-    kept = held_by(model, split.X, split.y).rows
-    return W, checked_route_of(explainer).target_of(unseen), slice(None) if kept is None else kept
+    W = replace(W, internals=replace(W.internals, terms=compacted(W.internals.terms)))
+    return W, checked_route_of(explainer).target_of(unseen), held_by(model, split.X, split.y).rows
 
 
 def _attribute(params: dict[str, Any], check: Any, model: Any, split: Split) -> Attribution:
@@ -217,11 +224,11 @@ def _attribute(params: dict[str, Any], check: Any, model: Any, split: Split) -> 
     return dual.explain_features(split.queries, init_score=split.query_init_score)
 
 
-def _require_alike(kinds: list[tuple[str, Any]]) -> None:
-    for number, kind in enumerate(kinds):
-        if kind != kinds[0]:
-            raise ValueError(
-                f"Folds 0 and {number} explain different things: (scale, class) is {kinds[0]} in "
-                f"one and {kind} in the other. Fix the class with output=, and search only "
-                "among models of one scale."
-            )
+def _require_alike(number: int, *kinds: tuple[str, Any]) -> None:
+    """Compare the first fold's scale and class with those of this one, which come last."""
+    if kinds[-1] != kinds[0]:
+        raise ValueError(
+            f"Folds 0 and {number} explain different things: (scale, class) is {kinds[0]} in "
+            f"one and {kinds[-1]} in the other. Fix the class with output=, and search only "
+            "among models of one scale."
+        )

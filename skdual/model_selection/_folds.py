@@ -1,6 +1,6 @@
 """Running one explainer for each split."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -78,23 +78,16 @@ class Backtest:
                 raise ValueError("Pass cv, such as TimeSeriesSplit() or PanelTimeSeriesSplit().")
             tags = tags_of(models[0] if models else estimator)
             classifies = bool(tags and tags.estimator_type == "classifier")
-            splits = list(check_cv(cv, y, classifier=classifies).split(self.X, y, groups))
+            splits = check_cv(cv, y, classifier=classifies).split(self.X, y, groups)
+        positions = np.arange(n_rows, dtype=np.int32)
+        splits = [(_chosen(positions, train), _chosen(positions, test)) for train, test in splits]
         models = models or [estimator] * len(splits)
         if not splits or len(models) != len(splits):
             raise ValueError(f"There are {len(models)} models for {len(splits)} splits.")
-        positions = np.arange(n_rows)
-        try:
-            self.folds = [
-                Fold(number, model, fitted, positions[train], positions[test])
-                for number, (model, (train, test)) in enumerate(zip(models, splits, strict=True))
-            ]
-        except IndexError:
-            raise ValueError(
-                f"The splits name rows beyond the {n_rows} of X. Pass the X that they were made on."
-            ) from None
+        self.folds = [Fold(k, model, fitted, *splits[k]) for k, model in enumerate(models)]
         #: Whether the dates confirm that the rows are in the order that the splits take.
         self.in_time_order = self._check_time_order()
-        test_rows = np.concatenate([fold.test for fold in self.folds])
+        test_rows = np.concatenate([fold.test for fold in self.folds], dtype=int)
         self.queries = self.rows.take(test_rows, by_fold=True)
         self.fold_of_query = np.repeat(np.arange(len(splits)), [len(f.test) for f in self.folds])
 
@@ -129,8 +122,8 @@ class Backtest:
 
     def run(
         self, explain: Callable[..., Result], n_jobs: int | None, verbose: bool
-    ) -> list[Result]:
-        """Return ``explain(model, split)`` for each fold."""
+    ) -> Iterator[Result]:
+        """Yield ``explain(model, split)`` for each fold."""
         tasks = (partial(_run_fold, explain, fold, *self._parts(fold)) for fold in self.folds)
         return run_tasks(tasks, len(self.folds), "fold", n_jobs, verbose)
 
@@ -145,6 +138,18 @@ class Backtest:
         query_scores = None if self.init_score is None else self.init_score[fold.test]
         split = Split(train, y, weights, scores, test, query_scores)
         return self.index[fold.train], self.index[fold.test], split
+
+
+def _chosen(positions: Array, selection: Any) -> Array:
+    """Return a split's rows. A run of them is a view, so that a thousand windows cost nothing."""
+    try:
+        rows = positions[selection]
+    except IndexError:
+        raise ValueError(
+            f"The splits name rows beyond the {len(positions)} of X. Pass the X that they were "
+            "made on."
+        ) from None
+    return positions[rows[0] : rows[-1] + 1] if len(rows) and (np.diff(rows) == 1).all() else rows
 
 
 def _finished(results: Any, cv: Any) -> tuple[list[Any], list[Any] | None]:

@@ -1,6 +1,6 @@
 """Running many fits through joblib, and so on any of its backends."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from joblib.parallel import get_active_backend
@@ -11,21 +11,16 @@ Result = TypeVar("Result")
 
 def run_tasks(
     tasks: Iterable[Callable[[], Result]], count: int, unit: str, n_jobs: int | None, verbose: bool
-) -> list[Result]:
-    """Return the tasks' results in order, with a progress bar if ``verbose``."""
+) -> Iterator[Result]:
+    """Yield the tasks' results in order as they come, with a progress bar if ``verbose``."""
     streams = get_active_backend()[0].supports_return_generator
-    parallel = Parallel(n_jobs, return_as="generator_unordered" if streams else "list")
-    outcomes = parallel(delayed(_numbered)(*each) for each in enumerate(tasks))
+    parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
+    outcomes = parallel(delayed(task)() for task in tasks)
     if verbose:
         from tqdm.auto import tqdm
 
         outcomes = tqdm(outcomes, f"{unit.capitalize()}s", count, unit=unit)
-    results = dict(outcomes)
-    return [results[number] for number in range(count)]
-
-
-def _numbered(number: int, task: Callable[[], Result]) -> tuple[int, Result]:
-    return number, task()
+    yield from outcomes
 
 
 def name_failure(error: Exception, what: str) -> None:

@@ -58,7 +58,7 @@ class Placed(Operator):
         return as_dense(self._widen(self.inner.rdot(G)))
 
     def _widen(self, block: Matrix) -> Matrix:
-        if sparse.issparse(block):
+        if sparse.issparse(block) or len(block) > self.shape[1]:
             return block @ indicator(self.columns, self.shape[1])
         wide = np.empty((len(block), self.shape[1]))
         for out, row in zip(wide, block, strict=True):

@@ -11,6 +11,7 @@ from skdual.operators._base import Operator, scale_rows
 from skdual.operators._solvers import Solver
 
 _DENSE_SHARE = 0.25  # rows fuller than this are quicker to handle as dense arrays
+_ENTRIES_TO_REMEMBER = 4  # for each outcome; a smaller map is outweighed by a copy of them
 
 
 class ParameterMap(ABC):
@@ -180,6 +181,11 @@ class MatrixMap(ParameterMap):
 
     def forward(self, Z: Matrix) -> Matrix:
         return self.matrix @ Z
+
+    def parameters(self, outcomes: Array) -> Array:
+        if self.matrix.size > _ENTRIES_TO_REMEMBER * len(outcomes):
+            return super().parameters(outcomes)
+        return np.asarray(self.matrix @ outcomes)
 
     def backward(self, features: Matrix) -> Matrix:
         block = features @ self.matrix

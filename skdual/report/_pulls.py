@@ -99,8 +99,8 @@ class _Side(Leaders):
         super().__init__(W, n, "abs_contribution" if by_pull else "abs_weight", center=True)
         self.sign = sign
 
-    def scores(self, row: int, columns: Array | None, weights: Array) -> Array:
-        return np.asarray(self.sign * np.sign(weights) * super().scores(row, columns, weights))
+    def scores(self, rows: Array, columns: Array | None, weights: Array) -> Array:
+        return np.asarray(self.sign * np.sign(weights) * super().scores(rows, columns, weights))
 
 
 class _Paths(Reducer):

@@ -11,7 +11,7 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
 from skdual._errors import Cause, refuse_setting
-from skdual._inputs import as_matrix
+from skdual._inputs import as_matrix, spaced_rows
 from skdual._parallel import thread_map
 from skdual._shapley.form import Form
 from skdual._shapley.nodes import Nodes, Routed
@@ -22,6 +22,7 @@ from skdual._sklearn.private import (
     tree_encoder,
     weights_steer_draws,
 )
+from skdual._sklearn.stock import is_stock
 from skdual._tolerances import FLOAT64_SUM_EPS, SAME_NUMBER, STORED_TOTALS
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
@@ -34,12 +35,15 @@ from skdual.adapters._checks import (
     require_row_count,
 )
 from skdual.adapters._quantiles import Ranked, stored_median
+from skdual.adapters._route import N_PROBE_ROWS, Sample
 from skdual.exceptions import ReconstructionError
 from skdual.operators import Factored, MatrixMap, Terms
 from skdual.operators._base import indicator
 from skdual.operators._factored import Chained
 
 _ROWS_PER_TASK = 2**16  # small trees are handled together, large ones one by one
+#: Queries that reach so few leaves keep only those, and not the whole forest.
+_NODES_PER_LEAF_IN_USE = 4
 
 
 @register_adapter(
@@ -283,11 +287,27 @@ class _Forest:
     def _weights(self, X: Rows) -> Terms:
         nodes = self._nodes(tree_input(self.encode(X)))
         leaves = indicator(nodes, self.map.shape[0], 1 / len(self.trees))
-        whole = Terms.of(_operator(leaves, self.sources, self.map), 0.0, self.rounding)
-        members = (
-            partial(_per_tree, leaves, self.sources, self.map) if len(self.trees) > 1 else None
-        )
+        sources, shares = self.sources, self.map
+        if nodes.size * _NODES_PER_LEAF_IN_USE < shares.shape[0]:
+            if sources is None:
+                leaves, matrix = _in_use(leaves, shares.matrix)
+            else:
+                leaves, sources = _in_use(leaves, sources)
+                sources, matrix = _in_use(sources, shares.matrix)
+            shares = MatrixMap(matrix)
+        whole = Terms.of(_operator(leaves, sources, shares), 0.0, self.rounding)
+        members = partial(_per_tree, leaves, sources, shares) if len(self.trees) > 1 else None
         return Terms(whole.weights, whole.offset, whole.rounding, members, members)
+
+    def _sample(self, rows: Array) -> Sample:
+        """Every leaf is verified, so a few rows serve, beside the mean of their stored leaves."""
+        rows = rows[spaced_rows(len(rows), N_PROBE_ROWS)]
+        leaves = indicator(self._nodes(self.X[rows]), self.map.shape[0], 1 / len(self.trees))
+        terms = Terms.of(_operator(leaves, self.sources, self.map), 0.0, self.rounding)
+        return Sample(rows, terms, leaves @ self._stored())
+
+    def _stored(self) -> Array:
+        return np.concatenate([self._node_values(k) for k in range(len(self.trees))])
 
     def _out_of_bag(self) -> tuple[Terms, Array]:
         nodes = self._nodes(self.X)
@@ -297,7 +317,7 @@ class _Forest:
         counts = missed.sum(axis=1, keepdims=True)
         leaves = indicator(nodes, self.map.shape[0], missed / np.maximum(counts, 1))
         leaves.eliminate_zeros()
-        own = leaves @ np.concatenate([self._node_values(k) for k in range(len(self.trees))])
+        own = leaves @ self._stored()
         terms = Terms.of(_operator(leaves, self.sources, self.map), 0.0, self.rounding)
         return terms, np.where(counts[:, 0], own, np.nan)
 
@@ -311,6 +331,7 @@ class _Forest:
             exact=self.remedy is None,
             advice=self.remedy or "",
             build_form=self._form,
+            sample=self._sample if self.remedy is None and is_stock(self.model) else None,
         )
 
     def _form(self) -> Form:
@@ -322,7 +343,7 @@ class _Forest:
         return Form.sum(
             [Trees([tree_nodes(tree) for tree in self.trees], self.starts, numbers)],
             map=self.map if sources is None else Chained(MatrixMap(sources), self.map),
-            stored=np.concatenate([self._node_values(k) for k in numbers]),
+            stored=self._stored(),
             factors=[1 / len(self.trees)],
             read=read,
         )
@@ -330,6 +351,13 @@ class _Forest:
 
 def _take(X: Matrix, rows: Array) -> Matrix:
     return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
+
+
+def _in_use(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+    """Return two CSR factors without the rows of ``right`` that their product never reads."""
+    used, places = np.unique(left.indices, return_inverse=True)
+    own = (left.data, places.astype(left.indices.dtype), left.indptr)
+    return sparse.csr_array(own, (left.shape[0], len(used))), right[used]
 
 
 def _operator(leaves: Matrix, sources: Matrix, shares: MatrixMap) -> Factored:
@@ -340,7 +368,7 @@ def _per_tree(leaves: Matrix, sources: Matrix, shares: MatrixMap) -> dict[str, T
     nodes = leaves.indices.reshape(leaves.shape[0], -1).T
     return {
         f"tree_{k}": Terms.of(
-            _operator(indicator(own, shares.shape[0], 1 / len(nodes)), sources, shares)
+            _operator(indicator(own, leaves.shape[1], 1 / len(nodes)), sources, shares)
         )
         for k, own in enumerate(nodes)
     }

@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -10,9 +12,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
-from skdual._config import require_kernel_room
 from skdual._errors import refuse_setting
-from skdual._inputs import as_dense, as_matrix, count_rows
+from skdual._inputs import as_dense, as_matrix
 from skdual._shapley.form import Form
 from skdual._sklearn.fitting import fit_twin
 from skdual._tolerances import FLOAT64_SUM_EPS, PREDICTION_ROUNDINGS, stored_eps
@@ -22,9 +23,10 @@ from skdual.adapters._checks import require_close, require_row_count, require_sa
 from skdual.adapters._kernel.bases import named_kernel, process_kernel
 from skdual.adapters._linear.rounding import Probes, Rounding
 from skdual.exceptions import ReconstructionError
-from skdual.operators import Factored, Terms
+from skdual.operators import Terms
 from skdual.operators._base import scale_rows
 from skdual.operators._factored import InverseMap
+from skdual.operators._kernel import kernel_terms
 from skdual.operators._solvers import Cholesky, Solver, cholesky, eigen
 
 
@@ -35,13 +37,7 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
     rows, metric = copy.deepcopy(model.X_fit_), model.kernel
     options = {"gamma": model.gamma, "degree": model.degree, "coef0": model.coef0}
     options = (model.kernel_params or {}) if callable(metric) else options
-
-    def kernel(X: Matrix) -> Array:
-        if metric == "precomputed":
-            return np.array(as_dense(X), dtype=float)
-        values = pairwise_kernels(X, rows, metric=metric, filter_params=True, **options)
-        return np.asarray(values, dtype=float)
-
+    kernel = partial(_pairwise, rows, metric, options)
     alphas = np.ravel(model.alpha)
     alpha = alphas[0] if len(alphas) == 1 else data.pick(alphas)
     root = None if data.sample_weight is None else np.sqrt(data.sample_weight)
@@ -80,11 +76,11 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
         why = f"in {rows.dtype} its kernel matrix is singular, so the fit itself is rounding noise"
         remedy = "Refit on scaled features, in float64, or with a larger alpha"
         raise refuse_setting(model, f"alpha={alpha:g}", why, remedy)
-    weights = _kernel_weights(inverse, params, slack, rel_eps)
+    beside = _beside(inverse, params, slack, rel_eps)
 
     def evaluate(X: Rows) -> Terms:
-        require_kernel_room(count_rows(X), len(params))
-        return weights(kernel(check_array(X, accept_sparse=("csr", "csc"))))
+        queries = check_array(X, accept_sparse="csr")
+        return kernel_terms(queries, kernel, inverse, beside, is_users=callable(metric))
 
     def form() -> Form:
         basis = named_kernel(model, metric, model.gamma, rows, rows)
@@ -96,7 +92,7 @@ def kernel_ridge(model: KernelRidge, data: TrainingData) -> Route:
 @register_adapter(GaussianProcessRegressor, route="gaussian_process")
 def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Route:
     """``W = k(x, X) (K + alpha I)^-1``; ``normalize_y`` spreads ``1 - sum(W)`` evenly."""
-    kernel, rows, y = model.kernel_, copy.deepcopy(model.X_train_), data.outcomes
+    (kernel, rows), y = copy.deepcopy((model.kernel_, model.X_train_)), data.outcomes
     require_row_count(len(rows), len(y))
     if kernel.requires_vector_input:
         require_same_rows(rows, data.X)
@@ -108,13 +104,11 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
     params = data.pick_column(model.alpha_) * spread
     size = np.linalg.norm(model.L_, axis=1)
     slack = rel_eps * (size * np.linalg.norm(size * params) + np.abs(y - mean))
-    weights = _kernel_weights(inverse, params, slack, rel_eps)
-    centred = model.normalize_y
+    beside, centred = _beside(inverse, params, slack, rel_eps), model.normalize_y
 
     def evaluate(X: Rows) -> Terms:
-        require_kernel_room(count_rows(X), len(params))
         X = check_array(X) if kernel.requires_vector_input else np.asarray(X)
-        terms = weights(np.asarray(kernel(X, rows), dtype=float))
+        terms = kernel_terms(X, partial(_covariances, kernel, rows), inverse, beside)
         return terms.around_mean(rel_eps * np.abs(y).max()) if centred else terms
 
     def form() -> Form:
@@ -125,10 +119,21 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
     return Route("gaussian_process", evaluate, build_form=form)
 
 
-def _kernel_weights(
+def _pairwise(rows: Matrix, metric: Any, options: dict[str, Any], X: Matrix) -> Array:
+    if metric == "precomputed":
+        return np.array(as_dense(X), dtype=float)
+    values = pairwise_kernels(X, rows, metric=metric, filter_params=True, **options)
+    return np.asarray(values, dtype=float)
+
+
+def _covariances(kernel: Any, rows: Rows, X: Rows) -> Array:
+    return np.asarray(kernel(X, rows), dtype=float)
+
+
+def _beside(
     inverse: InverseMap, params: Array, slack: Array, rel_eps: float
-) -> Callable[[Array], Terms]:
-    """Return a function from kernel rows to terms, given the rounding in each equation."""
+) -> Callable[[Array], tuple[float, Array]]:
+    """Return a function from kernel rows to their offset and rounding, given each equation's."""
     noise = scale_rows(inverse.solver.solve(Probes()(slack)), inverse.root)
     rounding = Rounding(noise, 4 * rel_eps * np.abs(params))
-    return lambda kernel: Terms.of(Factored(kernel, inverse), 0.0, rounding.of_scores(kernel))
+    return lambda kernel: (0.0, rounding.of_scores(kernel))

@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC, SVR
 
-from skdual._config import require_kernel_room
 from skdual._errors import refuse_setting
 from skdual._inputs import as_dense, as_matrix
 from skdual._shapley.bases import Basis
@@ -21,9 +21,10 @@ from skdual.adapters._checks import require_related, require_row_count, require_
 from skdual.adapters._kernel.bases import named_kernel
 from skdual.adapters._linear.verify_iterative import solver_gap, stopped_early
 from skdual.exceptions import ReconstructionError
-from skdual.operators import Entries, Factored, MatrixMap, Terms
+from skdual.operators import MatrixMap, Terms
 from skdual.operators._base import indicator
 from skdual.operators._factored import Chained
+from skdual.operators._kernel import KERNEL_ENTRIES, kernel_terms
 from skdual.operators._solvers import cholesky, eigen
 
 
@@ -48,13 +49,16 @@ def svc(model: SVC, data: TrainingData) -> Route:
         if ((sign * target * scores < 1 - slack) & outside).any():
             raise ReconstructionError("rows that are not support vectors lie inside its margin")
 
+    sizes = MatrixMap(indicator(rows, n_rows, np.abs(dual)))
+
+    def beside(block: Array) -> tuple[float, Array]:
+        size = np.abs(block) @ np.abs(dual) + abs(intercept)
+        return sign * intercept, CANCELLING_SUM_EPS * size
+
     def weights(X: Rows) -> Terms:
-        block = kernel(X) * np.abs(dual)
-        rounding = CANCELLING_SUM_EPS * (np.abs(block).sum(axis=1) + abs(intercept))
-        return Terms.of(Entries(block), sign * intercept, rounding).placed(rows, n_rows)
+        return kernel_terms(as_matrix(X), kernel, sizes, beside, is_users=callable(model.kernel))
 
     def form() -> Form:
-        sizes = MatrixMap(indicator(rows, n_rows, np.abs(dual)))
         return Form.sum(
             [_basis(model, data, rows), OFFSET], map=sizes, factors=[1, sign * intercept]
         )
@@ -92,24 +96,29 @@ def svr(model: SVR, data: TrainingData) -> Route:
         inverse, level = _bordered_inverse(edge[:, free])
         pull = -model.epsilon * np.sign(dual[free]) - edge @ bound
         constant = inverse @ pull - level * bound.sum()
-    solve = MatrixMap(inverse)
+    # The parameters are those of all support vectors, and then the intercept.
+    place = indicator(np.flatnonzero(np.r_[free, True]), len(dual) + 1).T
+    solve = Chained(MatrixMap(place), MatrixMap(inverse))
+    fixed, features = place @ constant + np.r_[bound, 0], partial(_with_level, kernel)
+
+    def beside(block: Array) -> tuple[Array, float]:
+        return block @ fixed, 0.0
 
     def weights(X: Rows) -> Terms:
-        block = kernel(X)
-        features = np.column_stack([block[:, free], np.ones(len(block))])
-        terms = Terms.of(Factored(features, solve), features @ constant + block @ bound)
+        is_users = callable(model.kernel)
+        terms = kernel_terms(as_matrix(X), features, solve, beside, is_users=is_users)
         return terms.placed(rows[free], len(y))
 
     def form() -> Form:
-        """Its parameters are those of all support vectors, and then the intercept."""
-        place = indicator(np.flatnonzero(np.r_[free, True]), len(dual) + 1).T
         parts = [Part(_basis(model, data, rows), slice(-1)), Part(LEVEL, slice(-1, None))]
-        fixed, stored = place @ constant + np.r_[bound, 0], np.r_[dual, model.intercept_]
-        return Form(parts, Chained(MatrixMap(place), solve), fixed, stored).on_rows(
-            rows[free], len(y)
-        )
+        stored = np.r_[dual, model.intercept_]
+        return Form(parts, solve, fixed, stored).on_rows(rows[free], len(y))
 
     return Route("svr", weights, build_form=form).inexact(how)
+
+
+def _with_level(kernel: Callable[[Matrix], Array], queries: Matrix) -> Array:
+    return np.column_stack([kernel(queries), np.ones(queries.shape[0])])
 
 
 def _basis(model: Any, data: TrainingData, rows: Array) -> Basis:
@@ -158,19 +167,20 @@ def _support(model: Any, data: TrainingData) -> tuple[Array, Array, Callable[[Ro
     # Distances from the mean keep large means out of the expanded square.
     dense = isinstance(vectors, np.ndarray) and len(rows)
     origin = vectors.mean(axis=0) if metric == "rbf" and dense else None
-
-    def kernel(queries: Rows) -> Array:
-        matrix: Matrix = as_matrix(queries)
-        require_kernel_room(matrix.shape[0], len(rows))
-        if metric == "precomputed" or not len(rows):
-            return as_dense(matrix[:, rows])
-        if callable(metric):
-            return as_dense(metric(matrix, vectors))
-        left = matrix if origin is None else as_dense(matrix) - origin
-        pair = (left, vectors if origin is None else vectors - origin)
-        return as_dense(pairwise_kernels(*pair, metric=metric, filter_params=True, **options))
-
+    vectors = vectors if origin is None else vectors - origin
+    kernel = partial(_kernel_rows, metric, options, rows, vectors, origin)
     return rows, as_dense(model.dual_coef_)[0].copy(), kernel
+
+
+def _kernel_rows(
+    metric: Any, options: dict[str, Any], rows: Array, vectors: Matrix, origin: Any, queries: Matrix
+) -> Array:
+    if metric == "precomputed" or not len(rows):
+        return as_dense(queries[:, rows])
+    if callable(metric):
+        return as_dense(metric(queries, vectors))
+    left = queries if origin is None else as_dense(queries) - origin
+    return as_dense(pairwise_kernels(left, vectors, metric=metric, filter_params=True, **options))
 
 
 def _fitted(
@@ -178,7 +188,7 @@ def _fitted(
 ) -> tuple[Array, Array]:
     """Return the training scores, and how far the solver lets each miss its condition."""
     X, scores, slack = as_matrix(data.X), [], []
-    step = max(2**22 // max(len(dual), 1), 1)
+    step = max(KERNEL_ENTRIES // max(len(dual), 1), 1)
     for start in range(0, X.shape[0], step):
         block = kernel(X[start : start + step])
         scores.append(block @ dual + model.intercept_[0])

@@ -8,7 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from skdual._errors import ReplayError, refuse_setting
-from skdual._inputs import as_dense, as_matrix, count_rows
+from skdual._inputs import as_dense, as_matrix, count_rows, private_copy, take_rows
+from skdual._sklearn.stock import is_row_wise, is_stock
 from skdual._sklearn.training_output import MODES, RandomStepError, TrainingOutput
 from skdual._sklearn.walk import WRAPPERS, Inside, transform, unwrap_once
 from skdual._typing import Array, Rows
@@ -16,6 +17,7 @@ from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._checks import drawn_rows
 from skdual.adapters._meta.members import routed
 from skdual.adapters._registry import ModelOutput, find_adapter
+from skdual.adapters._route import Sample
 from skdual.exceptions import ReconstructionError
 
 
@@ -34,11 +36,12 @@ def wrapped(model: Any, data: TrainingData) -> Route:
     embed: Callable[[Rows | None], Array] | None
     if steps or samplers:
         inner, training = _final_route(Inside(steps, final, samplers), data)
+        is_as_transformed = not (samplers or training.rebuilt) and is_row_wise(steps)
         rebuilt = training.rebuilt and not samplers
         embed = inner.embed and partial(_embed, inner.embed, steps, data.X, rebuilt, bool(samplers))
     else:
         inner = build_route(final, routed(final, data))
-        embed = inner.embed
+        embed, is_as_transformed = inner.embed, True
 
     def predict(X: Rows, **given: Array) -> Array:
         """Score with the wrapper's present steps, where it has no method of its own to ask."""
@@ -51,6 +54,7 @@ def wrapped(model: Any, data: TrainingData) -> Route:
         lambda X, **given: inner.evaluate(transform(steps, X), **given),
         predict=None if isinstance(inner.predict, ModelOutput) else predict,
         out_of_bag=inner.out_of_bag,
+        sample=inner.sample if is_as_transformed and _only_passes_on(model, final) else None,
         build_form=lambda: inner.form().after(*steps),
         embed=embed,
     )
@@ -64,6 +68,13 @@ def _inside(model: Any) -> Inside:
     steps, final, samplers = _inside(inside.model)
     later = tuple((len(inside.steps) + place, sampler) for place, sampler in samplers)
     return Inside(inside.steps + steps, final, inside.samplers + later)
+
+
+def _only_passes_on(wrapper: Any, final: Any) -> bool:
+    """Say whether all the wrappers around a model are scikit-learn's, unaltered."""
+    return wrapper is final or (
+        is_stock(wrapper) and _only_passes_on(cast(Inside, unwrap_once(wrapper)).model, final)
+    )
 
 
 def _final_route(inside: Inside, data: TrainingData) -> tuple[Route, TrainingOutput]:
@@ -100,7 +111,18 @@ def _route_on(training: TrainingOutput, inside: Inside, data: TrainingData) -> R
     rounding = data.rounding + training.rounding
     doubtful = data.doubtful or training.miscount is not None
     route = build_route(final, replace(seen, X=design, rounding=rounding, doubtful=doubtful))
-    return replace(route.on_rows(rows, data), predict=route.predict) if samplers else route
+    if samplers:
+        return replace(route.on_rows(rows, data), predict=route.predict)
+    if route.sample is None and data.init_score is None:
+        return replace(route, sample=partial(_sample, route, design))
+    return route
+
+
+def _sample(route: Route, design: Rows, rows: Array) -> Sample:
+    """The training rows have passed through the steps already, and need not do so again."""
+    X = take_rows(design, rows)
+    prediction = np.array(route.predict(private_copy(X)), dtype=float).reshape(len(rows))
+    return Sample(rows, route.evaluate(X), prediction)
 
 
 def _embed(

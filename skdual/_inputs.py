@@ -127,9 +127,13 @@ def with_columns(X: Rows, positions: Any, values: Rows) -> Rows:
         X[:, positions] = values
         return X
     if isinstance(X, pd.DataFrame):  # narwhals needs distinct names, which pandas does not
-        X, values = X.copy(), pd.DataFrame(values)
+        values, dtypes = pd.DataFrame(values), list(X.dtypes)
+        if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf":
+            whole = with_columns(X.to_numpy(), positions, values.to_numpy(dtypes[0]))
+            return pd.DataFrame(whole, X.index, X.columns, copy=False)
+        X = X.copy()
         for k, position in enumerate(positions):
-            X.isetitem(position, values.iloc[:, k].astype(X.dtypes.iloc[position]).array)
+            X.isetitem(position, values.iloc[:, k].astype(dtypes[position]).array)
         return X
     import narwhals
 

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -27,11 +26,13 @@ from skdual._inputs import (
 from skdual._sklearn.branches import width
 from skdual._sklearn.classes import is_sklearn
 from skdual._sklearn.design import Formula, Member
+from skdual._sklearn.stock import is_stock
 from skdual._typing import Array, Matrix, Rows
 
 #: The source of an output that is a feature in its own right, as a formula's interaction is.
 MIXED = -2
-_MAX_PROBED_COLUMNS = 2000
+#: A probed Jacobian is dense.
+_MAX_JACOBIAN_ROWS = 2000
 #: Steps whose output names contain the names of the columns that they come from.
 _NAMED = (
     "Binarizer",
@@ -94,26 +95,31 @@ class Claim:
     donor: Rows
 
     def holds(self, X: Rows) -> bool:
-        """Test every row: replacing other columns with the donor's must not move an output.
-
-        Any two columns differ in some bit of their positions, so two trials a bit suffice.
-        """
-        positions, traced = np.arange(width(X)), self.source >= 0
-        if len(positions) < 2 or not traced.any():
+        """Test every row: replacing other columns with the donor's must not move an output."""
+        traced = self.source >= 0
+        if width(X) < 2 or not traced.any():
             return True
         donor = take_rows(self.donor, np.zeros(count_rows(X), dtype=int))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             before = self.step.transform(private_copy(X))
-            for bit, side in product(range(int(positions[-1]).bit_length()), (0, 1)):
-                replaced = (positions >> bit & 1) == side
+            for replaced in _halves(width(X)):
                 try:
-                    after = self.step.transform(_with_donors(X, donor, positions[replaced]))
+                    after = self.step.transform(_with_donors(X, donor, replaced))
                 except Exception:  # it checks columns against each other
                     return False
                 if _moved(before, after)[traced & ~replaced[np.maximum(self.source, 0)]].any():
                     return False
         return True
+
+
+def _halves(n_columns: int) -> Array:
+    """Return masks of columns, in pairs: those with a 0 and those with a 1 in each bit.
+
+    Any two columns differ in some bit of their positions, so one pair parts them.
+    """
+    bits = np.arange(n_columns) >> np.arange(max(n_columns - 1, 1).bit_length())[:, None] & 1
+    return np.stack([bits == 0, bits == 1], axis=1).reshape(-1, n_columns)
 
 
 def kind_of(
@@ -202,17 +208,23 @@ def _from_names(step: Any, n_inputs: int) -> PerColumn | None:
 
 
 def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | Mixing:
-    """Learn what an unknown step does by shuffling one column at a time."""
+    """Learn what an unknown step does by shuffling half of the columns at a time."""
     n_inputs, n_rows = width(sample), count_rows(sample)
     flat = len(getattr(sample, "shape", ())) < 2
-    if flat or sparse.issparse(sample) or n_inputs > _MAX_PROBED_COLUMNS:
+    if flat or sparse.issparse(sample):
         return Mixing()
+    if isinstance(getattr(step, "func", None), np.ufunc) and is_stock(step):
+        return PerColumn(np.arange(n_inputs), *_directions(_numbers(sample), _numbers(output)))
     rolled = take_rows(sample, np.roll(np.arange(n_rows), 1))
-    depends = np.array(
-        [_moved(output, step.transform(_with_donors(sample, rolled, [k]))) for k in range(n_inputs)]
+    halves = _halves(n_inputs)
+    moved = np.array(
+        [_moved(output, step.transform(_with_donors(sample, rolled, half))) for half in halves]
     )
+    # An output of one column moves with one half of each pair, and those spell its position.
+    has_source, spelled = moved.any(axis=0), 2 ** np.arange(len(halves) // 2) @ moved[1::2]
+    mixes = (has_source & ((moved[::2] == moved[1::2]).any(axis=0) | (spelled >= n_inputs))).any()
     donor = private_copy(take_rows(sample, np.arange(1)))
-    source = np.where(depends.any(axis=0), depends.argmax(axis=0), -1)
+    source = np.where(has_source, spelled, -1)
     in_place = np.arange(len(source))
     # An output that never moved is traced only by its place.
     untraced = bool((source < 0).any())
@@ -220,26 +232,18 @@ def _probe(step: Any, sample: Rows, output: Rows) -> Affine | PerColumn | Mixing
         source, untraced = in_place, False
     if untraced and n_inputs == 1:  # there is nothing else that it could come from
         source, untraced = 0 * in_place, False
-    mixes = depends.sum(axis=0).max(initial=0) > 1
     if mixes and (affine := _probe_affine(step, sample, output)) is not None:
         return affine
     if mixes or (untraced and (source < 0).all()):
         namesakes = _namesakes(step, sample, output)
         named = np.flatnonzero(namesakes >= 0)
-        depends[namesakes[named], named] = False
-        renames = bool(depends[:, named].any())
+        renames = bool((moved[:, named] & ~halves[:, namesakes[named]]).any())
         return Mixing(renames, None if renames else Claim(step, namesakes, donor))
-    inputs, before = pd.DataFrame(np.asarray(sample)), pd.DataFrame(as_dense(output))
-    slopes, is_line = np.transpose(
-        [_direction(inputs[max(k, 0)], before[j]) for j, k in enumerate(source)]
-    )
+    slopes, is_line = _directions(_numbers(sample)[:, np.maximum(source, 0)], _numbers(output))
     if untraced:  # such an output goes with any input whose name it bears, or stands for itself
         namesakes = _namesakes(step, sample, output)
         source = np.where(source >= 0, source, np.where(namesakes >= 0, namesakes, MIXED))
-    elementwise = isinstance(getattr(step, "func", None), np.ufunc)
-    return PerColumn(
-        source, slopes, is_line > 0, None if elementwise else Claim(step, source, donor)
-    )
+    return PerColumn(source, slopes, is_line, Claim(step, source, donor))
 
 
 def _namesakes(step: Any, sample: Rows, output: Rows) -> Array:
@@ -257,28 +261,47 @@ def _moved(before: Rows, after: Rows) -> Array:
     """Return which columns differ in any row."""
     first, second = as_dense(before), as_dense(after)
     if first.dtype.kind == second.dtype.kind == "f":
-        return np.asarray(((first != second) & ~(np.isnan(first) & np.isnan(second))).any(axis=0))
+        differs, gaps = first != second, np.isnan(first)
+        return np.asarray((differs & ~(gaps & np.isnan(second)) if gaps.any() else differs).any(0))
     known = pd.notna(first), pd.notna(second)
     differs = np.where(known[0], first, 0) != np.where(known[1], second, 0)
     return np.asarray((differs | (known[0] != known[1])).any(axis=0))
 
 
-def _direction(x: pd.Series, z: pd.Series) -> tuple[float, bool]:
-    """Return z's slope in x, as :class:`PerColumn` holds it, and whether z is a line."""
-    pairs = pd.DataFrame({"x": x, "z": z}).apply(pd.to_numeric, errors="coerce").astype(float)
-    pairs = pairs.dropna().drop_duplicates("x").sort_values("x")
-    slopes = np.diff(pairs["z"]) / np.diff(pairs["x"])
-    if not len(slopes) or slopes.min() < 0 < slopes.max():
-        return np.nan, False
-    is_line = bool(np.allclose(slopes, slopes[0], 1e-6, 0))
-    return float(slopes[0] if is_line else np.sign(slopes.sum())), is_line
+def _numbers(X: Rows) -> Array:
+    """Return a dense copy, with NaN for whatever is not a number."""
+    values = as_dense(X)
+    if values.dtype.kind in "biuf":
+        return values.astype(float)
+    return as_dense(as_matrix(pd.DataFrame(values).apply(pd.to_numeric, errors="coerce")))
 
 
-def _with_donors(X: Rows, donor: Rows, positions: Any) -> Rows:
-    return with_columns(X, positions, _safe_indexing(donor, list(map(int, positions)), axis=1))
+def _directions(x: Array, z: Array) -> tuple[Array, Array]:
+    """Return each column of z's slope in that of x, and whether it is a line, for ``PerColumn``."""
+    x = np.where(np.isnan(z), np.nan, x)
+    order = np.argsort(x, axis=0)  # gaps come last
+    runs, rises = (np.diff(np.take_along_axis(each, order, axis=0), axis=0) for each in (x, z))
+    slopes = np.divide(rises, runs, out=np.full(runs.shape, np.nan), where=runs > 0)
+    low, high = (f.reduce(slopes, axis=0, initial=np.nan) for f in (np.fmin, np.fmax))
+    is_line = high - low <= 2e-6 * np.abs(low)
+    signs = np.where((low < 0) & (high > 0), np.nan, np.sign(low + high))
+    with np.errstate(invalid="ignore"):  # from end to end, a line's slope is least rounded
+        overall = rises.sum(axis=0, where=runs > 0) / runs.sum(axis=0, where=runs > 0)
+    return np.where(is_line, overall, signs), is_line
+
+
+def _with_donors(X: Rows, donor: Rows, replaced: Array) -> Rows:
+    positions = np.flatnonzero(replaced).tolist()
+    return (
+        with_columns(X, positions, _safe_indexing(donor, positions, axis=1))
+        if positions
+        else private_copy(X)
+    )
 
 
 def _probe_affine(step: Any, sample: Rows, output: Rows) -> Affine | None:
+    if width(sample) > _MAX_JACOBIAN_ROWS:
+        return None
     X = as_matrix(sample)
     centre, steps = X.mean(axis=0), np.where(np.ptp(X, axis=0), np.ptp(X, axis=0), 1)
 

@@ -58,7 +58,10 @@ class OneClass(ParameterMap):
     def forward(self, Z: Matrix) -> Array:
         n_rows, n_classes = self.ratios.shape
         widen = indicator(np.repeat(np.arange(n_rows), n_classes), n_rows, self.ratios.ravel())
-        return np.asarray(self.inner.forward(widen @ Z) - self._of_means @ (self.shares.T @ Z))
+        means = self.shares.T @ Z
+        if sparse.issparse(Z):  # centring would fill it in
+            return np.asarray(self.inner.forward(widen @ Z) - self._of_means @ means)
+        return np.asarray(self.inner.forward(widen @ Z - np.tile(means, (n_rows, 1))))
 
     def backward(self, features: Matrix) -> Array:
         block = self.inner.backward(features).reshape(-1, *self.ratios.shape)

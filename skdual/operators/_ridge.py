@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, lsmr
 
 from skdual._config import require_room
 from skdual._inputs import as_dense
@@ -13,6 +12,7 @@ from skdual._typing import Array, Matrix
 from skdual.operators._base import scale_rows
 from skdual.operators._centred import CentredDesign
 from skdual.operators._factored import ParameterMap
+from skdual.operators._iteration import Iterative
 from skdual.operators._solvers import (
     MAX_DIRECT_SIZE,
     MAX_GRAM_CONDITION,
@@ -20,8 +20,8 @@ from skdual.operators._solvers import (
     Solver,
     Spectral,
     cholesky,
-    conjugate_gradients,
     eigen,
+    pivoted,
 )
 
 
@@ -39,37 +39,6 @@ class _Woodbury:
 
     def solve(self, V: Array) -> Array:
         return np.asarray((V - self.centred.tdot(self.dual(self.centred.dot(V)))) / self.penalty)
-
-
-@dataclass(frozen=True)
-class _Iterative:
-    """Solve by products with the design alone, for large sparse problems."""
-
-    centred: CentredDesign
-    penalty: float
-
-    def solve(self, V: Array) -> Array:
-        if not self.penalty:
-            return np.column_stack([self._least_norm(column) for column in V.T])
-        return conjugate_gradients(self._product, V, self.centred.squares() + self.penalty)
-
-    def _product(self, V: Array) -> Array:
-        centred = self.centred
-        image = centred.tdot(scale_rows(centred.dot(V), centred.weights))
-        return np.asarray(image + self.penalty * V)
-
-    def _least_norm(self, vector: Array) -> Array:
-        # Without a penalty the system may be singular, where conjugate gradients diverge.
-        centred, root = self.centred, self.centred.root
-        design = LinearOperator(
-            (centred.n_rows, centred.n_slopes),
-            matvec=lambda v: scale_rows(centred.dot(v.reshape(-1, 1)), root),
-            rmatvec=lambda z: centred.tdot(scale_rows(z.reshape(-1, 1), root)),
-            dtype=float,
-        )
-        limits = {"atol": 1e-13, "btol": 1e-13, "maxiter": 10 * min(design.shape)}
-        over_rows = lsmr(design.T, vector, **limits)[0]
-        return np.asarray(lsmr(design, over_rows, **limits)[0])
 
 
 class RidgeMap(ParameterMap):
@@ -127,7 +96,7 @@ class RidgeMap(ParameterMap):
             return Spectral(np.empty((n_slopes, 0)), np.empty(0))
         is_sparse = sparse.issparse(self.design)
         if is_sparse and min(n_rows, n_slopes) > MAX_DIRECT_SIZE:
-            return _Iterative(centred, penalty)
+            return Iterative(centred, penalty)
         if n_slopes <= n_rows:
             gram = centred.gram()
             if not is_sparse:
@@ -136,7 +105,7 @@ class RidgeMap(ParameterMap):
             if rank in (None, n_slopes) and (factor := cholesky(gram, MAX_GRAM_CONDITION)):
                 return factor
             if is_sparse and n_rows * n_slopes > MAX_DIRECT_SIZE**2:
-                return eigen(gram)
+                return (None if penalty else pivoted(gram)) or eigen(gram)
         elif penalty:
             kernel = centred.kernel()
             condition = np.abs(kernel).sum(axis=0).max() / penalty
@@ -144,7 +113,7 @@ class RidgeMap(ParameterMap):
             if condition < MAX_GRAM_CONDITION and (factor := cholesky(kernel, np.inf)):
                 return _Woodbury(centred, penalty, factor)
         if is_sparse and n_rows * n_slopes > MAX_DIRECT_SIZE**2:
-            return _Iterative(centred, penalty)
+            return Iterative(centred, penalty)
         return centred.spectrum(penalty, rank)
 
     @property
@@ -214,7 +183,7 @@ class RidgeMap(ParameterMap):
     def whitening(self) -> Array:
         """Return T with ``W = (features @ T) @ (design @ T).T @ G``."""
         solver: Any = self.solver
-        if isinstance(solver, _Woodbury | _Iterative):
+        if isinstance(solver, _Woodbury | Iterative):
             size, instead = (
                 24 * self.shape[0] * self.shape[1],
                 "Use explain, which needs no embedding",

@@ -1,18 +1,31 @@
 """The map from class indicators to the coefficients of a multinomial model."""
 
-import numpy as np
+from functools import cached_property, partial
 
-from skdual._inputs import as_dense
+import numpy as np
+from scipy import sparse
+
+from skdual._inputs import as_dense, slices
 from skdual._typing import Array, Matrix
 from skdual.operators._base import scale_rows
 from skdual.operators._factored import ParameterMap
-from skdual.operators._solvers import MAX_DIRECT_SIZE, Solver, cholesky, conjugate_gradients, eigen
+from skdual.operators._iteration import conjugate_gradients
+from skdual.operators._solvers import MAX_DIRECT_SIZE, Solver, cholesky, eigen
+
+_BATCH = 64  # of columns that are solved for together
+_TILE_ENTRIES, _MIN_TILE_ROWS = 2**19, 512  # a tile's scores stay in the processor's cache
+#: The operations of an iterative solve, for each entry of the design in each class.
+_WORK_OF_A_SOLVE = 32
+_MAX_FACTORED_SIZE = 6000
+_MAX_BLOCK_ENTRIES = 2**25
+_MAX_TAME_CONDITION = 1e7
 
 
 class SoftmaxMap(ParameterMap):
     """``A = H^+ [gain_i I (x) d_i]``, with ``H = sum_i slope_i (x) d_i d_i' + penalty``.
 
-    Each row gives its classes in turn, and the coefficients come class by class.
+    Each row gives its classes in turn, and the coefficients come class by class. A large H is
+    inverted by iteration, until that has cost as much as factoring it will.
 
     Parameters
     ----------
@@ -43,8 +56,13 @@ class SoftmaxMap(ParameterMap):
         # which are not centred. Under L1, the weights of a raw score depend on that.
         self.level = np.sqrt(self.gauge[0]) * np.ravel(design.mean(axis=0))
         self.gauge[0] = 0
-        self.diagonal = np.repeat(squares + self.penalties + (squares == 0), active.sum(axis=1))
-        self.solver = self._factor() if active.sum() <= MAX_DIRECT_SIZE else None
+        size = int(active.sum())
+        # The queries that iteration serves with the arithmetic that one factorisation takes.
+        work = design.size * active.shape[1]
+        self._break_even = (work**2 / len(gain) + size**3 / 3) / (_WORK_OF_A_SOLVE * work + 1)
+        self._n_solved, self._may_factor = 0, penalty > 0 and size <= _MAX_FACTORED_SIZE
+        at_once = size <= MAX_DIRECT_SIZE and (not penalty or self._break_even <= _BATCH)
+        self.solver = self._factor() if at_once else None
 
     def _factor(self) -> Solver:
         columns, classes = np.nonzero(self.active)
@@ -62,30 +80,53 @@ class SoftmaxMap(ParameterMap):
                 hessian[np.ix_(places[j], places[k])] += block.T
         return cholesky(hessian, 1e12) or eigen(hessian)
 
-    def product(self, V: Array) -> Array:
-        """Apply the Hessian to coefficients of shape (design columns, classes)."""
-        scores, p = self.design @ V, self.shares
-        scores = p * (scores - (p * scores).sum(axis=1, keepdims=True))
-        image = self.design.T @ scale_rows(scores, self.weights)
-        return np.asarray(image + self.penalties[:, None] * V)
+    def product(self, V: Array, rough: bool = False) -> Array:
+        """Apply the Hessian to an array of shape (design columns, classes, any)."""
+        design = self._single if rough else self.design
+        columns = V.reshape(len(V), -1).astype(design.dtype, copy=False)
+        shares = self.shares.astype(design.dtype, copy=False)[:, None]
+        curvatures = (self.shares * self.weights[:, None]).astype(design.dtype)[:, :, None]
+        n_rows = len(shares)
+        step = n_rows if sparse.issparse(design) else _TILE_ENTRIES // columns.shape[1]
+        image = self.penalties[:, None, None] * V
+        for rows in slices(n_rows, max(step, _MIN_TILE_ROWS)):
+            tile = design if step == n_rows else design[rows]
+            scores = (tile @ columns).reshape(-1, *V.shape[1:])
+            scores -= shares[rows] @ scores
+            scores *= curvatures[rows]
+            image += (tile.T @ scores.reshape(len(scores), -1)).reshape(V.shape)
+        return np.asarray(image)
 
-    def _active_product(self, V: Array) -> Array:
-        image, full = np.empty_like(V), np.zeros(self.active.shape)
-        for j, column in enumerate(V.T):
-            full[self.active] = column
-            sums = full.sum(axis=1)
-            gauge = (self.gauge * sums + self.level * (self.level @ sums))[:, None]
-            image[:, j] = (self.product(full) + gauge)[self.active]
-        return image
+    @cached_property
+    def _single(self) -> Matrix:
+        return self.design.astype(np.float32)
+
+    def _gauged_product(self, V: Array, rough: bool = False) -> Array:
+        V = V.reshape(*self.active.shape, -1)
+        image, sums = self.product(V, rough), V.sum(axis=1)
+        image += (self.gauge[:, None] * sums + np.outer(self.level, self.level @ sums))[:, None]
+        image[~self.active] = 0
+        return image.reshape(self.active.size, -1)
+
+    @cached_property
+    def _preconditioner(self) -> "_ByClass":
+        return _ByClass(self)
 
     def solve(self, V: Array) -> Array:
         """Invert the Hessian on an array of shape (design columns, classes, any)."""
+        self._n_solved += V.shape[2]
+        if self.solver is None and self._may_factor and self._n_solved > self._break_even:
+            self.solver = self._factor()
         solution = np.zeros(V.shape)
-        solution[self.active] = (
-            self.solver.solve(V[self.active])
-            if self.solver
-            else conjugate_gradients(self._active_product, V[self.active], self.diagonal)
-        )
+        if self.solver is not None:
+            solution[self.active] = self.solver.solve(V[self.active])
+            return solution
+        by_class = self._preconditioner
+        rough = partial(self._gauged_product, rough=True) if by_class.is_tame else None
+        for some in slices(V.shape[2], _BATCH):
+            given = (V[:, :, some] * self.active[:, :, None]).reshape(self.active.size, -1)
+            solved = conjugate_gradients(self._gauged_product, given, by_class.solve, rough)
+            solution[:, :, some] = solved.reshape(*self.active.shape, -1)
         return solution
 
     def forward(self, Z: Matrix) -> Array:
@@ -102,3 +143,47 @@ class SoftmaxMap(ParameterMap):
 
     def row_size(self, features: Matrix) -> float:
         return max(self.shape)
+
+
+class _ByClass:
+    """Nearly the inverse of that Hessian: each class's own, between coefficients that sum to zero.
+
+    What ties the classes together is each row's mean score, and most of that is a shift common to
+    all of them, which the sums take out. Too many columns get only the diagonals.
+    """
+
+    def __init__(self, hessian: SoftmaxMap) -> None:
+        design, active, penalties = hessian.design, hessian.active, hessian.penalties
+        curvatures = (hessian.shares * (1 - hessian.shares)).T * hessian.weights
+        self.is_free = np.reshape(active.all(axis=1), (-1, 1, 1))
+        common = active.shape[1] * (hessian.gauge + hessian.level**2) + penalties
+        self.common = _reciprocal(common)[:, None, None]
+        #: Whether single precision is enough to make progress.
+        self.is_tame = active.size * len(active) <= _MAX_BLOCK_ENTRIES
+        if not self.is_tame:
+            squares = (curvatures @ (design * design)).T + penalties[:, None]
+            self.inverses = _reciprocal(squares * active)
+            return
+        self.inverses = np.zeros((active.shape[1], len(active), len(active)))
+        for inverse, curvature, kept in zip(self.inverses, curvatures, active.T, strict=True):
+            scaled = scale_rows(design if kept.all() else design[:, kept], np.sqrt(curvature))
+            block = as_dense(scaled.T @ scaled) + np.diag(penalties[kept])
+            if (factor := cholesky(block, _MAX_TAME_CONDITION)) is None:
+                self.is_tame = False
+            root = (factor or cholesky(block, 1e12) or eigen(block)).root()
+            inverse[np.ix_(kept, kept)] = root @ root.T
+
+    def solve(self, V: Array) -> Array:
+        blocks = V.reshape(len(self.common), -1, V.shape[1])
+        means = blocks.mean(axis=1, keepdims=True) * self.is_free
+        blocks = blocks - means
+        if self.inverses.ndim == 2:
+            blocks *= self.inverses[:, :, None]
+        else:
+            blocks[:] = (self.inverses @ blocks.swapaxes(0, 1)).swapaxes(0, 1)
+        blocks += means * self.common - blocks.mean(axis=1, keepdims=True) * self.is_free
+        return np.asarray(blocks.reshape(V.shape))
+
+
+def _reciprocal(values: Array) -> Array:
+    return np.asarray(np.divide(1, values, out=np.zeros(values.shape), where=values > 0))

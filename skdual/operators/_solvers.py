@@ -1,14 +1,12 @@
 """Factorisations of symmetric systems, made once and applied many times."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg
 
 from skdual._typing import Array
-from skdual.exceptions import UnsupportedEstimatorError
 
 EPSILON = float(np.finfo(np.float64).eps)
 #: Forming a Gram matrix squares the condition number; past this we avoid it.
@@ -82,26 +80,38 @@ def eigen(matrix: Array) -> Spectral:
     return Spectral(vectors[:, kept], values[kept])
 
 
-def conjugate_gradients(product: Callable[[Array], Array], V: Array, diagonal: Array) -> Array:
-    """Solve a positive definite system for all columns of V at once."""
-    solution, residual = np.zeros(V.shape), np.array(V, order="C")
-    direction = residual / diagonal[:, None]
-    size = np.einsum("ij,ij->j", residual, direction)
-    goal = 1e-26 * size
-    for _ in range(10 * len(V) + 100):
-        active = size > goal
-        if not active.any():
-            return solution
-        image = product(direction)
-        curvature = np.einsum("ij,ij->j", direction, image)
-        step = np.divide(size, curvature, out=np.zeros_like(size), where=active)
-        solution += step * direction
-        residual -= step * image
-        scaled = residual / diagonal[:, None]
-        previous, size = size, np.einsum("ij,ij->j", residual, scaled)
-        direction *= np.divide(size, previous, out=np.zeros_like(size), where=active)
-        direction += scaled
-    raise UnsupportedEstimatorError(
-        "The model's equations are too ill-conditioned to solve by iteration. Scale "
-        "the features or raise the penalty, and refit."
-    )
+def pivoted(matrix: Array) -> "Deflated | None":
+    """Factor a singular Gram matrix whose other directions are well conditioned."""
+    scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+    scaled = matrix / scale
+    scaled /= scale[:, None]
+    noise = 16 * len(matrix) * EPSILON
+    lower, order, rank, _ = linalg.lapack.dpstrf(scaled.T, noise, lower=True, overwrite_a=True)
+    if not rank or lower[rank - 1, rank - 1] ** 2 * MAX_GRAM_CONDITION < 1:
+        return None
+    kept, rest = np.split(order - 1, [rank])
+    factor = Cholesky(np.tril(lower[:rank, :rank]) * scale[kept, None])
+    null = np.zeros((len(matrix), len(rest)))
+    null[kept], null[rest] = -factor.solve(matrix[np.ix_(kept, rest)]), np.eye(len(rest))
+    return Deflated(factor, kept, np.linalg.qr(null)[0])
+
+
+@dataclass(frozen=True)
+class Deflated:
+    """A pseudo-inverse, from any solver on the rows ``kept`` and a basis of the null space."""
+
+    inner: Any
+    kept: Array
+    null: Array
+
+    def solve(self, V: Array) -> Array:
+        return self._widened(self.inner.solve((V - self.null @ (self.null.T @ V))[self.kept]))
+
+    def root(self) -> Array:
+        """Return T such that ``T @ T.T`` is the pseudo-inverse."""
+        return self._widened(self.inner.root())
+
+    def _widened(self, V: Array) -> Array:
+        whole = np.zeros((len(self.null), V.shape[1]))
+        whole[self.kept] = V
+        return np.asarray(whole - self.null @ (self.null.T @ whole))

@@ -135,5 +135,5 @@ def _outside(
     if determined:
         return np.asarray((params - constant).mean(axis=1, keepdims=True))
     signs = np.vstack([0 * params[0], np.sign(params[1:])])
-    seen = coef_map.solve((coef_map.product(params) + l1 * signs)[:, :, None])[:, :, 0]
+    seen = coef_map.solve(coef_map.product(params[:, :, None]) + l1 * signs[:, :, None])[:, :, 0]
     return np.asarray(params - seen)

@@ -113,9 +113,7 @@ def combined(W: "WeightMatrix", L: Any) -> "WeightMatrix":
 def cumulated(W: "WeightMatrix") -> "WeightMatrix":
     """Return each query plus all its predecessors."""
     order, follows = W.internals.queries.timeline.complete().sequences(strict=True)
-    positions = np.arange(len(W))
-    starts, places = np.maximum.accumulate(positions * ~follows[order]), np.argsort(order)
-    return mixed(W, RunningSums(order, starts[places], places + 1), W.internals.queries)
+    return mixed(W, RunningSums.of(order, follows), W.internals.queries)
 
 
 def mixed(W: "WeightMatrix", mix: Entries | RunningSums, queries: Axis) -> "WeightMatrix":
@@ -123,8 +121,7 @@ def mixed(W: "WeightMatrix", mix: Entries | RunningSums, queries: Axis) -> "Weig
     windows, n_rows = W.internals.windows, W.shape[1]
     fold = np.zeros(mix.shape[0], dtype=int)
     if windows is not None:
-        pattern = Entries(abs(mix.matrix)) if isinstance(mix, Entries) else mix
-        draws_on = pattern.dot(indicator(W.fold, len(windows))) > 0
+        draws_on = abs(mix).dot(indicator(W.fold, len(windows))) > 0
         draws_on[~draws_on.any(axis=1), W.fold[:1]] = True  # a window cannot be empty
         fold = pd.factorize(np.array([row.tobytes() for row in draws_on], dtype=object))[0]
         members = np.array([W.internals.in_window(k) for k in range(len(windows))], np.float32)

@@ -170,9 +170,10 @@ class Axis:
             places = _locate(own, index)
         if places is None and (theirs := Timeline(own)).timed and self.timeline.timed:
             places = _locate_times(theirs, self.timeline)
-        if places is None or shared or len(np.unique(places)) == index.nunique(dropna=False):
+        if places is None or shared:
             return places
-        return None
+        n_found = np.count_nonzero(np.bincount(places))
+        return places if n_found == len(index) or n_found == index.nunique(dropna=False) else None
 
 
 def label_kinds(index: pd.Index) -> list[str]:

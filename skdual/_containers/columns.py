@@ -72,7 +72,16 @@ class Columns:
 def on_same_columns(parts: Sequence["WeightMatrix"]) -> list["WeightMatrix"]:
     """Return the matrices over the union of their columns, matched by label."""
     history, places = unite([part.internals.history for part in parts])
-    return list(map(Columns(history).gather, parts, places))
+    return list(map(Columns(history).gather, map(_without_idle_folds, parts), places))
+
+
+def _without_idle_folds(W: "WeightMatrix") -> "WeightMatrix":
+    """A slice of a backtest has the windows of all its folds."""
+    if (windows := W.internals.windows) is None or not len(W):
+        return W
+    used, fold = np.unique(W.fold, return_inverse=True)
+    own = replace(W.internals, fold=fold, windows=tuple(windows[k] for k in used))
+    return replace(W, internals=own)
 
 
 def unite(axes: Sequence[Axis]) -> tuple[Axis, list[Array]]:

@@ -1,6 +1,6 @@
 """What tables, plots and backtests need of a weight matrix, beyond what its users see."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -55,11 +55,21 @@ class Internals(Record):
         terms, queries = self.terms.take(rows), self.queries.take(rows)
         return replace(self, terms=terms, queries=queries, fold=self.fold[rows])
 
-    def blocks(self, order: Array | None = None) -> Iterator[tuple[Array, Matrix]]:
-        """Yield query positions and their entries, a batch at a time."""
+    def blocks(
+        self, order: Array | None = None, then: Callable[[Array, Matrix], Any] | None = None
+    ) -> Iterator[tuple[Array, Matrix]]:
+        """Yield query positions and their entries, a batch at a time.
+
+        With ``then``, yield what it makes of those two, in the thread that made the entries.
+        """
         operator = self.terms.weights
         batches = operator.batches(order)
-        blocks = thread_map(lambda rows: operator.take(rows).entries(), batches, self.n_jobs)
+
+        def make(rows: Array) -> Matrix:
+            block = operator.take(rows).entries()
+            return block if then is None else then(rows, block)
+
+        blocks = thread_map(make, batches, self.n_jobs)
         if self.verbose:
             from tqdm.auto import tqdm
 

@@ -407,8 +407,11 @@ class WeightMatrix(Record, Summarised):
         what = f"A dense {n_queries:,} x {n_rows:,} matrix"
         require_room(8 * n_queries * n_rows, what, STREAMING)
         entries = np.empty(self.shape)
-        for rows, block in self.internals.blocks():
+
+        def fill(rows: Array, block: Matrix) -> None:
             entries[rows[0] : rows[-1] + 1] = as_dense(block)
+
+        list(self.internals.blocks(then=fill))
         return entries
 
     def to_frame(self) -> pd.DataFrame:
@@ -430,8 +433,8 @@ class WeightMatrix(Record, Summarised):
             Queries by training rows.
         """
         blocks, n_done, n_stored = [sparse.csr_array((0, self.shape[1]))], 0, 0
-        for rows, block in self.internals.blocks():
-            blocks.append(sparse.csr_array(block))
+        for rows, block in self.internals.blocks(then=lambda _, block: sparse.csr_array(block)):
+            blocks.append(block)
             n_done, n_stored = n_done + len(rows), n_stored + blocks[-1].nnz
             require_room(12 * n_stored * len(self) / n_done, "The sparse matrix", STREAMING)
         matrix = sparse.vstack(blocks, format="csr")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from skdual._config import require_room
 from skdual._containers import name_index
 from skdual._containers.labels import distinct_names
 from skdual._errors import NotLinear
@@ -25,6 +25,7 @@ from skdual._typing import Array, Matrix, Rows
 from skdual.adapters._linear.coefficients import read_linear_model
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.operators import Factored, ParameterMap, Terms
+from skdual.operators._base import scale_rows
 
 _N_SAMPLE_ROWS = 200
 
@@ -49,9 +50,6 @@ def coefficient_weights(
     if any(np.isnan(factor) for (basis, _), factor in pairs if isinstance(basis, Linear)):
         raise refusal  # a link inside a transformed target
     size = len(linear.params)
-    require_room(
-        32 * float(size) ** 2, f"The weights of {size:,} coefficients", "Use fewer columns"
-    )
     sample = take_rows(data.X, spaced_rows(len(data.y), _N_SAMPLE_ROWS))
     names, pull_back = _in_own_units(Decomposition(Trace(linear.steps, data.X)), size, sample)
     # On this scale all queries have the same factors, once their initial scores are taken away.
@@ -59,7 +57,7 @@ def coefficient_weights(
     factors = [np.ravel(factor)[0] for _, factor in form.inputs(first.X, **given)]
     coef_map = _Coefficients(form, factors, (size, len(data.y)))
     offset = coef_map.forward(np.zeros((len(data.y), 1)), whole=1)[:, 0]
-    if not (pull_back[0] @ linear.params or coef_map.backward(pull_back[:1]).any()):
+    if not ((pull_back[:1] @ linear.params).any() or coef_map.backward(pull_back[:1]).any()):
         names, pull_back = names[1:], pull_back[1:]  # it has no intercept
     terms = Terms.of(Factored(pull_back, coef_map), pull_back @ offset)
     gap = linear.params - coef_map.parameters(checked.route.target) - offset
@@ -70,10 +68,10 @@ def coefficient_weights(
     return checked, measured, names
 
 
-def _in_own_units(decomposition: Decomposition, size: int, sample: Rows) -> tuple[pd.Index, Array]:
+def _in_own_units(decomposition: Decomposition, size: int, sample: Rows) -> tuple[pd.Index, Matrix]:
     """Return the coefficients' names, and the matrix that gives them from the model's own."""
-    functions = decomposition.functions(np.eye(size))
-    slopes = np.vstack([np.empty((0, size)), *functions.slopes])
+    functions = decomposition.functions(sparse.eye_array(size, format="csr"))
+    slopes = sparse.vstack([sparse.csr_array((0, size)), *functions.slopes], "csr")
     trace, columns = decomposition.trace, decomposition.columns
     n_terms, inputs = Counter(column.owner for column in columns), set(trace.inputs)
     # A term that is a line in one of the user's columns goes back to that column's units.
@@ -92,7 +90,8 @@ def _in_own_units(decomposition: Decomposition, size: int, sample: Rows) -> tupl
     own = with_own_values(terms[:, lines], owners, sample, trace.inputs)
     gaps = pd.DataFrame(terms[:, lines] - rates * as_matrix(pd.DataFrame(own)))
     intercept = functions.intercepts + gaps.median().to_numpy() @ slopes[lines]
-    slopes[lines] *= rates[:, None]
+    factors = np.ones(len(columns))
+    factors[lines] = rates
     # Any other must not pass for the column whose name it kept.
     names = [
         f"{c.name} (transformed)"
@@ -104,9 +103,8 @@ def _in_own_units(decomposition: Decomposition, size: int, sample: Rows) -> tupl
         names[k] = owner
     order = np.argsort([min(column.roots, default=0) for column in columns], kind="stable")
     index = name_index([INTERCEPT, *(names[k] for k in order)])
-    return index if index.is_unique else pd.Index(distinct_names(index)), np.vstack(
-        [intercept, slopes[order]]
-    )
+    rows = [sparse.csr_array(intercept[None]), scale_rows(slopes, factors)[order]]
+    return index if index.is_unique else pd.Index(distinct_names(index)), sparse.vstack(rows, "csr")
 
 
 class _Coefficients(ParameterMap):
@@ -128,3 +126,6 @@ class _Coefficients(ParameterMap):
     def backward(self, features: Matrix) -> Array:
         rows = (as_dense(features @ matrix) for matrix in self.matrices)
         return self.form.backward(rows, self.shape[1])
+
+    def row_size(self, features: Matrix) -> float:
+        return max(self.shape)

@@ -7,7 +7,7 @@ import numpy as np
 from skdual._explainers.tracing import Trace, feature_names
 from skdual._inputs import as_dense, as_matrix, count_rows, take_rows
 from skdual._sklearn.walk import transform
-from skdual._typing import Array, Rows
+from skdual._typing import Array, Matrix, Rows
 from skdual.operators._base import indicator
 
 
@@ -52,16 +52,16 @@ class Decomposition:
         self._output = as_dense(as_matrix(transform(trace.steps, row)))[0]
         self._terms = [as_dense(source.read(row))[0] for source in self.sources]
 
-    def functions(self, coefficients: Array) -> Functions:
+    def functions(self, coefficients: Matrix) -> Functions:
         """Pull back a column for each function: its intercept, then its slopes on the outputs."""
-        outer = coefficients[1:]
+        level, outer = as_dense(coefficients[:1])[0], coefficients[1:]
         slopes = [source.slopes for source in self.trace.pull_back(outer)]
         added, at_mean = self._output @ outer, np.zeros(outer.shape[1])
-        size = np.abs(coefficients[0]).max() + (np.abs(self._output) @ np.abs(outer)).max()
+        size = np.abs(level).max() + (np.abs(self._output) @ abs(outer)).max()
         for terms, means, own in zip(self._terms, self.means, slopes, strict=True):
             added, at_mean = added - terms @ own, at_mean + means @ own
-            size += (np.abs(terms) + np.abs(means)) @ np.abs(own).max(axis=1)
-        intercepts = coefficients[0] + added
+            size += (np.abs(terms) + np.abs(means)) @ as_dense(abs(own).max(axis=1)).ravel()
+        intercepts = level + added
         return Functions(slopes, intercepts, intercepts + at_mean, size)
 
     def split(

@@ -100,12 +100,10 @@ def explain_revision(
         )
     _require_same_rows(old, new, checked_route_of(before), checked_route_of(after))
     start, end = (workings_of(before, X, init_score) for X in (X_before, X_between))
-    tables = {
-        "news": _news(start, end, old, between, features),
-        **_by_episode(between, new, groups),
-    }
+    by_episode = _by_episode(between, new, groups)
+    n_others = sum(len(sources) for sources, _ in by_episode.values())
+    tables = {"news": _news(start, end, old, between, features, n_others), **by_episode}
     values = np.hstack([own for _, own in tables.values()])
-    require_room(64 * values.size, "The table", "Use fewer queries, or blocks of features")
     query, place = np.indices(values.shape).reshape(2, -1)
     components = pd.Index([name for name, (sources, _) in tables.items() for _ in sources])
     sources = name_index([source for own, _ in tables.values() for source in own])
@@ -119,6 +117,11 @@ def explain_revision(
     table.attrs["before"] = old.prediction.tolist()  # where a waterfall starts
     table.attrs["scale"] = new.scale
     return table
+
+
+def _require_table_room(n_queries: int, n_sources: int) -> None:
+    remedy = "Use fewer queries or groups, or blocks of features"
+    require_room(64.0 * n_queries * n_sources, "The table", remedy)
 
 
 def _in_old_columns(X: Rows, checked: CheckedRoute) -> Rows:
@@ -187,7 +190,12 @@ def _line_up(first: Rows, second: Rows) -> bool:
 
 
 def _news(
-    start: Workings, end: Workings, old: WeightMatrix, between: WeightMatrix, features: Any
+    start: Workings,
+    end: Workings,
+    old: WeightMatrix,
+    between: WeightMatrix,
+    features: Any,
+    n_others: int,
 ) -> tuple[list[Any], Array]:
     change = between.prediction - old.prediction
     slack: Any = sum(
@@ -196,6 +204,7 @@ def _news(
     )
     try:
         work = end.start_pass(features)
+        _require_table_room(len(old), len(work.blocks.names) + n_others)
         parameters = list(work.split.form.own_parameters(old.target))
         values = np.empty((len(old), len(work.blocks.names)))
         for some, queries in work.batches(1):
@@ -214,6 +223,7 @@ def _by_episode(
     history, (first, second) = unite([old.internals.history, new.internals.history])
     episodes = resolve_groups({} if groups is None else groups, history).require_disjoint()
     names, members = [_ALL] if groups is None else episodes.names.tolist(), episodes.members
+    _require_table_room(len(old), 2 * len(names) + 2)
     # Each row's outcome as it was first known.
     outcomes = np.empty(len(history.index))
     outcomes[second], outcomes[first] = new.target, old.target

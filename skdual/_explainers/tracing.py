@@ -22,6 +22,7 @@ from skdual._sklearn.design import Member
 from skdual._sklearn.walk import flatten, is_frozen, transform
 from skdual._typing import Array, Matrix, Rows
 from skdual.exceptions import UnsupportedEstimatorError
+from skdual.operators._base import indicator
 
 _N_SAMPLE_ROWS = 200
 Path = tuple[Callable[[Rows], Rows], ...]
@@ -76,7 +77,7 @@ def _follow(path: Path, X: Rows) -> Rows:
 
 
 #: From slopes on a step's outputs to slopes on its inputs, noting any sources on the way.
-Pull = Callable[[Array, Array, list[LinearColumns]], tuple[Array, Array]]
+Pull = Callable[[Matrix, Array, list[LinearColumns]], tuple[Matrix, Array]]
 
 
 class Trace:
@@ -96,10 +97,10 @@ class Trace:
         sample, place = _sample(background) if steps else None, _Place(background, self._claims)
         self.outputs, self._pull = _trace_chain(steps, sample, self._columns, place)
 
-    def pull_back(self, slopes: Array) -> list[LinearColumns]:
+    def pull_back(self, slopes: Matrix) -> list[LinearColumns]:
         """Turn slopes on the outputs into slopes on the earliest columns that have any."""
         sources: list[LinearColumns] = []
-        direct, used = self._pull(slopes, np.ones(len(slopes), dtype=bool), sources)
+        direct, used = self._pull(slopes, np.ones(slopes.shape[0], dtype=bool), sources)
         return sources + _linear_columns((), self._columns, direct, used)
 
     def in_training_order(self, X: Rows) -> Rows:
@@ -228,9 +229,14 @@ def _trace_step(
         sources += _linear_columns(
             place.after(partial(transform, [step])).path, outputs, slopes, used
         )
-        return np.zeros((len(columns), slopes.shape[1])), np.zeros(len(columns), dtype=bool)
+        return _zeros(slopes, len(columns)), np.zeros(len(columns), dtype=bool)
 
     return outputs, stop
+
+
+def _zeros(slopes: Matrix, n_columns: int) -> Matrix:
+    """Return no slopes on these columns, for as many functions and in the same form."""
+    return (sparse.csr_array if sparse.issparse(slopes) else np.zeros)((n_columns, slopes.shape[1]))
 
 
 def _trace_affine(
@@ -244,7 +250,9 @@ def _trace_affine(
         outputs = mixed()
 
     def pull(slopes: Array, used: Array, sources: list[LinearColumns]) -> tuple[Array, Array]:
-        return np.asarray(jacobian @ slopes), abs(pattern) @ used > 0
+        return (pattern.tocsr() if sparse.issparse(slopes) else jacobian) @ slopes, abs(
+            pattern
+        ) @ used > 0
 
     return outputs, pull
 
@@ -277,11 +285,11 @@ def _trace_branches(
         pulls.append(pull)
 
     def pull_all(slopes: Array, used: Array, sources: list[LinearColumns]) -> tuple[Array, Array]:
-        total = np.zeros((len(columns), slopes.shape[1]))
+        total = _zeros(slopes, len(columns))
         reached = np.zeros(len(columns), dtype=bool)
         for branch, pull in zip(branches, pulls, strict=True):
             part, own = pull(branch.weight * slopes[branch.outputs], used[branch.outputs], sources)
-            np.add.at(total, branch.inputs, part)
+            total = total + indicator(np.asarray(branch.inputs), len(columns)).T @ part
             reached[branch.inputs[own]] = True
         return total, reached
 

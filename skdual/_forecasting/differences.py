@@ -1,11 +1,10 @@
 """Differences of series, and the way back from forecasts of them to levels."""
 
 import numpy as np
-from scipy import sparse
 
-from skdual._config import require_room
 from skdual._forecasting.reader import Levels
-from skdual._typing import Array, Matrix
+from skdual._typing import Array
+from skdual.operators._queries import RunningSums
 
 
 def differences(levels: Levels) -> Array:
@@ -21,26 +20,25 @@ def differences(levels: Levels) -> Array:
     return values
 
 
-def undoing(levels: Levels, series: Array, n_steps: int) -> tuple[Matrix, Array]:
-    """Return L and c such that the levels are ``L @ differences + c``, by step and then by series.
+def undoing(levels: Levels, series: Array, n_steps: int) -> tuple[list[RunningSums], Array]:
+    """Return the sums, and then the constant, that turn forecasts of differences into levels.
 
-    c is where the last known levels would go if every difference were zero.
+    Forecasts go by step and then by series. The constant is where the last known levels would go if
+    every difference were zero.
     """
-    require_room(8 * len(series) * n_steps**2, f"Cumulating {n_steps:,} steps", "Explain fewer")
     lags = [np.broadcast_to(lag, len(levels.starts) - 1)[series] for lag in levels.lags]
-    # Two runs: from the known levels with no change, and from nothing with a change in step one.
-    paths, columns = np.zeros((2, n_steps, len(series))), np.arange(len(series))
-    paths[1, 0] = 1
+    path, columns = np.zeros((n_steps, len(series))), np.arange(len(series))
+    steps, sums = np.indices(path.shape)[0], []
     for number, lag in reversed(list(enumerate(lags))):
         inner = differences(
             Levels(levels.values, levels.times, levels.starts, levels.lags[:number])
         )
         for step in range(n_steps):
             known = inner.take(levels.starts[series + 1] + step - lag, mode="clip")
-            before = paths[:, np.maximum(step - lag, 0), columns]
-            paths[:, step] += np.where(step >= lag, before * (lag > 0), [known, 0 * columns])
-    later, earlier = np.tril_indices(n_steps)
-    rows, columns = (steps[:, None] * len(series) + columns for steps in (later, earlier))
-    L = sparse.csr_array((paths[1, later - earlier].ravel(), (rows.ravel(), columns.ravel())))
-    L.eliminate_zeros()
-    return L, paths[0].ravel()
+            before = path[np.maximum(step - lag, 0), columns]
+            path[step] += np.where(step >= lag, before * (lag > 0), known)
+        # A series' steps that are a lag apart form one running sum.
+        runs = columns * n_steps + np.where(lag > 0, steps % np.maximum(lag, 1), steps)
+        follows = (steps >= lag) & (lag > 0)
+        sums.append(RunningSums.of(np.argsort(runs.ravel(), kind="stable"), follows.ravel()))
+    return sums, path.ravel()

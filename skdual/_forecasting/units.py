@@ -18,7 +18,7 @@ from skdual._forecasting.reader import Forecast, Levels, Reader, Training
 from skdual._tolerances import PREDICTION_ROUNDINGS, stored_eps
 from skdual._typing import Array
 from skdual.exceptions import UnsupportedEstimatorError
-from skdual.operators import Entries, Factored, MatrixMap, Operator, Terms
+from skdual.operators import Factored, MatrixMap, Operator, Terms
 from skdual.operators._base import indicator
 from skdual.operators._combine import OnResiduals, ScaledColumns, Sum
 
@@ -98,8 +98,10 @@ class Units:
         W = replace(W, prediction=prediction, internals=internals)
         if not self.levels.lags:
             return W
-        L, start = undoing(self.levels, forecast.series, len(forecast.steps))
-        return mixed(W, Entries(L), queries) + start
+        sums, start = undoing(self.levels, forecast.series, len(forecast.steps))
+        for each in sums:
+            W = mixed(W, each, queries)
+        return W + start
 
     def _unscaled(self, terms: Terms, series: Array) -> Terms:
         slopes, shifts = self.slopes[series], self.shifts[series]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skdual._config import require_room
 from skdual._containers import Attribution, WeightMatrix
 from skdual._containers.arithmetic import stacked
 from skdual._containers.columns import Columns, OtherOutcomeError
@@ -174,9 +175,12 @@ def cross_attribute(
     used_up = max(fold.test.max() for fold in backtest.folds) + 1 == len(backtest.index)
     confirmed = backtest.in_time_order and used_up
     check = partial(require_training_rows, confirmed=confirmed) if backtest.finished else None
-    parts = list(backtest.run(partial(_attribute, explainer_params, check), n_jobs, verbose))
-    for number, part in enumerate(parts):
-        _require_alike(number, *((p.scale, p.positive_class) for p in (parts[0], part)))
+    parts: list[Attribution] = []
+    for part in backtest.run(partial(_attribute, explainer_params, check), n_jobs, verbose):
+        n_values = len(backtest.fold_of_query) * len(part.feature_names)
+        require_room(24 * n_values, "The attribution", "Explain fewer folds at a time")
+        _require_alike(len(parts), *((p.scale, p.positive_class) for p in [*parts[:1], part]))
+        parts.append(part)
     names = list(dict.fromkeys(name for part in parts for name in part.feature_names))
 
     def joined(field: str, absent: float) -> Array:

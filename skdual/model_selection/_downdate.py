@@ -6,11 +6,12 @@ sample weights, which makes H symmetric.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skdual._explainers.check import CheckedRoute, Queries
 from skdual._explainers.dual import DualExplainer, checked_route_of
@@ -21,11 +22,12 @@ from skdual._sklearn.walk import flatten, is_frozen, transform
 from skdual._tolerances import ROOM_TO_DROP
 from skdual._typing import Array, Rows
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
+from skdual.operators._base import indicator
 
 _MODELS = ("sklearn.KernelRidge", "sklearn.LinearRegression", "sklearn.Ridge")
 _ROWS_AT_ONCE = 2**12
-#: From groups by their rows, and those rows' residuals, to groups by queries.
-_Downdate = Callable[[Array, Array], Array]
+#: With fewer groups, refitting a large kernel model costs less than forming H.
+_REFITS_IN_A_HAT_MATRIX, _SMALL_KERNEL = 12, 300
 
 
 def downdates(
@@ -37,30 +39,41 @@ def downdates(
 ) -> Array:
     """Return the changes as groups by queries; NaN for a group where only a refit will do."""
     changes = np.full((len(groups), count_rows(X_new)), np.nan)
+    *steps, final = flatten([model])
+    is_large_kernel = is_sklearn(final, "KernelRidge") and count_rows(data[0]) > _SMALL_KERNEL
+    if is_large_kernel and len(groups) < _REFITS_IN_A_HAT_MATRIX:
+        return changes
     if (checked := _exact_route(model, data, output)) is None:
         return changes
-    *steps, final = flatten([model])
     solve = partial(_solved, least_room=_least_room(final, len(checked.data.y)))
     root, X = np.sqrt(checked.data.weights), checked.data.X
     residual = root * (checked.route.target - checked.route.predict(private_copy(X)))
     n_columns = width(transform(steps, take_rows(X, np.arange(1))))
     if (embed := checked.route.embed) is not None and n_columns < len(root):
-        downdate: _Downdate = partial(
-            _by_embedding, solve, embed(None) * root[:, None], embed(X_new)
-        )
-    else:
-        inverse_root = np.divide(1, root, out=0 * root, where=root > 0)
-        own, new = (checked.explain(Queries(each)).terms.weights.entries() for each in (X, X_new))
-        downdate = partial(
-            _by_entries, solve, own * np.outer(root, inverse_root), new * inverse_root
-        )
+        train, queries = embed(None) * root[:, None], embed(X_new)
+        for numbers, rows in _alike(groups):
+            changes[numbers] = -_moved(solve, train[rows], residual[rows]) @ queries.T
+        return changes
+    inverse_root = np.divide(1, root, out=0 * root, where=root > 0)
+    own, new = (checked.explain(Queries(each)).terms.weights for each in (X, X_new))
+    hat = np.empty(own.shape)
+    for rows in own.batches():
+        hat[rows] = own.take(rows).entries() * np.outer(root[rows], inverse_root)
+    for numbers, rows in _alike(groups):
+        solved = solve(hat[rows[:, :, None], rows[:, None]], residual[rows]) * inverse_root[rows]
+        is_known = ~np.isnan(solved[:, 0])
+        Z = sparse.csr_array(indicator(rows[is_known], len(root), solved[is_known]).T)
+        changes[numbers[is_known]] = -new.dot(Z).T
+    return changes
+
+
+def _alike(groups: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
+    """Yield the numbers of some groups of one size, and their rows."""
     sizes = np.array(list(map(len, groups)))
     for size in np.unique(sizes[sizes > 0]):
-        alike = np.flatnonzero(sizes == size)
-        for some in slices(len(alike), _ROWS_AT_ONCE // size):
-            rows = np.array([groups[k] for k in alike[some]])
-            changes[alike[some]] = downdate(rows, residual[rows])
-    return changes
+        numbers = np.flatnonzero(sizes == size)
+        for some in slices(len(numbers), _ROWS_AT_ONCE // size):
+            yield numbers[some], np.array([groups[k] for k in numbers[some]])
 
 
 def _exact_route(
@@ -102,19 +115,11 @@ def _learns_nothing(step: Any) -> bool:
     return is_frozen(step) or is_sklearn(step, "Normalizer", "PolynomialFeatures")
 
 
-def _by_entries(solve: Any, hat: Array, weights: Array, rows: Array, residual: Array) -> Array:
-    solved = solve(hat[rows[:, :, None], rows[:, None]], residual)
-    return np.asarray(-np.einsum("qgi,gi->gq", weights[:, rows], solved))
-
-
-def _by_embedding(solve: Any, train: Array, queries: Array, rows: Array, residual: Array) -> Array:
-    """H is ``train @ train.T``, so a group needs a system only as large as the smaller side."""
-    own = train[rows]
+def _moved(solve: Any, own: Array, residual: Array) -> Array:
+    """H is ``own @ own.T``, so a group needs a system only as large as the smaller side."""
     if own.shape[1] <= own.shape[2]:
-        moved = np.einsum("gi,gik->gk", solve(own @ own.swapaxes(1, 2), residual), own)
-    else:
-        moved = solve(own.swapaxes(1, 2) @ own, np.einsum("gi,gik->gk", residual, own))
-    return np.asarray(-moved @ queries.T)
+        return np.asarray(np.einsum("gi,gik->gk", solve(own @ own.swapaxes(1, 2), residual), own))
+    return np.asarray(solve(own.swapaxes(1, 2) @ own, np.einsum("gi,gik->gk", residual, own)))
 
 
 def _solved(hats: Array, values: Array, least_room: float) -> Array:

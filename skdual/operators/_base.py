@@ -138,6 +138,9 @@ class Entries(Operator):
     def dot(self, Z: Matrix) -> Array:
         return as_dense(self.matrix @ Z)
 
+    def __abs__(self) -> "Entries":
+        return Entries(abs(self.matrix))
+
     @property
     def row_size(self) -> float:
         if sparse.issparse(self.matrix):

@@ -8,6 +8,8 @@ from scipy import sparse
 from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
 from skdual.operators._base import Operator, indicator, scale_rows
+from skdual.operators._factored import Factored
+from skdual.operators._stages import column_batches
 
 
 class Sum(Operator):
@@ -169,14 +171,20 @@ class OnResiduals(Operator):
         return block - self.fitted.rdot(block)
 
     def dot(self, Z: Matrix) -> Array:
-        if Z.ndim == 2 and self.shape[0] < Z.shape[1]:  # the residuals of Z would be dense
-            return np.vstack(
-                [
-                    np.empty((0, Z.shape[1])),
-                    *(self.take(rows).entries() @ Z for rows in self.batches()),
-                ]
-            )
-        return self.outer.dot(as_dense(Z) - self.fitted.dot(Z))
+        outer, fitted = self.outer, self.fitted
+        if not sparse.issparse(Z):
+            return outer.dot(Z - fitted.dot(Z))
+        # The residuals of Z are dense, so they are never all formed.
+        if isinstance(fitted, Factored) and sparse.issparse(fitted.features):
+            return np.asarray(outer.dot(Z) - outer.dot(fitted.features) @ fitted.map.forward(Z))
+        product = np.empty((self.shape[0], Z.shape[1]))
+        if self.shape[0] < Z.shape[1]:
+            for rows in self.batches():
+                product[rows] = self.take(rows).entries() @ Z
+        else:
+            for some in column_batches(Z.shape[1], Z.shape[0]):
+                product[:, some] = self.dot(Z[:, some].toarray())
+        return product
 
     def rdot(self, G: Array) -> Array:
         block = self.outer.rdot(G)

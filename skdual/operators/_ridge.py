@@ -177,6 +177,10 @@ class RidgeMap(ParameterMap):
         ones = np.full(self.shape[1], self.centred.inverse_total)
         return np.asarray(scale_rows(ones, self.gain))
 
+    def prefers_backward(self, features: Matrix, n_columns: int) -> bool:
+        # Forming as many rows of weights as there are parameters costs more than any columns do.
+        return bool(features.shape[0] < min(n_columns, self.shape[0]))
+
     def row_size(self, features: Matrix) -> float:
         return max(self.shape)  # each query is solved for as a dense vector
 

@@ -14,7 +14,7 @@ from skdual._typing import Array, Matrix
 from skdual.operators._base import Entries, Operator
 from skdual.operators._combine import Placed, Stack, Sum
 from skdual.operators._factored import Factored, MatrixMap
-from skdual.operators._queries import Combined, RunningSums
+from skdual.operators._queries import RunningSums, mix_queries
 
 #: Parts are built on request: a forest has hundreds, and few callers want them.
 Parts = Callable[[], dict[str, "Terms"]]
@@ -207,11 +207,8 @@ class Terms:
 
         :meta private:
         """
-        sizes = Entries(abs(mix.matrix)) if isinstance(mix, Entries) else mix
-        parts = self._on_parts(Terms.mixed, mix)
-        return Terms(
-            Combined(mix, self.weights), mix.dot(self.offset), sizes.dot(self.rounding), *parts
-        )
+        weights, parts = mix_queries(mix, self.weights), self._on_parts(Terms.mixed, mix)
+        return Terms(weights, mix.dot(self.offset), abs(mix).dot(self.rounding), *parts)
 
     def placed(self, columns: Array, n_columns: int) -> "Terms":
         """Widen from the training rows at ``columns`` to all ``n_columns`` rows.

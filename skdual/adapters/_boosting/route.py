@@ -71,6 +71,16 @@ def boosting_route(
     return _route(model, data, leaves, exact=False).inexact(Inexact(cause.remedy))
 
 
+def within_limit(model: Boosted) -> Boosted:
+    """Refuse a model whose slopes would not fit. Readers ask before they route the rows."""
+    if not isinstance(model.loss, SquaredError):
+        n_rows, n_trees = len(model.outcomes), sum(t.output in model.outputs for t in model.trees)
+        size = _BYTES_PER_CLASS_SLOPE if model.loss.link is SOFTMAX else _BYTES_PER_SLOPE
+        what = f"The slopes of {n_rows:,} rows in {n_trees:,} trees"
+        require_room(size * n_rows * n_trees, what, "Explain a smaller model")
+    return model
+
+
 def explained_output(data: TrainingData, classes: Any, n_outputs: int) -> int:
     """Return the position of the target or the class to explain, among a model's scores."""
     position = data.column if classes is None else data.class_position(classes)
@@ -91,10 +101,6 @@ def _route(model: Boosted, data: TrainingData, leaves: Any, *, exact: bool) -> R
         weights, form = _squared_error(model, *follow(model, leaves, check=exact))
         predict = _predictor(model, lambda values: values[0], on_link=False)
         return Route(model.name, weights, predict=predict, build_form=form)
-    n_trees = sum(tree.output in model.outputs for tree in model.trees)
-    what = f"The slopes of {len(data.y):,} rows in {n_trees:,} trees"
-    size = _BYTES_PER_CLASS_SLOPE if model.loss.link is SOFTMAX else _BYTES_PER_SLOPE
-    require_room(size * len(data.y) * n_trees, what, "Explain a smaller model")
     trees, steps = follow(model, leaves, check=exact)
     # The model may have rounded its outcomes, and the target is the user's.
     outcomes = model.outcomes.T if model.classes is not None else data.outcomes[None]

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy import sparse
 
 from skdual._errors import InputError
-from skdual._inputs import as_dense, as_matrix
+from skdual._inputs import as_dense, as_matrix, read_only
 from skdual._shapley.bases import Linear
 from skdual._typing import Array, Matrix, Rows
 from skdual.operators._base import indicator
+
+_in_use: WeakValueDictionary[tuple[Any, ...], Array] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Features:
             )
         shifted = intercept and not sparse.issparse(chosen)
         features = cls(matrix.shape[1], intercept, means * shifted, columns, projection)
-        return features, features._design(chosen)
+        return features, _shared(features._design(chosen))
 
     @classmethod
     def fit_penalised(
@@ -88,6 +91,14 @@ class Features:
         if self.bias:
             matrix = sparse.vstack([matrix[[0]] + self.bias * matrix[[1]], matrix[2:]], "csr")
         return Linear(matrix)
+
+
+def _shared(design: Matrix) -> Matrix:
+    """Return an equal design that is in use already, as among an ensemble's members, or this."""
+    if sparse.issparse(design):
+        return design
+    known = _in_use.setdefault((design.shape, design.strides, design[:1].tobytes()), design)
+    return read_only(known if known is design or np.array_equal(known, design) else design)
 
 
 def _widen(matrix: Matrix, bias: float) -> Matrix:

@@ -18,7 +18,12 @@ from skdual.adapters._boosting.model import Boosted, Suspects
 from skdual.adapters._boosting.readers.catboost_categories import training_leaves
 from skdual.adapters._boosting.readers.catboost_splits import branching
 from skdual.adapters._boosting.renewal import Quantile
-from skdual.adapters._boosting.route import boosting_route, exact_route, explained_output
+from skdual.adapters._boosting.route import (
+    boosting_route,
+    exact_route,
+    explained_output,
+    within_limit,
+)
 from skdual.adapters._boosting.solved_leaves import IteratedRule, JointRule
 from skdual.adapters._boosting.trees import Precision, Tree, trees_by_rows
 from skdual.adapters._checks import require_settings
@@ -89,7 +94,6 @@ def catboost(model: Any, data: TrainingData) -> Route:
         return values + init_score if raw else loss.link.mean((values + init_score).T).T
 
     labels = outcomes[:, 0] if len(base) == 1 else outcomes.argmax(axis=1)
-    found = training_leaves(model, data.X, labels, tree_leaves(data.X)).repeat(len(base), axis=0)
     boosted = Boosted(
         "catboost",
         _trees(model, settings, scale, len(base), weights),
@@ -111,6 +115,8 @@ def catboost(model: Any, data: TrainingData) -> Route:
             gradients=FLOAT32_EPS, nudge=options.get("delta", 1e-6) * isinstance(loss, Quantile)
         ),
     )
+    within_limit(boosted)
+    found = training_leaves(model, data.X, labels, tree_leaves(data.X)).repeat(len(base), axis=0)
     # Training from an init_model switches the setting off, and keeps that model's mean.
     at_mean, averaged = boosted.starts_at_reference, settings.get("boost_from_average", False)
     boosted = replace(boosted, base_is_estimated=averaged or (at_mean and bool(base.any())))

@@ -17,7 +17,7 @@ from skdual.adapters._boosting.losses import Loss
 from skdual.adapters._boosting.model import Boosted, Suspects
 from skdual.adapters._boosting.readers.lightgbm_objectives import losses
 from skdual.adapters._boosting.readers.lightgbm_text import ModelText
-from skdual.adapters._boosting.route import boosting_route, explained_output
+from skdual.adapters._boosting.route import boosting_route, explained_output, within_limit
 from skdual.adapters._links import IDENTITY
 from skdual.exceptions import ReconstructionError
 
@@ -74,10 +74,8 @@ def lightgbm(model: Any, data: TrainingData) -> Route:
     # LightGBM drops weights that are all one.
     weights = None if weights is None or (weights == 1).all() else weights
     first, *others = losses(text.settings, text.n_scores, weighted=weights is not None)
-    found = leaves(data.X)
-    return boosting_route(
-        describe(first), data, found, ((describe(loss), found) for loss in others)
-    )
+    boosted, found = within_limit(describe(first)), leaves(data.X)
+    return boosting_route(boosted, data, found, ((describe(loss), found) for loss in others))
 
 
 def _classes(model: Any, text: ModelText, data: TrainingData) -> Any:

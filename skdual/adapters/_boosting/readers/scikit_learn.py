@@ -28,7 +28,7 @@ from skdual.adapters._averaging.forest import tree_input, tree_nodes
 from skdual.adapters._boosting.losses import LogLoss, Loss, SquaredError, Tweedie
 from skdual.adapters._boosting.model import Boosted, Branching, Suspects
 from skdual.adapters._boosting.renewal import HuberAroundMedian, Quantile
-from skdual.adapters._boosting.route import boosting_route, explained_output
+from skdual.adapters._boosting.route import boosting_route, explained_output, within_limit
 from skdual.adapters._boosting.sampling import Bags, Clues, RowSampler, row_mask
 from skdual.adapters._boosting.trees import Precision, Tree
 from skdual.adapters._meta.members import as_exact_as, member_route
@@ -125,7 +125,7 @@ def _bags(model: Any, rows: Array, n_rows: int) -> Bags:
 
 
 def _with_init(model: Any, boosted: Boosted, data: TrainingData, rows: Array) -> Route:
-    init, leaves = model.init_, boosted.leaves(data.X)
+    init, leaves = model.init_, within_limit(boosted).leaves(data.X)
     if isinstance(init, str):  # "zero"
         return boosting_route(boosted, data, leaves)
     if model.init is None:
@@ -211,7 +211,8 @@ def hist_gradient_boosting(model: Any, data: TrainingData) -> Route:
         precision=Precision(gradients=FLOAT32_EPS, rates=2 * SIX_DIGITS * model.warm_start),
         suspects=_suspects(model),
     )
-    return boosting_route(boosted, data, boosted.leaves(data.X), _lowered(model, boosted, data))
+    leaves = within_limit(boosted).leaves(data.X)
+    return boosting_route(boosted, data, leaves, _lowered(model, boosted, data))
 
 
 def _hist_branching(model: Any) -> Branching:

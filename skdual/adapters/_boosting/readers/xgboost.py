@@ -25,7 +25,12 @@ from skdual.adapters._boosting.readers import xgboost_objectives as objectives
 from skdual.adapters._boosting.readers.xgboost_bags import BagSearch, Sampling
 from skdual.adapters._boosting.readers.xgboost_calls import Calls, read_tree
 from skdual.adapters._boosting.renewal import Quantile
-from skdual.adapters._boosting.route import boosting_route, exact_route, explained_output
+from skdual.adapters._boosting.route import (
+    boosting_route,
+    exact_route,
+    explained_output,
+    within_limit,
+)
 from skdual.adapters._boosting.sampling import RowSampler
 from skdual.adapters._boosting.trees import Precision, Tree
 from skdual.adapters._checks import require_settings
@@ -125,7 +130,7 @@ def _route(
     describe = partial(_describe, calls, learner, data, level)
     n_outputs = int(learner["learner_model_param"]["num_target"])
     loss, *others = objectives.losses(learner["objective"], n_outputs, data.sample_weight)
-    boosted, leaves = describe(settings, loss), calls.leaves(data.X)
+    boosted, leaves = within_limit(describe(settings, loss)), calls.leaves(data.X)
     if _was_reloaded(learner) and (held := _wrapper_settings(calls.model)):
         # They may be those of a wrapper made to load a file, so they are tested first.
         for each in (loss, *others):

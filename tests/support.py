@@ -1,6 +1,8 @@
 """Helpers shared by the tests."""
 
+import gc
 import re
+import tracemalloc
 import warnings
 from contextlib import contextmanager
 
@@ -92,3 +94,14 @@ def assert_not_followed(model, X, y, setting, **params):
     assert not W.exact
     assert_reconstructs(W, W.prediction - W.error, 1e-6)
     return W
+
+
+def traced(function):
+    """Return a call's result, the bytes that it leaves allocated, and the most that it held."""
+    tracemalloc.start()
+    try:
+        result = function()
+        gc.collect()
+        return result, *tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()

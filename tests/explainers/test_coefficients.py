@@ -15,7 +15,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
-from support import assert_reconstructs, classification, fit, logistic, regression, short
+from support import assert_reconstructs, classification, fit, logistic, regression, short, traced
 
 from skdual import DualExplainer
 from skdual.diagnostics import CumulativeContributions, GroupWeights
@@ -146,3 +146,11 @@ def test_other_models_are_refused(model):
     X, y, *_ = regression()
     with pytest.raises(UnsupportedEstimatorError, match=r"linear coefficients.*explain_joint"):
         coefficients(model, X, abs(y))
+
+
+def test_many_categories_need_no_square_matrix():
+    X, y = (np.arange(8000) % 4000)[:, None], np.random.default_rng(0).normal(size=8000)
+    model = make_pipeline(OneHotEncoder(), lm.Ridge(tol=1e-10)).fit(X, y)
+    W, _, peak = traced(DualExplainer(model).fit(X, y).explain_coefficients)
+    assert peak < 8 * 4000**2 / 4
+    np.testing.assert_allclose(W[1:4].to_numpy() @ y, model[-1].coef_[:3], atol=1e-8)

@@ -437,3 +437,16 @@ def test_a_custom_step_on_polars_is_traced_to_its_columns():
     terms = (design - design.mean(axis=0)) * model[-1].coef_
     assert list(values) == ["a", "count"]
     np.testing.assert_allclose(values["a"], terms[:, 0] + terms[:, 2])
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 5, 2500])
+def test_a_users_step_is_traced_by_halves_of_its_columns(n_columns):
+    rng, calls = np.random.default_rng(0), []
+    X = rng.normal(size=(30, n_columns))
+    step = pp.FunctionTransformer(lambda X: calls.append(1) or np.tanh(X[:, ::-1]))
+    model = make_pipeline(step, lm.Ridge()).fit(X, X[:, 0])
+    attribution = LinearShapExplainer(model).fit(X).explain(X)
+    assert len(calls) < 20 + 10 * n_columns.bit_length()
+    assert attribution.feature_names == [f"x{k}" for k in range(n_columns)]
+    expected = (np.tanh(X) - np.tanh(X).mean(axis=0)) * model[-1].coef_[::-1]
+    np.testing.assert_allclose(attribution.values, expected, atol=1e-12)

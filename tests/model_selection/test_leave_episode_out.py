@@ -246,3 +246,13 @@ def test_a_tie_between_two_seeds_does_not_hide_the_noise(forest):
     alone = pd.concat(leave_episode_out(model, X, y, [row + 0.2], groups) for row in X[:8])
     assert together["noise"].any()
     np.testing.assert_allclose(alone[["change", "noise"]], together[["change", "noise"]])
+
+
+@pytest.mark.parametrize(("n_groups", "expected"), [(2, 4), (20, 2)])
+def test_a_large_kernel_is_refitted_for_few_groups(n_groups, expected, n_fits):
+    X, y, X_new, _ = regression(400)
+    model, groups = KernelRidge(kernel="rbf"), np.arange(400) % n_groups
+    table = leave_episode_out(model, X, y, X_new, groups)
+    assert len(n_fits) == expected
+    dropped = [np.flatnonzero(groups == k) for k in range(n_groups)]
+    assert_matches_refits(table, dropped, model, X, y, None, X_new)

@@ -38,11 +38,21 @@ def five_tables():
     forest = RandomForestRegressor(500, max_features="sqrt", min_samples_leaf=5, random_state=0)
     for name, model, settings, size, must in [
         ("ridge", Ridge(10.0), ridge, (720, 381, 60), 10),
+        ("ridge, numbered rows", Ridge(10.0), ridge, (720, 381, 60), 12),
         ("kernel ridge", KernelRidge(kernel="rbf", gamma=0.002), kernel, (720, 381, 60), 10),
         ("500-tree forest", forest, {"method": "random_forest"}, (720, 381, 60), 3),
+        (
+            "500-tree forest, numbered rows",
+            forest,
+            {"method": "random_forest"},
+            (720, 381, 60),
+            3.5,
+        ),
         ("ridge", Ridge(10.0), ridge, (5000, 50, 200), 30),
     ]:
         X, y, X_new = problem(*size, frames=True)
+        if "numbered" in name:  # the peer is quicker without dates
+            X, y, X_new = (each.reset_index(drop=True) for each in (X, y, X_new))
         arguments, groups = (model.fit(X, y), X, y, X_new), {"a": list(X.index[120:240])}
         ours, tables = timed(lambda: dual_interpretation(*arguments, groups=groups).to_tables())
         theirs, peer = timed(
@@ -286,7 +296,7 @@ def small_calls():
         "fit and predict",
         ours,
         theirs,
-        3,
+        2.5,
         within=True,
     )
 

@@ -1,7 +1,7 @@
 """Print benchmark tables as Markdown.
 
 Usage: python benchmarks/run.py [peers] [features] [routes] [libraries] [calls] [scale]
-                                [refits] [forecasters] [inference]
+                                [shapes] [growth] [refits] [forecasters] [inference]
 """
 
 import importlib

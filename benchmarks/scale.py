@@ -4,18 +4,22 @@ import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import TimeSeriesSplit
 from timing import problem, seconds
 
 from skdual import DualExplainer, DualInterpretationResult
-from skdual.diagnostics import HistoricalImportance
+from skdual.diagnostics import ForecastDiagnostics, HistoricalImportance
+from skdual.model_selection import cross_explain
 
-HEADER = ("`fit`, `explain` and the summary tables", "Time", "Peak memory above inputs and model")
+HEADER = ("Work", "Time", "Peak memory above inputs and model")
 
 
 def documents(n_rows):
@@ -31,19 +35,53 @@ def documents(n_rows):
     return X[:n_rows], X[:n_rows] @ rng.normal(size=100_000), X[n_rows:]
 
 
+def tables(model, X, y, X_new):
+    """Fit the model, and return the work of explaining it in the summary tables."""
+    model.fit(X, y).set_params(**{"n_jobs": None} if hasattr(model, "n_jobs") else {})
+
+    def work():
+        W = DualExplainer(model).fit(X, y).explain(X_new)
+        result = DualInterpretationResult.from_weights(W, groups=np.arange(len(y)) * 20 // len(y))
+        assert np.allclose(result.diagnostics["leverage"], 1)
+        if isinstance(model, RandomForestRegressor):
+            HistoricalImportance().transform(W)
+
+    return work
+
+
+def kernel(n_queries):
+    X, y, X_new = problem(3000, 20, n_queries)
+    return partial(DualExplainer(KernelRidge(kernel="rbf")).fit(X, y).explain, X_new)
+
+
+def backtest(n_folds):
+    X, y, _ = problem(20_000, 50, 0, frames=True)
+    cv = TimeSeriesSplit(n_folds, test_size=1)
+    return lambda: ForecastDiagnostics().transform(cross_explain(Ridge(), X, y, cv=cv))
+
+
+FOREST = RandomForestRegressor(max_features=2, min_samples_leaf=5, n_jobs=-1)
+BOOSTED = HistGradientBoostingRegressor(max_iter=200, early_stopping=False)
+#: From a size to the work, and the largest size.
 CASES = {
-    "Ridge, {:,} x 50, 1,000 queries": (Ridge(), lambda n: problem(n, 50, 1000), 1_000_000),
-    "100-tree forest, {:,} rows, 10,000 queries": (
-        RandomForestRegressor(max_features=2, min_samples_leaf=5, n_jobs=-1),
-        lambda n: problem(n, 10, 10_000),
+    "Tables, ridge, {:,} x 50, 1,000 queries": (
+        lambda n: tables(Ridge(), *problem(n, 50, 1000)),
+        1_000_000,
+    ),
+    "Tables, 100-tree forest, {:,} rows, 10,000 queries": (
+        lambda n: tables(FOREST, *problem(n, 10, 10_000)),
         200_000,
     ),
-    "200 boosted trees, {:,} rows, 128 queries": (
-        HistGradientBoostingRegressor(max_iter=200, early_stopping=False),
-        lambda n: problem(n, 10, 128),
+    "Tables, 200 boosted trees, {:,} rows, 128 queries": (
+        lambda n: tables(BOOSTED, *problem(n, 10, 128)),
         200_000,
     ),
-    "Ridge, {:,} documents x 100,000 terms, 20 queries": (Ridge(), documents, 50_000),
+    "Tables, ridge, {:,} documents x 100,000 terms, 20 queries": (
+        lambda n: tables(Ridge(), *documents(n)),
+        50_000,
+    ),
+    "`explain`, kernel ridge, 3,000 rows, {:,} queries": (kernel, 30_000),
+    "`cross_explain` and diagnostics, ridge, 20,000 x 50, {:,} folds": (backtest, 1000),
 }
 
 
@@ -51,17 +89,11 @@ def memory(field):
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def measure(name, n_rows):
-    model, make, _ = CASES[name]
-    X, y, X_new = make(n_rows)
-    model.fit(X, y).set_params(**{"n_jobs": None} if hasattr(model, "n_jobs") else {})
+def measure(name, size):
+    work = CASES[name][0](size)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, start = memory("VmRSS"), time.perf_counter()
-    W = DualExplainer(model).fit(X, y).explain(X_new)
-    result = DualInterpretationResult.from_weights(W, groups=np.arange(n_rows) * 20 // n_rows)
-    assert np.allclose(result.diagnostics["leverage"], 1)
-    if isinstance(model, RandomForestRegressor):
-        HistoricalImportance().transform(W)
+    work()
     print(time.perf_counter() - start, memory("VmHWM") - before)
 
 
@@ -72,10 +104,10 @@ def python(*arguments):
 
 
 def rows():
-    for name, (_, _, largest) in CASES.items():
-        for n_rows in (largest // 10, largest):
-            elapsed, peak = map(float, python(__file__, name, str(n_rows)).split())
-            yield name.format(n_rows), seconds(elapsed), f"{peak / 2**20:,.0f} MiB"
+    for name, (_, largest) in CASES.items():
+        for size in (largest // 10, largest):
+            elapsed, peak = map(float, python(__file__, name, str(size)).split())
+            yield name.format(size), seconds(elapsed), f"{peak / 2**20:,.0f} MiB"
     code = "import sklearn, pandas, timeit; print(timeit.timeit('import skdual', number=1))"
     yield (
         "`import skdual`, after scikit-learn and pandas",

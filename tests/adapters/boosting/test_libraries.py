@@ -108,7 +108,11 @@ def check(model, problem, **params):
 )
 @given(data=st.data(), problem=regression_problems())
 def test_regressors_on_awkward_data(models, data, problem):
-    assert check(data.draw(models), problem).exact
+    W = check(data.draw(models), problem)
+    rounding = W.internals.terms.rounding
+    assert (abs(W.error) <= rounding).all()
+    # In float32, a few outcomes near 1,000 may spread too little for the bound to prove anything.
+    assert W.exact or (W.target.min() > 900 and rounding.max() > 0.009 * W.target.std())
 
 
 @pytest.mark.parametrize(

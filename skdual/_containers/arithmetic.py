@@ -61,7 +61,7 @@ def added(first: "WeightMatrix", second: "WeightMatrix") -> "WeightMatrix":
     rows = line_up(first.internals.queries, second.internals.queries)
     parts = on_same_columns([first, second if rows is None else second[rows]])
     terms, windows = [part.internals.terms for part in parts], list(map(_listed_windows, parts))
-    pairs, fold = np.unique(first.fold * len(windows[1]) + parts[1].fold, return_inverse=True)
+    pairs, fold = np.unique(parts[0].fold * len(windows[1]) + parts[1].fold, return_inverse=True)
     both = zip(*np.divmod(pairs, len(windows[1])), strict=True)
     # A long sum stays flat, and each model in it remains a channel.
     named = [

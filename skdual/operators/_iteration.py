@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
+from skdual._inputs import slices
 from skdual._typing import Array
 from skdual.exceptions import UnsupportedEstimatorError
 from skdual.operators._base import scale_rows
@@ -24,6 +25,8 @@ _NULL_TRIALS = (8, 24, 96, 384)
 _NULL_STEPS = 1000
 #: Of a random vector, what is left beyond the solver's error lies in the null space.
 _NULL_SHARE = 1e-7
+#: What the design may make of such a vector, beside the size of the terms that cancel.
+_NULL_IMAGE = 1e-9
 #: Where they are more, a Gram matrix of up to this size is factored after all.
 _MAX_PIVOTED_SIZE = 6000
 
@@ -107,10 +110,20 @@ class Iterative:
 
     @cached_property
     def _pseudo_inverse(self) -> Solver | None:
-        solver, can_factor = self._deflated(), self.centred.n_slopes <= _MAX_PIVOTED_SIZE
-        return pivoted(self.centred.gram()) if solver is None and can_factor else solver
+        solver = self._deflated()
+        if solver is None and self.centred.n_slopes <= _MAX_PIVOTED_SIZE:
+            solver = pivoted(self.centred.gram())
+        if solver is None:
+            return None
+        # Both square the design, and so take nearly collinear columns for collinear ones.
+        sizes = np.sqrt(self.centred.squares() @ solver.null**2)
+        for some in slices(len(sizes), _NULL_TRIALS[0]):
+            image = scale_rows(self.centred.dot(solver.null[:, some]), self.centred.root)
+            if (np.linalg.norm(image, axis=0) > _NULL_IMAGE * sizes[some]).any():
+                return None
+        return solver
 
-    def _deflated(self) -> Solver | None:
+    def _deflated(self) -> Deflated | None:
         """Find the directions that the design leaves open, as one-hot columns do, if they are few.
 
         What a solve does not give back of a random vector lies in them.

@@ -1,5 +1,8 @@
 """When ``fit`` may do without the whole model's ``predict``, and when it may not."""
 
+import sys
+from functools import wraps
+
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
@@ -7,6 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 from support import regression
 
 from skdual import DualExplainer, register_adapter
@@ -35,11 +39,30 @@ def patched(model):
 
 
 @pytest.mark.parametrize("model", [forest(), pipeline()], ids=["forest", "pipeline"])
-def test_a_plain_model_is_asked_for_the_queries_alone(model, monkeypatch):
-    calls, predict = [], type(model).predict
-    monkeypatch.setattr(type(model), "predict", lambda m, X: calls.append(len(X)) or predict(m, X))
-    DualExplainer(model).fit(X, y).explain(X_NEW)
+def test_a_plain_model_is_asked_for_the_queries_alone(model):
+    calls = []
+
+    def watch(frame, event, _):
+        if (event, frame.f_code.co_name) == ("call", "predict") and frame.f_locals["self"] is model:
+            calls.append(len(frame.f_locals["X"]))
+
+    sys.setprofile(watch)  # a patched predict would no longer be plain
+    try:
+        DualExplainer(model).fit(X, y).explain(X_NEW)
+    finally:
+        sys.setprofile(None)
     assert calls == [len(X_NEW)]
+
+
+@pytest.mark.parametrize(
+    ("make", "cls"),
+    [(forest, RandomForestRegressor), (forest, DecisionTreeRegressor), (pipeline, Pipeline)],
+)
+def test_a_predict_that_is_patched_on_its_class_is_refused_by_fit(make, cls, monkeypatch):
+    model, own = make(), cls.predict
+    monkeypatch.setattr(cls, "predict", wraps(own)(lambda *a, **k: own(*a, **k).clip(max=5)))
+    with pytest.raises(UnsupportedEstimatorError, match="may alter the result"):
+        DualExplainer(model).fit(X, y)
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,9 @@ def test_slices_put_together_have_only_their_own_windows():
     joined = skdual.concat([W[7], W[2:4]])
     assert [len(window) for window in joined.internals.windows] == [77, 72, 73]
     np.testing.assert_array_equal(joined, W.to_numpy()[[7, 2, 3]])
+    difference = W[7:] - W[2:5].with_index(test=W[7:].test_index)
+    np.testing.assert_array_equal(difference, W.to_numpy()[7:] - W.to_numpy()[2:5])
+    assert [len(difference.window(k)) for k in range(3)] == [77, 78, 79]
 
 
 def test_attributions_past_the_limit_are_refused_after_one_fold(monkeypatch):

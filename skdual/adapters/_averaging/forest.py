@@ -122,7 +122,7 @@ class _Forest:
         data: TrainingData,
         draws: list[Array] | None = None,
     ) -> None:
-        self.model, self.data = model, data
+        self.model, self.data, self.is_stock = model, data, is_stock(model, *members)
         self.trees = [member.tree_ for member in members]
         self.starts = np.cumsum([0, *(tree.node_count for tree in self.trees)])
         self.encode = tree_encoder(model)
@@ -331,7 +331,7 @@ class _Forest:
             exact=self.remedy is None,
             advice=self.remedy or "",
             build_form=self._form,
-            sample=self._sample if self.remedy is None and is_stock(self.model) else None,
+            sample=self._sample if self.remedy is None and self.is_stock else None,
         )
 
     def _form(self) -> Form:

@@ -16,6 +16,7 @@ from skdual._errors import refuse_setting
 from skdual._inputs import as_dense, as_matrix
 from skdual._shapley.form import Form
 from skdual._sklearn.fitting import fit_twin
+from skdual._sklearn.stock import is_stock
 from skdual._tolerances import FLOAT64_SUM_EPS, PREDICTION_ROUNDINGS, stored_eps
 from skdual._typing import Array, Matrix, Rows
 from skdual.adapters import Route, TrainingData, register_adapter
@@ -105,10 +106,13 @@ def gaussian_process(model: GaussianProcessRegressor, data: TrainingData) -> Rou
     size = np.linalg.norm(model.L_, axis=1)
     slack = rel_eps * (size * np.linalg.norm(size * params) + np.abs(y - mean))
     beside, centred = _beside(inverse, params, slack, rel_eps), model.normalize_y
+    is_users = not is_stock(kernel, *filter(callable, kernel.get_params().values()))
 
     def evaluate(X: Rows) -> Terms:
         X = check_array(X) if kernel.requires_vector_input else np.asarray(X)
-        terms = kernel_terms(X, partial(_covariances, kernel, rows), inverse, beside)
+        terms = kernel_terms(
+            X, partial(_covariances, kernel, rows), inverse, beside, is_users=is_users
+        )
         return terms.around_mean(rel_eps * np.abs(y).max()) if centred else terms
 
     def form() -> Form:

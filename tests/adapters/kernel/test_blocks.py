@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.decomposition import NMF
 from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import PairwiseKernel
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, SVR
-from support import explain, regression, short, traced
+from support import explain, fit, quietly, regression, short, traced
 
 from skdual import DualExplainer
 from skdual.adapters import _registry
@@ -67,10 +69,29 @@ def test_the_kernel_is_never_held(model, monkeypatch):
     assert traced(lambda: explainer.explain(queries))[2] < 8 * 400 * 6000 / 5
 
 
-def test_a_step_that_reads_across_rows_gets_all_queries_at_once(monkeypatch):
+@pytest.mark.parametrize(
+    "step",
+    [
+        FunctionTransformer(lambda X: np.diff(X, axis=0, prepend=0)),
+        NMF(2, solver="mu", init="nndsvda", random_state=0),
+    ],
+    ids=["changes", "iterative"],
+)
+def test_a_step_that_reads_across_rows_gets_all_queries_at_once(step, monkeypatch):
     use_small_blocks(monkeypatch)
     X, y, _, _ = regression()
-    queries = regression(600, seed=1)[0]
-    changes = FunctionTransformer(lambda X: np.diff(X, axis=0, prepend=0))
-    model = make_pipeline(changes, KernelRidge(kernel="rbf")).fit(X, y)
-    np.testing.assert_allclose(explain(model, X, y, queries) @ y, model.predict(queries))
+    X, queries = abs(X), abs(regression(600, seed=1)[0])
+    model = fit(make_pipeline(step, KernelRidge(kernel="rbf")), X, y)
+    with quietly():
+        np.testing.assert_allclose(explain(model, X, y, queries) @ y, model.predict(queries))
+
+
+def test_a_users_kernel_is_not_asked_again(monkeypatch):
+    use_small_blocks(monkeypatch)
+    X, y, _, _ = regression(20)
+    queries, rate = regression(300, seed=1)[0], [1.0]
+    own = PairwiseKernel(metric=lambda a, b, gamma: np.exp(-rate[0] * ((a - b) ** 2).sum()))
+    model = GaussianProcessRegressor(1.0 * own, alpha=0.5, optimizer=None).fit(X, y)
+    W, expected = explain(model, X, y, queries), model.predict(queries)
+    rate[0] = 9.0
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(W)).to_numpy() @ y, expected)

@@ -12,6 +12,7 @@ from support import classification, explain, fit, logistic, quietly, regression,
 
 from skdual import DualExplainer
 from skdual.operators import _iteration, _ridge, _softmax
+from skdual.operators._centred import CentredDesign
 from skdual.operators._solvers import Deflated
 
 
@@ -82,6 +83,17 @@ def test_one_hot_least_squares_is_the_pseudo_inverse(way, seed, weighted, interc
     mean = shares @ X
     inverse = np.linalg.pinv((X.toarray() - mean) * root[:, None], 1e-10) * root
     np.testing.assert_allclose(W, shares + (X_new.toarray() - mean) @ inverse, atol=1e-8)
+
+
+@pytest.mark.parametrize("separation", [1e-3, 1e-5, 1e-6])
+def test_nearly_collinear_columns_keep_their_direction(separation):
+    rng = np.random.default_rng(0)
+    z, other = rng.normal(size=(2, 200))
+    design = np.c_[np.ones(200), np.eye(8)[np.arange(200) % 8], z, z + separation * other]
+    solver = _iteration.Iterative(CentredDesign(sparse.csr_array(design), None), 0.0)
+    centred = design[:, 1:] - design[:, 1:].mean(axis=0)
+    hat = centred @ solver.solve(centred[:3].T)
+    np.testing.assert_allclose(hat, centred @ np.linalg.pinv(centred, 1e-10)[:, :3], atol=1e-5)
 
 
 def test_the_members_of_an_ensemble_share_one_design():

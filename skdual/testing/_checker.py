@@ -14,6 +14,7 @@ from skdual._containers import WeightMatrix, largest
 from skdual._errors import NoFeatureSplit
 from skdual._explainers.dual import DualExplainer, checked_route_of
 from skdual._inputs import as_rows, count_rows, private_copy, read_sample_weight, take_rows
+from skdual._sklearn.classes import is_sklearn
 from skdual._sklearn.fitting import fit_clone, is_fitted
 from skdual._tolerances import SAME_NUMBER
 from skdual._typing import Array, Rows
@@ -249,11 +250,12 @@ def _check_other_outcomes(
 
 
 def _can_be_linear(model: Any) -> bool:
-    """Trees can look linear on few rows, yet their splits depend on ties in y."""
+    """Trees and quantiles can look linear on few rows, yet they depend on ties in y."""
     if not hasattr(model, "get_params") or clone(model) is model:
         return False
     parts = [model, *model.get_params().values()]
     return not any(
-        hasattr(getattr(part, "estimator_", part), "max_depth") or hasattr(part, "max_depth")
+        hasattr(each, "max_depth") or is_sklearn(each, "QuantileRegressor")
         for part in parts
+        for each in (part, getattr(part, "estimator_", None))
     )

@@ -50,6 +50,8 @@ def check(model, problem, **params):
     except UnsupportedEstimatorError as error:
         if "rounding noise" in str(error) and is_ill_conditioned(problem, final):
             reject()
+        if "for zero" in str(error) and abs(problem.y).max() < 1e-6:
+            reject()
         raise
 
 

@@ -19,7 +19,7 @@ from skdual.adapters._linear.route import (
 )
 from skdual.adapters._linear.verify_exact import closed_form_route
 from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter, is_reproduced
-from skdual.exceptions import ReconstructionError
+from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 from skdual.operators._ridge import RidgeMap
 
 
@@ -61,10 +61,14 @@ def quantile(model: QuantileRegressor, data: TrainingData) -> Route:
     reach = max(SAME_NUMBER, needed if needed <= LINEAR_PROGRAM or not n_free else 0)
     weights = data.weights * (distances <= reach)
     coef_map = RidgeMap(design, 0.0, weights, weights) if weights.any() else None
-    if coef_map is None or not (
-        _is_optimal(model, data, coef_map, residual) or is_reproduced(model, data)
-    ):
+    is_optimal = coef_map is not None and _is_optimal(model, data, coef_map, residual)
+    if not (is_optimal or is_reproduced(model, data)):
         raise ReconstructionError("its coefficients do not solve its problem on these data")
+    if coef_map is None:
+        raise UnsupportedEstimatorError(
+            "This QuantileRegressor passes through none of its rows, so the fit is rounding noise: "
+            "its solver takes outcomes below about 1e-7 for zero. Refit with y in smaller units."
+        )
     fit, constant = LinearFit(features, coef_map, params), l1_constant(coef_map, params, 0.0)
     return closed_form_route("quantile", model, data, fit, "svd", constant=constant)
 

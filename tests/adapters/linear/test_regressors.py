@@ -305,3 +305,12 @@ def test_an_outlier_does_not_move_a_quantile_regressions_weights():
     np.testing.assert_allclose(
         explain(lm.QuantileRegressor(alpha=0), X, y, X_new), plain, atol=1e-9
     )
+
+
+def test_outcomes_below_the_quantile_solvers_tolerance_are_named():
+    X, y, _, _ = regression(12)
+    y = 1e-9 * (y - y.mean())
+    model = lm.QuantileRegressor(quantile=0.9).fit(X, y)
+    assert model.intercept_ == 0
+    with pytest.raises(UnsupportedEstimatorError, match="smaller units"):
+        DualExplainer(model).fit(X, y)

@@ -101,6 +101,7 @@ class CheckedRoute:
         self._probe_rows = probe = self.training_rows(rows[kept])
         self._probe_predictions = measured.prediction[kept] if self.exact else self._predict(probe)
         self._slack = measured.tolerance[kept] if self.exact else self._level
+        self._sample = rows, kept
 
     def training_rows(self, rows: Array | None = None) -> Queries:
         """Return the training rows at these positions as queries; by default all."""
@@ -226,8 +227,15 @@ class CheckedRoute:
             self._predict(Queries(X))
 
     def _require_unchanged(self) -> None:
-        now = self._predict(self._probe_rows)
-        if (np.abs(now - self._probe_predictions) > SAME_NUMBER * np.abs(now) + self._slack).any():
+        def has_moved(now: Array) -> bool:
+            gaps = np.abs(now - self._probe_predictions)
+            return bool((gaps > SAME_NUMBER * np.abs(now) + self._slack).any())
+
+        # Some predictions depend on their batch, so the rows get a second try in their first one.
+        rows, kept = self._sample
+        if has_moved(self._predict(self._probe_rows)) and has_moved(
+            self._predict(self.training_rows(rows))[kept]
+        ):
             raise ReconstructionError(CHANGED)
 
     def _require_match(self, measured: Measured) -> Measured:

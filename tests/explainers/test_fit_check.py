@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from support import regression
 
@@ -100,3 +100,10 @@ def test_a_refit_after_fit_is_noticed(make):
     model.fit(X, np.roll(y, 1))
     with pytest.raises(ReconstructionError, match="has changed"):
         explainer.explain(X_NEW)
+
+
+def test_predictions_that_depend_on_their_batch_are_no_change_of_model():
+    centring = FunctionTransformer(lambda X: X - X.mean(axis=0))
+    explainer = DualExplainer(make_pipeline(centring, Ridge())).fit(X, y)
+    hat = explainer.embed() @ explainer.embed().T
+    np.testing.assert_allclose(hat @ y, explainer.estimator_.predict(X))

@@ -5,7 +5,7 @@ from sklearn.linear_model import HuberRegressor, QuantileRegressor, RANSACRegres
 
 from skdual._errors import refuse_setting
 from skdual._inputs import as_matrix
-from skdual._tolerances import LBFGS_GAIN, LINEAR_PROGRAM, SAME_NUMBER
+from skdual._tolerances import CANCELLING_SUM_EPS, LBFGS_GAIN, LINEAR_PROGRAM, SAME_NUMBER
 from skdual._typing import Array
 from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._checks import require_row_count
@@ -21,6 +21,9 @@ from skdual.adapters._linear.verify_exact import closed_form_route
 from skdual.adapters._linear.verify_iterative import accept_solution, hit_max_iter, is_reproduced
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
 from skdual.operators._ridge import RidgeMap
+
+#: Further rows are on a quantile's plane too, if at most this many times further from it.
+_TIE_FACTOR = 1e3
 
 
 @register_adapter(HuberRegressor, closed_form=False)
@@ -58,7 +61,8 @@ def quantile(model: QuantileRegressor, data: TrainingData) -> Route:
     # The plane passes through as many rows as it has parameters, up to the solver's tolerance.
     n_free = min(np.count_nonzero(coef) + model.fit_intercept, len(residual))
     needed = np.partition(distances, n_free - 1)[n_free - 1] if n_free else np.inf
-    reach = max(SAME_NUMBER, needed if needed <= LINEAR_PROGRAM or not n_free else 0)
+    tied = np.clip(_TIE_FACTOR * needed, CANCELLING_SUM_EPS, SAME_NUMBER)
+    reach = max(tied, needed if needed <= LINEAR_PROGRAM or not n_free else 0)
     weights = data.weights * (distances <= reach)
     coef_map = RidgeMap(design, 0.0, weights, weights) if weights.any() else None
     is_optimal = coef_map is not None and _is_optimal(model, data, coef_map, residual)

@@ -85,7 +85,7 @@ def in_parts(rows: Array, block: Matrix) -> Iterator[tuple[Array, Matrix]]:
     if sparse.issparse(block):
         step = _PADDED_ENTRIES // np.diff(block.indptr).max(initial=1)
     else:
-        step = _CACHED_ENTRIES // block.shape[1]
+        step, block = _CACHED_ENTRIES // block.shape[1], np.ascontiguousarray(block)
     for some in slices(len(rows), step):
         yield rows[some], block if step >= len(rows) else block[some]
 

@@ -9,6 +9,7 @@ from skdual._inputs import as_dense
 from skdual._typing import Array, Matrix
 from skdual.operators._base import indicator
 from skdual.operators._factored import ParameterMap
+from skdual.operators._stages import column_batches
 
 
 class AroundMean(ParameterMap):
@@ -59,14 +60,19 @@ class OneClass(ParameterMap):
         n_rows, n_classes = self.ratios.shape
         widen = indicator(np.repeat(np.arange(n_rows), n_classes), n_rows, self.ratios.ravel())
         means = self.shares.T @ Z
-        if sparse.issparse(Z):  # centring would fill it in
+        if sparse.issparse(Z) and Z.shape[1] > n_classes:  # centring would fill it in
             return np.asarray(self.inner.forward(widen @ Z) - self._of_means @ means)
-        return np.asarray(self.inner.forward(widen @ Z - np.tile(means, (n_rows, 1))))
+        parameters = np.empty((self.shape[0], Z.shape[1]))
+        for some in column_batches(Z.shape[1], self.ratios.size):
+            centred = widen @ as_dense(Z[:, some]) - np.tile(means[:, some], (n_rows, 1))
+            parameters[:, some] = self.inner.forward(centred)
+        return parameters
 
     def backward(self, features: Matrix) -> Array:
         block = self.inner.backward(features).reshape(-1, *self.ratios.shape)
         totals = np.ones(self.shape[1]) @ block
-        return np.asarray(np.einsum("qik,ik->qi", block, self.ratios) - totals @ self.shares.T)
+        own = np.einsum("qik,ik->qi", block, self.ratios)
+        return np.asarray(np.subtract(own, totals @ self.shares.T, order="C"))
 
     def row_size(self, features: Matrix) -> float:
         return self.inner.row_size(features)

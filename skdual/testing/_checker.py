@@ -184,7 +184,12 @@ def _check_queries(
             (np.array([len(W) // 2]), "The size of the batch matters"),
         ):
             again = explainer.explain(take_rows(queries, rows))
-            _require_equal(again.to_numpy(), entries[rows], tolerance[rows], claim)
+            # The model's own answer may differ too, as where rounding breaks a tie of neighbours.
+            gaps = np.abs(again.prediction - W.prediction[rows])
+            same = gaps <= tolerance[rows, 0] * largest(W.target) + W.internals.terms.rounding[rows]
+            _require_equal(
+                again.to_numpy()[same], entries[rows][same], tolerance[rows][same], claim
+            )
         restored = pickle.loads(pickle.dumps(explainer)).explain(queries)
     _require_equal(restored.to_numpy(), entries, tolerance, "A pickled explainer differs")
 

@@ -250,9 +250,8 @@ def _trace_affine(
         outputs = mixed()
 
     def pull(slopes: Array, used: Array, sources: list[LinearColumns]) -> tuple[Array, Array]:
-        return (pattern.tocsr() if sparse.issparse(slopes) else jacobian) @ slopes, abs(
-            pattern
-        ) @ used > 0
+        matrix = pattern.tocsr() if sparse.issparse(slopes) else jacobian
+        return matrix @ slopes, abs(pattern) @ used > 0
 
     return outputs, pull
 

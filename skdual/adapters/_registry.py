@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -13,30 +12,21 @@ import pandas as pd
 from skdual._errors import RANKING, ContractError, InputError, ReplayError, refuse_init_score
 from skdual._inputs import (
     column_labels,
-    count_rows,
     read_only,
     require_same_columns,
-    slices,
-    take_rows,
 )
-from skdual._sklearn.classes import is_sklearn, look_up, qualified_name
-from skdual._sklearn.stock import is_row_wise, within
+from skdual._sklearn.classes import look_up, qualified_name
 from skdual._sklearn.walk import is_search
-from skdual._typing import Array, Rows
-from skdual.adapters._data import TrainingData, class_score
+from skdual._typing import Rows
+from skdual.adapters._data import TrainingData
+from skdual.adapters._output import METHODS, SCORES, ModelOutput
 from skdual.adapters._route import Route
 from skdual.adapters._versions import require_recent
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
-from skdual.operators._kernel import KERNEL_ENTRIES
 
 Adapter = TypeVar("Adapter", bound=Callable[[Any, TrainingData], Route])
 
 SCALES = ("response", "probability", "log_odds", "margin", "log", "link", "transformed")
-
-#: Scales of a decision function, whose target is +1 and -1 unless the route has its own.
-_SCORES = ("log_odds", "margin")
-_METHODS = {"probability": "predict_proba"} | dict.fromkeys(_SCORES, "decision_function")
-_MIN_BATCH = 256  # of queries, so that the cost of a call does not count
 
 # Adapter modules load when a class from their package first arrives.
 _MODULES = {
@@ -288,7 +278,7 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
     """Fill in the target and the prediction that the route's scale implies."""
     if route.scale not in SCALES:
         raise InputError(f"A route's scale must be one of {SCALES}; got {route.scale!r}.")
-    signed, classes = route.scale in _SCORES, route.classes
+    signed, classes = route.scale in SCORES, route.classes
     if classes is None and (signed or route.scale == "probability") and _has_classes(route, model):
         classes = model.classes_
     elif (
@@ -305,7 +295,7 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
 
     predict = route.predict
     passed_on = predict is not None and predict is route.built_predict
-    method = None if route.scale == "transformed" else _METHODS.get(route.scale, "predict")
+    method = None if route.scale == "transformed" else METHODS.get(route.scale, "predict")
     # A wrapper that passes on its inner route must still answer for its own predictions.
     can_answer = method and hasattr(model, method) and data.init_score is None
     if predict is None or (passed_on and can_answer):
@@ -316,35 +306,3 @@ def _resolve(route: Route, model: Any, data: TrainingData) -> Route:
 def _has_classes(route: Route, model: Any) -> bool:
     """A regressor of shares has log-odds too, and gives its own target."""
     return route.target is None or hasattr(model, "classes_")
-
-
-@dataclass(frozen=True, eq=False)
-class ModelOutput:
-    """A model's usual method for a scale, reduced to the chosen target or class."""
-
-    model: Any
-    data: TrainingData
-    scale: str
-    classes: Any
-
-    def __call__(self, X: Rows) -> Array:
-        rows, step = np.arange(count_rows(X)), max(KERNEL_ENTRIES // len(self.data.y), _MIN_BATCH)
-        if len(rows) <= step or not self._makes_kernel_by_row:
-            return self._ask(X)
-        return np.concatenate([self._ask(take_rows(X, rows[s])) for s in slices(len(rows), step)])
-
-    @cached_property
-    def _makes_kernel_by_row(self) -> bool:
-        """Whether one call would hold the whole kernel, and several give the same answer."""
-        kinds = ("KernelRidge", "GaussianProcessRegressor")
-        return any(is_sklearn(p, *kinds) for p in within(self.model)) and is_row_wise(self.model)
-
-    def _ask(self, X: Rows) -> Array:
-        values = getattr(self.model, _METHODS.get(self.scale, "predict"))(X)
-        if self.classes is None:
-            column = self.data.pick_column(values)
-            return np.log(column) if self.scale == "log" else column
-        position = self.data.class_position(self.classes)
-        if self.scale == "probability":
-            return np.asarray(values, dtype=float)[:, position]
-        return class_score(values, position, len(self.classes))

@@ -92,14 +92,12 @@ def cross_explain(
     for fold in backtest.folds:
         unseen[fold.train] = False
     explain = partial(_explain, explainer_params, np.asarray(y)[unseen])
-    columns = Columns(backtest.rows)
-    parts: list[WeightMatrix] = []
+    columns, parts, kinds = Columns(backtest.rows), [], []
     # Each fold's outcomes and labels are let go before the next one comes.
     for fold, result in zip(backtest.folds, backtest.run(explain, n_jobs, verbose), strict=True):
         W, columns.target[unseen], kept = result
-        _require_alike(
-            fold.number, *((p.scale, p.internals.positive_class) for p in [*parts[:1], W])
-        )
+        kinds.append((W.scale, W.internals.positive_class))
+        _require_alike(kinds)
         try:
             parts.append(columns.gather(W, fold.train if kept is None else fold.train[kept]))
         except OtherOutcomeError as error:
@@ -175,11 +173,12 @@ def cross_attribute(
     used_up = max(fold.test.max() for fold in backtest.folds) + 1 == len(backtest.index)
     confirmed = backtest.in_time_order and used_up
     check = partial(require_training_rows, confirmed=confirmed) if backtest.finished else None
-    parts: list[Attribution] = []
+    parts, kinds = [], []
     for part in backtest.run(partial(_attribute, explainer_params, check), n_jobs, verbose):
         n_values = len(backtest.fold_of_query) * len(part.feature_names)
         require_room(24 * n_values, "The attribution", "Explain fewer folds at a time")
-        _require_alike(len(parts), *((p.scale, p.positive_class) for p in [*parts[:1], part]))
+        kinds.append((part.scale, part.positive_class))
+        _require_alike(kinds)
         parts.append(part)
     names = list(dict.fromkeys(name for part in parts for name in part.feature_names))
 
@@ -228,11 +227,11 @@ def _attribute(params: dict[str, Any], check: Any, model: Any, split: Split) -> 
     return dual.explain_features(split.queries, init_score=split.query_init_score)
 
 
-def _require_alike(number: int, *kinds: tuple[str, Any]) -> None:
-    """Compare the first fold's scale and class with those of this one, which come last."""
+def _require_alike(kinds: list[tuple[str, Any]]) -> None:
+    """Compare the latest fold's scale and class with the first one's."""
     if kinds[-1] != kinds[0]:
         raise ValueError(
-            f"Folds 0 and {number} explain different things: (scale, class) is {kinds[0]} in "
-            f"one and {kinds[-1]} in the other. Fix the class with output=, and search only "
+            f"Folds 0 and {len(kinds) - 1} explain different things: (scale, class) is {kinds[0]} "
+            f"in one and {kinds[-1]} in the other. Fix the class with output=, and search only "
             "among models of one scale."
         )

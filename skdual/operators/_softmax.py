@@ -70,7 +70,7 @@ class SoftmaxMap(ParameterMap):
         hessian += (columns[:, None] == columns) * self.gauge[columns]
         hessian += np.outer(self.level[columns], self.level[columns])
         places = [np.flatnonzero(classes == k) for k in range(self.active.shape[1])]
-        parts = [self.design[:, columns[place]] for place in places]
+        parts = [_chosen(self.design, kept) for kept in self.active.T]
         p = self.shares
         for k, j in zip(*np.triu_indices(len(places)), strict=True):
             curvature = self.weights * p[:, k] * ((j == k) - p[:, j])
@@ -123,7 +123,7 @@ class SoftmaxMap(ParameterMap):
             return solution
         by_class = self._preconditioner
         rough = partial(self._gauged_product, rough=True) if by_class.is_tame else None
-        for some in slices(V.shape[2], _BATCH):
+        for some in slices(V.shape[2], min(_BATCH, _MAX_BLOCK_ENTRIES // self.shape[1])):
             given = (V[:, :, some] * self.active[:, :, None]).reshape(self.active.size, -1)
             solved = conjugate_gradients(self._gauged_product, given, by_class.solve, rough)
             solution[:, :, some] = solved.reshape(*self.active.shape, -1)
@@ -166,7 +166,7 @@ class _ByClass:
             return
         self.inverses = np.zeros((active.shape[1], len(active), len(active)))
         for inverse, curvature, kept in zip(self.inverses, curvatures, active.T, strict=True):
-            scaled = scale_rows(design if kept.all() else design[:, kept], np.sqrt(curvature))
+            scaled = scale_rows(_chosen(design, kept), np.sqrt(curvature))
             block = as_dense(scaled.T @ scaled) + np.diag(penalties[kept])
             if (factor := cholesky(block, _MAX_TAME_CONDITION)) is None:
                 self.is_tame = False
@@ -183,6 +183,10 @@ class _ByClass:
             blocks[:] = (self.inverses @ blocks.swapaxes(0, 1)).swapaxes(0, 1)
         blocks += means * self.common - blocks.mean(axis=1, keepdims=True) * self.is_free
         return np.asarray(blocks.reshape(V.shape))
+
+
+def _chosen(design: Matrix, kept: Array) -> Matrix:
+    return design if kept.all() else design[:, kept]
 
 
 def _reciprocal(values: Array) -> Array:

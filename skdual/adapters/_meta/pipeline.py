@@ -16,7 +16,8 @@ from skdual._typing import Array, Rows
 from skdual.adapters import Route, TrainingData, build_route, register_adapter
 from skdual.adapters._checks import drawn_rows
 from skdual.adapters._meta.members import routed
-from skdual.adapters._registry import ModelOutput, find_adapter
+from skdual.adapters._output import ModelOutput
+from skdual.adapters._registry import find_adapter
 from skdual.adapters._route import Sample
 from skdual.exceptions import ReconstructionError
 

@@ -16,7 +16,7 @@ from sklearn.svm import SVC, SVR
 from support import explain, fit, quietly, regression, short, traced
 
 from skdual import DualExplainer
-from skdual.adapters import _registry
+from skdual.adapters import _output
 from skdual.operators import _base, _kernel
 
 MODELS = [
@@ -29,7 +29,7 @@ MODELS = [
 
 
 def use_small_blocks(monkeypatch):
-    for module in (_kernel, _registry):
+    for module in (_kernel, _output):
         monkeypatch.setattr(module, "KERNEL_ENTRIES", 2**12)
     monkeypatch.setattr(_base, "_BLOCK_ENTRIES", 2**12)
 

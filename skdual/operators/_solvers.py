@@ -85,7 +85,7 @@ def pivoted(matrix: Array) -> "Deflated | None":
     scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
     scaled = matrix / scale
     scaled /= scale[:, None]
-    noise = EPSILON * max(len(matrix), 16)
+    noise = EPSILON * max(len(matrix), 1024)
     lower, order, rank, _ = linalg.lapack.dpstrf(scaled.T, noise, lower=True, overwrite_a=True)
     if not rank or lower[rank - 1, rank - 1] ** 2 * MAX_GRAM_CONDITION < 1:
         return None

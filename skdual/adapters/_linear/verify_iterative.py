@@ -23,6 +23,8 @@ from skdual.adapters._route import Inexact
 from skdual.exceptions import ReconstructionError
 from skdual.operators._base import scale_rows
 
+_DENSE_ENTRIES = 2**24
+
 
 def accept_solution(
     model: Any,
@@ -109,6 +111,12 @@ def is_reproduced(model: Any, data: TrainingData) -> bool:
         return True
     X = as_matrix(data.X, np.float32 if is_float32(data.X) else np.float64)
     X = X if sparse.issparse(X) else np.ascontiguousarray(X)
+    if getattr(model, "solver", None) in ("sag", "saga") and np.prod(X.shape) <= _DENSE_ENTRIES:
+        # These take other steps on sparse rows, and the model may have had them in the other form.
+        rows = X.toarray() if sparse.issparse(X) else sparse.csr_matrix(X)
+        other = fit_twin(model, rows, data.y, data.sample_weight)
+        if other is not None and _distance(model, other, model) <= close:
+            return True
     for size in range(4):
         nudges = np.random.default_rng(size).integers(-size, size + 1, X.shape[0])
         nudged = scale_rows(X, 1 + nudges * (np.finfo(X.dtype).eps + data.rounding)).astype(X.dtype)

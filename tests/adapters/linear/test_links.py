@@ -34,6 +34,8 @@ def with_ones(X, intercept):
 )
 # A flat fit, whose gap in the last digits is worth no warning.
 @example(n_classes=3, C=0.05, l1_ratio=1.0, intercept=True, scale="link", seed=67)
+# With no slope to watch, saga stops early, and at another place for dense rows than for sparse.
+@example(n_classes=2, C=0.05, l1_ratio=1.0, intercept=True, scale="response", seed=5)
 @pytest.mark.parametrize("as_rows", [np.asarray, sparse.csr_matrix])
 def test_logistic_regression(as_rows, n_classes, C, l1_ratio, intercept, scale, seed):
     X, y, X_new, weights = classification(n_classes, seed=seed)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from skdual._inputs import as_matrix, is_float32
+from skdual._inputs import as_dense, as_matrix, is_float32
 from skdual._sklearn.fitting import fit_twin
 from skdual._tolerances import (
     MEANINGLESS,
@@ -113,7 +113,7 @@ def is_reproduced(model: Any, data: TrainingData) -> bool:
     X = X if sparse.issparse(X) else np.ascontiguousarray(X)
     if getattr(model, "solver", None) in ("sag", "saga") and np.prod(X.shape) <= _DENSE_ENTRIES:
         # These take other steps on sparse rows, and the model may have had them in the other form.
-        rows = X.toarray() if sparse.issparse(X) else sparse.csr_matrix(X)
+        rows = as_dense(X) if sparse.issparse(X) else sparse.csr_matrix(X)
         other = fit_twin(model, rows, data.y, data.sample_weight)
         if other is not None and _distance(model, other, model) <= close:
             return True

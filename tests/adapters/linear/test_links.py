@@ -10,7 +10,7 @@ from sklearn import ensemble
 from sklearn import linear_model as lm
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.preprocessing import StandardScaler
-from support import assert_reconstructs, classification, explain, fit, logistic, regression
+from support import assert_reconstructs, classification, explain, fit, logistic, quietly, regression
 
 from skdual import DualExplainer
 from skdual.diagnostics import CumulativeContributions
@@ -34,8 +34,6 @@ def with_ones(X, intercept):
 )
 # A flat fit, whose gap in the last digits is worth no warning.
 @example(n_classes=3, C=0.05, l1_ratio=1.0, intercept=True, scale="link", seed=67)
-# With no slope to watch, saga stops early, and at another place for dense rows than for sparse.
-@example(n_classes=2, C=0.05, l1_ratio=1.0, intercept=True, scale="response", seed=5)
 @pytest.mark.parametrize("as_rows", [np.asarray, sparse.csr_matrix])
 def test_logistic_regression(as_rows, n_classes, C, l1_ratio, intercept, scale, seed):
     X, y, X_new, weights = classification(n_classes, seed=seed)
@@ -44,6 +42,7 @@ def test_logistic_regression(as_rows, n_classes, C, l1_ratio, intercept, scale, 
     model = logistic(l1_ratio, C=C, fit_intercept=intercept, tol=1e-11, max_iter=10**5, **solver)
     fit(model.set_params(class_weight={"calm": 2}), X, y, weights)
     assume(model.n_iter_.max() < model.max_iter)
+    assume(model.coef_.any() or n_classes > 2)  # see the test of saga below
     W = explain(model, as_rows(X), y, as_rows(X_new), weights, output="calm", scale=scale)
 
     link, position = ("logit", 0) if n_classes == 2 else ("softmax", 1)
@@ -114,6 +113,17 @@ def test_on_one_hot_groups_each_query_gets_its_groups_mean(model, n_classes, int
         W = explain(model, X, y, X[[0, 20, 50]], output=output)
         np.testing.assert_allclose(W, together / together.sum(axis=1, keepdims=True), atol=1e-7)
         np.testing.assert_allclose(W.offset, 0, atol=1e-7)
+
+
+def test_saga_without_slopes_stops_early_and_takes_its_rows_in_either_form():
+    X, y, _, weights = classification(2, seed=5)
+    model = logistic(1.0, C=0.05, solver="saga", random_state=0, class_weight={"calm": 2})
+    fit(model, X, y, weights)
+    assert not model.coef_.any()
+    with quietly():
+        dense, other = (explain(model, A, y, X, weights) for A in (X, sparse.csr_matrix(X)))
+    np.testing.assert_allclose(other.error, dense.error, atol=1e-12)
+    assert abs(dense.error).max() > 1e-6
 
 
 def test_many_classes_solve_the_same_by_iteration(monkeypatch):

@@ -4,13 +4,18 @@
 from it, and is asked at each level, so that a user's adapter is met at any depth.
 """
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from skdual._errors import refuse_setting
 from skdual._inputs import private_copy
 from skdual._sklearn.classes import is_sklearn, look_up
-from skdual._typing import Rows
+from skdual._sklearn.stock import is_stock
+from skdual._typing import Array, Rows
 
 #: Steps that reuse their input's memory only if their ``copy`` parameter says so.
 _TRUSTED_MODULES = (
@@ -19,6 +24,8 @@ _TRUSTED_MODULES = (
     "sklearn.decomposition",
     "sklearn.linear_model",
 )
+_NUMERIC = ("MinMaxScaler", "PCA", "RobustScaler", "SimpleImputer", "StandardScaler")
+_WIDE = 64
 
 
 class Inside(NamedTuple):
@@ -139,5 +146,27 @@ def transform(steps: Sequence[Any], X: Rows) -> Rows:
     """Pass rows through fitted transformers, and leave X as it is."""
     X = copy_if_edited(steps, X)
     for step in steps:
-        X = step.transform(X)
+        output = _on_numbers(step, X)
+        X = step.transform(X) if output is None else output
     return X
+
+
+def _on_numbers(step: Any, X: Rows) -> Array | None:
+    """Return a plain step's output for a wide frame of floats, without showing it the frame.
+
+    scikit-learn inspects a frame column by column, which takes longer than these steps do.
+    """
+    if not isinstance(X, pd.DataFrame) or X.shape[1] < _WIDE or not is_sklearn(step, *_NUMERIC):
+        return None
+    names, own = X.columns.to_numpy(), vars(step)
+    if not (is_stock(step) and np.array_equal(own.get("feature_names_in_", ()), names)):
+        return None
+    # An imputer that adds or drops columns speaks of them by name.
+    if own.get("indicator_") is not None or pd.isna(own.get("statistics_", [0])).any():
+        return None
+    if set(X.dtypes) != {np.dtype(float)}:
+        return None
+    unnamed = copy.copy(step)
+    del unnamed.feature_names_in_
+    output = unnamed.transform(X.to_numpy(copy=True))
+    return output if isinstance(output, np.ndarray) else None  # else it is set to give frames

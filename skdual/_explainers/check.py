@@ -11,7 +11,7 @@ from joblib import parallel_config
 
 from skdual._containers import largest
 from skdual._errors import NeedsApproximation
-from skdual._inputs import count_rows, private_copy, spaced_rows, take_rows
+from skdual._inputs import count_rows, spaced_rows, take_rows
 from skdual._tolerances import (
     FLAT_FIT,
     FLOAT64_SUM_EPS,
@@ -169,9 +169,7 @@ class CheckedRoute:
         # Ensembles with no n_jobs of their own then use ours.
         threaded = self.data.n_jobs is not None and n_rows >= _MIN_ROWS_FOR_THREADS
         with parallel_config("threading", n_jobs=self.data.n_jobs) if threaded else nullcontext():
-            # The model gets a copy: steps with copy=False edit their input.
-            values = self.route.predict(private_copy(queries.X), **queries.given)
-        return np.array(values, dtype=float).reshape(n_rows)
+            return self.route.ask(queries.X, **queries.given)
 
     def measure(self, queries: Queries) -> Measured:
         """Explain some rows, without judging the result."""

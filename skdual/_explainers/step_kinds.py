@@ -1,6 +1,5 @@
 """What one fitted transformer does to its columns, as far as SHAP values care."""
 
-import copy
 import re
 import warnings
 from collections.abc import Callable
@@ -27,6 +26,7 @@ from skdual._sklearn.branches import width
 from skdual._sklearn.classes import is_sklearn
 from skdual._sklearn.design import Formula, Member
 from skdual._sklearn.stock import is_stock
+from skdual._sklearn.walk import without_names
 from skdual._typing import Array, Matrix, Rows
 
 #: The source of an output that is a feature in its own right, as a formula's interaction is.
@@ -188,11 +188,7 @@ def _known_jacobian(step: Any, n_inputs: int) -> Matrix | None:
 
 def _from_names(step: Any, n_inputs: int) -> PerColumn | None:
     """Ask a step for its output names, with inputs named so that they cannot be confused."""
-    unnamed = copy.copy(step)
-    if getattr(step, "indicator_", None) is not None:
-        unnamed.indicator_ = copy.copy(step.indicator_)
-        vars(unnamed.indicator_).pop("feature_names_in_", None)
-    vars(unnamed).pop("feature_names_in_", None)
+    unnamed = without_names(step)
     if hasattr(unnamed, "feature_name_combiner"):
         unnamed.feature_name_combiner = "concat"
     marks = np.array([f"\1{k}\2" for k in range(n_inputs)], dtype=object)
@@ -283,7 +279,8 @@ def _directions(x: Array, z: Array) -> tuple[Array, Array]:
     runs, rises = (np.diff(np.take_along_axis(each, order, axis=0), axis=0) for each in (x, z))
     slopes = np.divide(rises, runs, out=np.full(runs.shape, np.nan), where=runs > 0)
     low, high = (f.reduce(slopes, axis=0, initial=np.nan) for f in (np.fmin, np.fmax))
-    is_line = high - low <= 2e-6 * np.abs(low)
+    first = slopes[(runs > 0).argmax(axis=0), np.arange(len(low))] if len(runs) else low
+    is_line = np.maximum(high - first, first - low) <= 1e-6 * np.abs(first)
     signs = np.where((low < 0) & (high > 0), np.nan, np.sign(low + high))
     with np.errstate(invalid="ignore"):  # from end to end, a line's slope is least rounded
         overall = rises.sum(axis=0, where=runs > 0) / runs.sum(axis=0, where=runs > 0)

@@ -151,6 +151,15 @@ def transform(steps: Sequence[Any], X: Rows) -> Rows:
     return X
 
 
+def without_names(step: Any) -> Any:
+    """Return a shallow copy of a fitted step that has forgotten the names of its columns."""
+    unnamed = copy.copy(step)
+    vars(unnamed).pop("feature_names_in_", None)
+    if getattr(step, "indicator_", None) is not None:
+        unnamed.indicator_ = without_names(step.indicator_)
+    return unnamed
+
+
 def _on_numbers(step: Any, X: Rows) -> Array | None:
     """Return a plain step's output for a wide frame of floats, without showing it the frame.
 
@@ -166,7 +175,5 @@ def _on_numbers(step: Any, X: Rows) -> Array | None:
         return None
     if set(X.dtypes) != {np.dtype(float)}:
         return None
-    unnamed = copy.copy(step)
-    del unnamed.feature_names_in_
-    output = unnamed.transform(X.to_numpy(copy=True))
+    output = without_names(step).transform(X.to_numpy(copy=True))
     return output if isinstance(output, np.ndarray) else None  # else it is set to give frames

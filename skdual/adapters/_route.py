@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdual._errors import ContractError, refuse_split
-from skdual._inputs import is_float32
+from skdual._inputs import count_rows, is_float32, private_copy
 from skdual._shapley.form import Form
 from skdual._tolerances import PREDICTION_ROUNDINGS
 from skdual._typing import Array, Rows
@@ -198,6 +198,14 @@ class Route:
     def has_signed_target(self) -> bool:
         """Whether the classes are coded +1 and -1, so that 0 is neutral and nothing is centred."""
         return self.classes is not None and bool(self.target.min() < 0)
+
+    def ask(self, X: Rows, **given: Array) -> Array:
+        """Return the model's own predictions. It gets a copy, since some steps edit their input.
+
+        :meta private:
+        """
+        values = self.predict(private_copy(X), **given)
+        return np.array(values, dtype=float).reshape(count_rows(X))
 
     def evaluate(self, X: Rows, **given: Array) -> Terms:
         """Return the weights and offset of these queries.

@@ -103,14 +103,15 @@ def require_table_room(W: WeightMatrix, n_rows: float, n_columns: int) -> None:
     require_room(8 * n_rows * n_columns, f"A table of {int(n_rows):,} rows", STREAMING)
 
 
-def by_value(keys: Array) -> Iterator[tuple[Any, Array | slice]]:
-    """Yield each distinct key, such as a fold, and where it is."""
+def by_value(keys: Array, rows: Array, block: Matrix) -> Iterator[tuple[Any, Array, Matrix]]:
+    """Yield each distinct key, such as a fold, with its rows and its part of the block."""
     if len(keys) and (keys == keys[0]).all():
-        yield keys[0], slice(None)
+        yield keys[0], rows, block
         return
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
-    yield from zip(distinct, np.split(order, starts[1:]), strict=False)
+    for key, some in zip(distinct, np.split(order, starts[1:]), strict=False):
+        yield key, rows[some], block[some]
 
 
 def padded(values: Array, counts: Array, fill: float) -> Array:

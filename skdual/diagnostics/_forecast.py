@@ -101,11 +101,11 @@ class _Portfolio(Reducer):
             sizes = np.abs(block)
         self.net[rows], self.gross[rows] = block.sum(axis=1), sizes.sum(axis=1)
         self.squares[rows] = np.einsum("ij,ij->i", sizes, sizes)
-        for count, some in by_value(self.top_k[rows]):
-            values, rest = sizes[some], max(sizes.shape[1] - count, 0)
+        for count, some, values in by_value(self.top_k[rows], rows, sizes):
+            rest = max(sizes.shape[1] - count, 0)
             if rest:
                 values.partition(rest, axis=1)
-            self.top[rows[some]] = values[:, rest:].sum(axis=1)
+            self.top[some] = values[:, rest:].sum(axis=1)
 
     def table(self) -> pd.DataFrame:
         W = self.W

@@ -73,8 +73,9 @@ class _Totals(Reducer):
         self.run_members = members[self.starts].T
 
     def update(self, rows: Array, block: Matrix) -> None:
-        for centre, some in by_value(self.centre[rows]):  # each fold of a backtest has its own
-            self._add(rows[some], block[some], centre)
+        # Each fold of a backtest has its own centre.
+        for centre, some, part in by_value(self.centre[rows], rows, block):
+            self._add(some, part, centre)
 
     def _add(self, rows: Array, block: Matrix, centre: float) -> None:
         if sparse.issparse(block) or len(self.starts) * _MIN_RUN_LENGTH > block.shape[1]:

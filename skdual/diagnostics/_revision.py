@@ -93,9 +93,10 @@ class _Changes(Reducer):
 
     def _add(self, rows: Array, changes: Matrix) -> None:
         fold, n_folds = self.W.fold, len(self.W.internals.windows or [None])
-        for pair, some in by_value(fold[self.before[rows]] * n_folds + fold[rows]):
+        pairs = fold[self.before[rows]] * n_folds + fold[rows]
+        for pair, some, part in by_value(pairs, rows, changes):
             keys, sums = self._cells(divmod(pair, n_folds))
-            self.parts.append((rows[some], keys, as_dense(sums @ changes[some].T).T))
+            self.parts.append((some, keys, as_dense(sums @ part.T).T))
 
     def table(self) -> pd.DataFrame:
         W, counts = self.W, np.zeros(len(self.W), dtype=int)

@@ -73,15 +73,15 @@ class Leaders(Reducer):
 
     def update(self, rows: Array, block: Matrix) -> None:
         own = self.W.internals
-        for fold, some in by_value(own.fold[rows]):
-            if sparse.issparse(block):
-                self._rank(rows[some], *self._stored(rows[some], block[some], fold))
+        for fold, some, part in by_value(own.fold[rows], rows, block):
+            if sparse.issparse(part):
+                self._rank(some, *self._stored(some, part, fold))
             elif own.windows is None:
-                self._rank(rows[some], None, block[some])
+                self._rank(some, None, part)
             else:
                 window = np.flatnonzero(own.in_window(fold))
-                weights = block[some].take(window, axis=1)
-                self._rank(rows[some], np.broadcast_to(window, weights.shape), weights)
+                weights = part.take(window, axis=1)
+                self._rank(some, np.broadcast_to(window, weights.shape), weights)
 
     def _stored(self, rows: Array, block: Matrix, fold: int) -> tuple[Array, Array]:
         """Return the columns and weights of sparse rows, with any zeros that are in the running."""
@@ -126,7 +126,8 @@ class Leaders(Reducer):
 
     @cached_property
     def _time_ranks(self) -> Array:
-        return np.argsort(self._time_order, kind="stable")
+        timeline = self.W.internals.history.timeline
+        return timeline.ranks if timeline.has_order else self._time_order
 
     def scores(self, rows: Array, columns: Array | None, weights: Array) -> Array:
         """Return what ranks these training rows for these queries."""

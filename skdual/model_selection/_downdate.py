@@ -15,14 +15,14 @@ from scipy import sparse
 
 from skdual._explainers.check import CheckedRoute, Queries
 from skdual._explainers.dual import DualExplainer, checked_route_of
-from skdual._inputs import count_rows, private_copy, slices, take_rows
+from skdual._inputs import count_rows, slices, take_rows
 from skdual._sklearn.branches import width
 from skdual._sklearn.classes import is_sklearn, qualified_name
 from skdual._sklearn.walk import flatten, is_frozen, transform
 from skdual._tolerances import ROOM_TO_DROP
 from skdual._typing import Array, Rows
 from skdual.exceptions import ReconstructionError, UnsupportedEstimatorError
-from skdual.operators._base import indicator
+from skdual.operators._base import indicator, reciprocal
 
 _MODELS = ("sklearn.KernelRidge", "sklearn.LinearRegression", "sklearn.Ridge")
 _ROWS_AT_ONCE = 2**12
@@ -47,14 +47,14 @@ def downdates(
         return changes
     solve = partial(_solved, least_room=_least_room(final, len(checked.data.y)))
     root, X = np.sqrt(checked.data.weights), checked.data.X
-    residual = root * (checked.route.target - checked.route.predict(private_copy(X)))
+    residual = root * (checked.route.target - checked.route.ask(X))
     n_columns = width(transform(steps, take_rows(X, np.arange(1))))
     if (embed := checked.route.embed) is not None and n_columns < len(root):
         train, queries = embed(None) * root[:, None], embed(X_new)
         for numbers, rows in _alike(groups):
             changes[numbers] = -_moved(solve, train[rows], residual[rows]) @ queries.T
         return changes
-    inverse_root = np.divide(1, root, out=0 * root, where=root > 0)
+    inverse_root = reciprocal(root)
     own, new = (checked.explain(Queries(each)).terms.weights for each in (X, X_new))
     hat = np.empty(own.shape)
     for rows in own.batches():

@@ -159,6 +159,11 @@ def scale_rows(matrix: Matrix, factors: Array | None) -> Matrix:
     return (matrix.T * factors).T
 
 
+def reciprocal(values: Array) -> Array:
+    """Return one over each positive value, and zero for any other."""
+    return np.asarray(np.divide(1, values, out=np.zeros(values.shape), where=values > 0))
+
+
 def indicator(columns: Array, n_columns: int, values: Matrix = 1.0) -> Matrix:
     """Return a CSR array with ``values`` at the columns listed for each row."""
     columns = columns[:, None] if columns.ndim == 1 else columns

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 from skdual._inputs import slices
 from skdual._typing import Array
 from skdual.exceptions import UnsupportedEstimatorError
-from skdual.operators._base import scale_rows
+from skdual.operators._base import reciprocal, scale_rows
 from skdual.operators._centred import CentredDesign
 from skdual.operators._solvers import Deflated, Solver, pivoted
 
@@ -105,8 +105,7 @@ class Iterative:
     @cached_property
     def _inverse_diagonal(self) -> Array:
         """It is zero for an empty column, which so stays out of every solution."""
-        diagonal = self.centred.squares()[:, None] + self.penalty
-        return np.asarray(np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0))
+        return reciprocal(self.centred.squares()[:, None] + self.penalty)
 
     @cached_property
     def _pseudo_inverse(self) -> Solver | None:

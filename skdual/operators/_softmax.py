@@ -7,7 +7,7 @@ from scipy import sparse
 
 from skdual._inputs import as_dense, slices
 from skdual._typing import Array, Matrix
-from skdual.operators._base import scale_rows
+from skdual.operators._base import reciprocal, scale_rows
 from skdual.operators._factored import ParameterMap
 from skdual.operators._iteration import conjugate_gradients
 from skdual.operators._solvers import MAX_DIRECT_SIZE, Solver, cholesky, eigen
@@ -157,12 +157,12 @@ class _ByClass:
         curvatures = (hessian.shares * (1 - hessian.shares)).T * hessian.weights
         self.is_free = np.reshape(active.all(axis=1), (-1, 1, 1))
         common = active.shape[1] * (hessian.gauge + hessian.level**2) + penalties
-        self.common = _reciprocal(common)[:, None, None]
+        self.common = reciprocal(common)[:, None, None]
         #: Whether single precision is enough to make progress.
         self.is_tame = active.size * len(active) <= _MAX_BLOCK_ENTRIES
         if not self.is_tame:
             squares = (curvatures @ (design * design)).T + penalties[:, None]
-            self.inverses = _reciprocal(squares * active)
+            self.inverses = reciprocal(squares * active)
             return
         self.inverses = np.zeros((active.shape[1], len(active), len(active)))
         for inverse, curvature, kept in zip(self.inverses, curvatures, active.T, strict=True):
@@ -187,7 +187,3 @@ class _ByClass:
 
 def _chosen(design: Matrix, kept: Array) -> Matrix:
     return design if kept.all() else design[:, kept]
-
-
-def _reciprocal(values: Array) -> Array:
-    return np.asarray(np.divide(1, values, out=np.zeros(values.shape), where=values > 0))

@@ -56,14 +56,20 @@ class Spectral:
         return np.asarray(self.vectors / np.sqrt(self.values))
 
 
+def _with_unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    """Return a copy whose columns share a scale, and each one's former scale."""
+    scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+    scaled = matrix / scale
+    scaled /= scale[:, None]
+    return scaled, scale
+
+
 def cholesky(matrix: Array, max_condition: float) -> Cholesky | None:
     """Factor a matrix that is well conditioned once its columns share a scale."""
     diagonal = matrix.diagonal()
     if not len(diagonal) or diagonal.min() <= 0:
         return None
-    scale = np.sqrt(diagonal)
-    scaled = matrix / scale
-    scaled /= scale[:, None]
+    scaled, scale = _with_unit_diagonal(matrix)
     norm = linalg.lapack.dlange("1", scaled.T)
     lower, failed = linalg.lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
     if failed or linalg.lapack.dpocon(lower, norm, uplo="L")[0] * max_condition < 1:
@@ -82,9 +88,7 @@ def eigen(matrix: Array) -> Spectral:
 
 def pivoted(matrix: Array) -> "Deflated | None":
     """Factor a singular Gram matrix whose other directions are well conditioned."""
-    scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
-    scaled = matrix / scale
-    scaled /= scale[:, None]
+    scaled, scale = _with_unit_diagonal(matrix)
     noise = EPSILON * max(len(matrix), 1024)
     lower, order, rank, _ = linalg.lapack.dpstrf(scaled.T, noise, lower=True, overwrite_a=True)
     if not rank or lower[rank - 1, rank - 1] ** 2 * MAX_GRAM_CONDITION < 1:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from skdual._errors import ReplayError, refuse_setting
-from skdual._inputs import as_dense, as_matrix, count_rows, private_copy, take_rows
+from skdual._inputs import as_dense, as_matrix, count_rows, take_rows
 from skdual._sklearn.stock import is_row_wise, is_stock
 from skdual._sklearn.training_output import MODES, RandomStepError, TrainingOutput
 from skdual._sklearn.walk import WRAPPERS, Inside, transform, unwrap_once
@@ -122,7 +122,7 @@ def _route_on(training: TrainingOutput, inside: Inside, data: TrainingData) -> R
 def _sample(route: Route, design: Rows, rows: Array) -> Sample:
     """The training rows have passed through the steps already, and need not do so again."""
     X = take_rows(design, rows)
-    prediction = np.array(route.predict(private_copy(X)), dtype=float).reshape(len(rows))
+    prediction = route.ask(X)
     return Sample(rows, route.evaluate(X), prediction)
 
 
